@@ -1,0 +1,5 @@
+//go:build !unix
+
+package vfs
+
+func mapIfPossible(r *osReader) Reader { return r }
