@@ -1,0 +1,47 @@
+package filter
+
+import (
+	"math/bits"
+	"unsafe"
+
+	"github.com/spaolacci/murmur3"
+)
+
+// A Hash stands for a key, so that one hashing serves any number of filters.
+type Hash uint64
+
+// Sum returns key's Hash: the first half of its 128-bit MurmurHash3 (x64, seed 0).
+func Sum(key []byte) Hash {
+	h, _ := sum128(key)
+	return Hash(h)
+}
+
+// sum128 hashes key without moving it to the heap. murmur3 keeps a slice of its input in a digest
+// that dies with the call, which escape analysis cannot see, so the pointer passes through an integer.
+func sum128(key []byte) (h1, h2 uint64) {
+	address := uintptr(unsafe.Pointer(unsafe.SliceData(key)))
+	return murmur3.Sum128(unsafe.Slice(*(**byte)(unsafe.Pointer(&address)), len(key)))
+}
+
+// Odd constants with no pattern: the fractional bits of the square roots of 2, 3, 5 and 7.
+const (
+	root2 = 0x6a09e667f3bcc909
+	root3 = 0xbb67ae8584caa73b
+	root5 = 0x3c6ef372fe94f82b
+	root7 = 0xa54ff53a5f1d36f1
+)
+
+// fold scrambles x by xoring the halves of a 128-bit product.
+func fold(x, multiplier uint64) uint64 {
+	hi, lo := bits.Mul64(x, multiplier)
+	return hi ^ lo
+}
+
+// remix draws fresh bits from x. The xor keeps zero, the empty key's hash, from staying zero.
+func remix(x uint64) uint64 { return fold(x^root2, root3) }
+
+// scale maps x evenly onto [0, n) by its high bits.
+func scale(x uint64, n int) int {
+	hi, _ := bits.Mul64(x, uint64(n))
+	return int(hi)
+}
