@@ -1,0 +1,184 @@
+package jsonl
+
+import (
+	"bytes"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// A Decoder turns lines into records. The zero Decoder reads what Append writes.
+type Decoder struct {
+	// KeyField, if set, names the field that holds the key, and the whole line is the
+	// value. Dots lead into nested objects.
+	KeyField string
+
+	json             jsontext.Decoder
+	input            bytes.Buffer
+	name, key, value []byte // scratch
+}
+
+// Decode parses one line. The record is valid until line changes or the next call.
+func (d *Decoder) Decode(line []byte) (Record, error) {
+	d.input = *bytes.NewBuffer(line) // jsontext reads a Buffer in place
+	d.json.Reset(&d.input)
+	if kind := d.json.PeekKind(); kind != '{' {
+		return Record{}, errors.New("not a JSON object: JSON Lines has one whole {...} on each line")
+	}
+	decode := d.decodeRecord
+	if d.KeyField != "" {
+		decode = d.decodeDocument
+	}
+	r, err := decode(line)
+	if err != nil {
+		return Record{}, describe(err)
+	}
+	if end := d.json.InputOffset(); len(bytes.TrimSpace(line[end:])) > 0 {
+		return Record{}, fmt.Errorf("text follows the object, at byte %d", end+1)
+	}
+	return r, nil
+}
+
+func describe(err error) error {
+	syntax, ok := errors.AsType[*jsontext.SyntacticError](err)
+	switch {
+	case !ok:
+		return err
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		return errors.New("the line ends inside its object: JSON Lines has one whole {...} on each line")
+	}
+	return fmt.Errorf("bad JSON at byte %d: %w", syntax.ByteOffset+1, syntax.Err)
+}
+
+// members reads an object, and calls read to consume the value of each member.
+func (d *Decoder) members(read func(name []byte) error) error {
+	if _, err := d.json.ReadToken(); err != nil {
+		return err
+	}
+	for d.json.PeekKind() != '}' {
+		quoted, err := d.json.ReadValue()
+		if err != nil {
+			return err
+		}
+		if d.name, err = jsontext.AppendUnquote(d.name[:0], quoted); err != nil {
+			return err
+		}
+		if err := read(d.name); err != nil {
+			return err
+		}
+	}
+	_, err := d.json.ReadToken()
+	return err
+}
+
+func (d *Decoder) decodeRecord([]byte) (r Record, err error) {
+	var keys, values int
+	err = d.members(func(name []byte) error {
+		v, err := d.json.ReadValue()
+		if err != nil {
+			return err
+		}
+		switch string(name) {
+		case "key":
+			keys++
+			d.key, err = appendKey(d.key[:0], v)
+		case "key_base64":
+			keys++
+			d.key, err = appendBase64(d.key[:0], v)
+		case "value":
+			values++
+			d.value, err = appendValue(d.value[:0], v)
+		case "value_base64":
+			values++
+			d.value, err = appendBase64(d.value[:0], v)
+		case "expires":
+			r.Expires, err = parseExpiry(v)
+		default:
+			return fmt.Errorf(`unexpected field %q: lines hold "key", "value" and "expires"; for lines of your own, use --key FIELD`, name)
+		}
+		if err != nil {
+			return fmt.Errorf("field %q: %w", name, err)
+		}
+		return nil
+	})
+	switch {
+	case err != nil:
+	case keys != 1:
+		err = errors.New(`exactly one of "key" and "key_base64" is needed`)
+	case values != 1:
+		err = errors.New(`exactly one of "value" and "value_base64" is needed`)
+	}
+	r.Key, r.Value = d.key, d.value
+	return r, err
+}
+
+func (d *Decoder) decodeDocument(line []byte) (Record, error) {
+	found, err := d.findKey(d.KeyField)
+	if err == nil && found == 0 {
+		err = fmt.Errorf("no field %q", d.KeyField)
+	} else if err == nil && found > 1 {
+		err = fmt.Errorf("more than one field matches %q", d.KeyField)
+	}
+	return Record{Key: d.key, Value: line}, err
+}
+
+// findKey reads an object, and counts the members at path.
+func (d *Decoder) findKey(path string) (found int, err error) {
+	err = d.members(func(name []byte) error {
+		rest, isPrefix := strings.CutPrefix(path, string(name))
+		if isPrefix && strings.HasPrefix(rest, ".") && d.json.PeekKind() == '{' {
+			n, err := d.findKey(rest[1:])
+			found += n
+			return err
+		}
+		v, err := d.json.ReadValue()
+		if err != nil || !isPrefix || rest != "" {
+			return err
+		}
+		found++
+		if d.key, err = appendKey(d.key[:0], v); err != nil {
+			return fmt.Errorf("field %q: %w", d.KeyField, err)
+		}
+		return nil
+	})
+	return found, err
+}
+
+// appendKey takes a number as it is written, so that long identifiers lose no digit.
+func appendKey(dst []byte, v jsontext.Value) ([]byte, error) {
+	if kind := v.Kind(); kind != '"' && kind != '0' {
+		return dst, fmt.Errorf("a key is a string or a number, not %.40s", v)
+	}
+	return appendValue(dst, v)
+}
+
+// appendValue takes a string's text, and any other value's JSON.
+func appendValue(dst []byte, v jsontext.Value) ([]byte, error) {
+	switch v.Kind() {
+	case '"':
+		return jsontext.AppendUnquote(dst, v)
+	case 'n':
+		return dst, errors.New(`null cannot be stored: use "" for an empty value`)
+	}
+	return append(dst, v...), nil
+}
+
+func appendBase64(dst []byte, v jsontext.Value) ([]byte, error) {
+	text, err := jsontext.AppendUnquote(nil, v)
+	if err != nil {
+		return dst, fmt.Errorf("%.40s is not a string", v)
+	}
+	return base64.StdEncoding.AppendDecode(dst, text)
+}
+
+func parseExpiry(v jsontext.Value) (t time.Time, err error) {
+	if t.UnmarshalJSON(v) != nil { // null leaves t zero
+		return t, fmt.Errorf(`%.40s is not a time like "2030-01-02T15:04:05Z"`, v)
+	}
+	return t, nil
+}

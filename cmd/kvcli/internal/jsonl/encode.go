@@ -1,0 +1,61 @@
+// Package jsonl converts between entries and JSON Lines, losslessly:
+//
+//	{"key":"user:1","value":"Ada"}
+//	{"key_base64":"/wA=","value":"","expires":"2030-01-02T03:04:05.5Z"}
+//
+// Bytes that are not UTF-8 go in a field whose name ends in _base64.
+package jsonl
+
+import (
+	"encoding/base64"
+	"fmt"
+	"strconv"
+	"time"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// A Record is what one line holds. A zero Expires is never.
+type Record struct {
+	Key, Value []byte
+	Expires    time.Time
+}
+
+// Append appends r as one line.
+func Append(dst []byte, r Record) []byte {
+	dst = AppendField(append(dst, '{'), "key", r.Key)
+	dst = AppendField(append(dst, ','), "value", r.Value)
+	if !r.Expires.IsZero() {
+		dst = append(dst, `,"expires":"`...)
+		dst = append(r.Expires.UTC().AppendFormat(dst, time.RFC3339Nano), '"')
+	}
+	return append(dst, "}\n"...)
+}
+
+// AppendField appends "name":"text", or "name_base64":"..." if b is not text.
+func AppendField(dst []byte, name string, b []byte) []byte {
+	dst = append(append(dst, '"'), name...)
+	if quoted, err := jsontext.AppendQuote(append(dst, `":`...), b); err == nil {
+		return quoted
+	}
+	dst = append(dst, `_base64":"`...)
+	return append(base64.StdEncoding.AppendEncode(dst, b), '"')
+}
+
+// ForTerminal returns the same JSON with its unprintable characters escaped. JSON
+// itself allows DEL, C1 controls and direction overrides inside strings.
+func ForTerminal(json []byte) []byte {
+	out := make([]byte, 0, len(json))
+	for _, r := range string(json) {
+		if r < ' ' || strconv.IsPrint(r) { // the former can only be layout
+			out = utf8.AppendRune(out, r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			out = fmt.Appendf(out, `\u%04x`, unit)
+		}
+	}
+	return out
+}
