@@ -1,0 +1,102 @@
+package base
+
+import (
+	"encoding/binary"
+	"fmt"
+	"hash/crc32"
+	"math/rand/v2"
+	"strconv"
+	"strings"
+)
+
+// FileNum numbers a store's files. No number that a manifest has named is used again.
+type FileNum uint64
+
+// FileKind is a file's extension.
+type FileKind string
+
+// The kinds of file.
+const (
+	LogFile      FileKind = "log"
+	TableFile    FileKind = "sst"
+	ManifestFile FileKind = "manifest"
+	StreamFile   FileKind = "snapshot"
+)
+
+// LockName is the file that a writer locks.
+const LockName = "sift.lock"
+
+// Name returns the name of a file of this kind.
+func (k FileKind) Name(num FileNum) string { return fmt.Sprintf("sift-%06d.%s", num, k) }
+
+// ParseFileName is the inverse of FileKind.Name, for the files of a store.
+func ParseFileName(name string) (kind FileKind, num FileNum, ok bool) {
+	digits, extension, _ := strings.Cut(strings.TrimPrefix(name, "sift-"), ".")
+	n, err := strconv.ParseUint(digits, 10, 63)
+	kind, num = FileKind(extension), FileNum(n)
+	known := kind == LogFile || kind == TableFile || kind == ManifestFile
+	return kind, num, err == nil && known && kind.Name(num) == name
+}
+
+// Identity is a file's random number. It seeds the file's checksums, so that bytes
+// from another file, or from elsewhere in this one, never pass.
+type Identity uint64
+
+// NewIdentity draws an identity.
+func NewIdentity() Identity { return Identity(rand.Uint64()) }
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// Checksum returns the CRC-32C of the bytes that belong at offset in this file.
+func (id Identity) Checksum(offset int64, p []byte) uint32 {
+	seed := uint64(id) ^ uint64(offset)
+	return crc32.Update(uint32(seed^seed>>32), castagnoli, p)
+}
+
+// FormatVersion is the newest disk format that this code reads, and the one it writes.
+const FormatVersion = 1
+
+// HeaderBytes is the size of the header that starts every file, little-endian:
+//
+//	offset  size  field
+//	0       8     magic: "sift" and the kind's first four letters, padded with zeros
+//	8       4     format version
+//	12      8     identity
+//	20      8     a field that only tables use; otherwise 0
+//	28      4     CRC-32C of the rest
+const HeaderBytes = 32
+
+// Header is the variable part of a file's header.
+type Header struct {
+	Identity Identity
+	Field    uint64
+}
+
+func (k FileKind) magic() string { return ("sift" + string(k) + "\x00")[:8] }
+
+// AppendHeader appends a header for a file of this kind.
+func (k FileKind) AppendHeader(dst []byte, h Header) []byte {
+	start := len(dst)
+	dst = append(dst, k.magic()...)
+	dst = binary.LittleEndian.AppendUint32(dst, FormatVersion)
+	dst = binary.LittleEndian.AppendUint64(dst, uint64(h.Identity))
+	dst = binary.LittleEndian.AppendUint64(dst, h.Field)
+	return binary.LittleEndian.AppendUint32(dst, crc32.Checksum(dst[start:], castagnoli))
+}
+
+// ParseHeader reads the header at the start of src, which is from the named file.
+func (k FileKind) ParseHeader(file string, src []byte) (Header, error) {
+	switch {
+	case len(src) < HeaderBytes:
+		return Header{}, Corrupt(file, 0, "too short for a header")
+	case string(src[:8]) != k.magic():
+		return Header{}, Corrupt(file, 0, fmt.Sprintf("not a sift %s file", k))
+	case binary.LittleEndian.Uint32(src[28:]) != crc32.Checksum(src[:28], castagnoli):
+		return Header{}, Corrupt(file, 0, "header checksum mismatch")
+	}
+	if version := binary.LittleEndian.Uint32(src[8:]); version != FormatVersion {
+		return Header{}, fmt.Errorf("%w: %s has format version %d, and this release of sift reads version %d",
+			ErrInvalid, file, version, FormatVersion)
+	}
+	return Header{Identity(binary.LittleEndian.Uint64(src[12:])), binary.LittleEndian.Uint64(src[20:])}, nil
+}

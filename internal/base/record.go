@@ -1,0 +1,120 @@
+package base
+
+import "encoding/binary"
+
+// Limits on what one write may hold.
+const (
+	MaxKeyBytes   = 1<<16 - 1
+	MaxValueBytes = 256 << 20
+	MaxBatchBytes = 1 << 30
+)
+
+// Commit numbers a batch. A store's commits count up from 1 without gaps.
+type Commit uint64
+
+// Kind says what a record does to its key. Values not listed are reserved.
+type Kind uint8
+
+// The kinds of record.
+const (
+	KindValue       Kind = 1
+	KindExpiring    Kind = 2 // a value with an expiry
+	KindTombstone   Kind = 3
+	KindRangeDelete Kind = 4 // Key is the range's start and Value its end
+)
+
+// Record is one write. Batches, memtables and tables all encode it as:
+//
+//	size     field
+//	1        kind
+//	uvarint  key length k
+//	uvarint  value length v
+//	8        expiry, little-endian; only in KindExpiring
+//	k        key
+//	v        value
+type Record struct {
+	Key, Value []byte
+	Expires    Time
+	Kind       Kind
+}
+
+// MaxRecordHeaderBytes bounds what a record's encoding adds to its key and value.
+const MaxRecordHeaderBytes = 1 + 3 + 5 + 8
+
+// RangeDelete returns the record that deletes r.
+func RangeDelete(r Range) Record { return Record{Kind: KindRangeDelete, Key: r.Start, Value: r.End} }
+
+// Range returns what a KindRangeDelete record covers.
+func (r *Record) Range() Range { return Range{r.Key, r.Value} }
+
+// Live reports whether the record gives its key a value at the given time.
+func (r *Record) Live(now Time) bool {
+	return r.Kind == KindValue || r.Kind == KindExpiring && now < r.Expires
+}
+
+// Append appends the record's encoding, leaving out the key's first skip bytes.
+func (r *Record) Append(dst []byte, skip int) []byte {
+	key := r.Key[skip:]
+	if len(key)|len(r.Value) < 0x80 {
+		dst = append(dst, byte(r.Kind), byte(len(key)), byte(len(r.Value)))
+	} else {
+		dst = append(dst, byte(r.Kind))
+		dst = binary.AppendUvarint(dst, uint64(len(key)))
+		dst = binary.AppendUvarint(dst, uint64(len(r.Value)))
+	}
+	if r.Kind == KindExpiring {
+		dst = binary.LittleEndian.AppendUint64(dst, uint64(r.Expires))
+	}
+	return append(append(dst, key...), r.Value...)
+}
+
+// Parse points r into the record at the start of src. It returns the record's
+// length, or 0 if it is malformed.
+func (r *Record) Parse(src []byte) int {
+	if len(src) < 3 {
+		return 0
+	}
+	keyBytes, valueBytes, at := int(src[1]), int(src[2]), 3
+	if keyBytes|valueBytes >= 0x80 {
+		if keyBytes, valueBytes, at = parseLongLengths(src); at == 0 {
+			return 0
+		}
+	}
+	r.Kind, r.Expires = Kind(src[0]), 0
+	if r.Kind != KindValue {
+		if r.Kind == KindExpiring && len(src) >= at+8 {
+			r.Expires = Time(binary.LittleEndian.Uint64(src[at:]))
+			at += 8
+		} else if r.Kind != KindTombstone && r.Kind != KindRangeDelete {
+			return 0
+		}
+	}
+	mid := at + keyBytes
+	end := mid + valueBytes
+	if end > len(src) {
+		return 0
+	}
+	r.Key, r.Value = src[at:mid:mid], src[mid:end:end]
+	return end
+}
+
+func parseLongLengths(src []byte) (keyBytes, valueBytes, end int) {
+	k, n := binary.Uvarint(src[1:])
+	// A range's bound may be the successor of the longest key.
+	if n <= 0 || k > MaxKeyBytes+1 {
+		return 0, 0, 0
+	}
+	v, m := binary.Uvarint(src[1+n:])
+	if m <= 0 || v > MaxValueBytes {
+		return 0, 0, 0
+	}
+	return int(k), int(v), 1 + n + m
+}
+
+// Probe tells what one memtable or table did for a point read.
+type Probe struct {
+	Filtered  bool // a filter was asked
+	Passed    bool // and said that the key may be here
+	BlockRead bool
+	Found     bool // a record decides the key; it may be a tombstone or a range delete
+}

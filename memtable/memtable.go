@@ -1,0 +1,261 @@
+// Package memtable keeps recent writes in order: a google/btree of small items over
+// an arena of records, with a Bloom filter in front so that most reads take no lock.
+//
+// A memtable holds a key at most once. A range delete removes what it covers here, and
+// is kept to shadow older data.
+//
+// This package is a part of the engine. Only package sift, package filter and the
+// disk formats are stable.
+package memtable
+
+import (
+	"bytes"
+	"sync"
+	"sync/atomic"
+
+	"github.com/google/btree"
+
+	"github.com/siftkv/sift/filter"
+	"github.com/siftkv/sift/internal/base"
+)
+
+const (
+	degree = 32
+	// treeBytesPerKey is an item's share of a node, at the usual fill.
+	treeBytesPerKey = 32
+	// bytesPerRangeDelete is the same for the tree of deleted ranges.
+	bytesPerRangeDelete = 96
+)
+
+// Memtable has one writer at a time and any number of readers.
+type Memtable struct {
+	arena      *arena
+	filter     keyFilter // shared with clones, for which it is a superset
+	frozen     bool      // a clone: it never changes, so it needs no lock
+	hasKeys    atomic.Bool
+	hasDeletes atomic.Bool
+	clone      atomic.Pointer[Memtable] // the last one, until the next write
+
+	_     [64]byte // keeps the writer's stores off the line that every reader loads
+	bytes atomic.Int64
+
+	mu      sync.RWMutex // never held across I/O
+	keys    *btree.BTreeG[item]
+	classes *classes
+	learned bool
+	deletes *btree.BTreeG[base.Range] // disjoint; nil until there is one
+	commit  base.Commit
+}
+
+// New returns an empty memtable that follows the given commit, with a filter that
+// suits capacityBytes of writes.
+func New(capacityBytes int64, after base.Commit) *Memtable {
+	a := new(arena)
+	return &Memtable{
+		arena:   a,
+		filter:  make(keyFilter, capacityBytes/bytesPerFilterWord+1),
+		keys:    btree.NewG(degree, a.less),
+		classes: new(classes),
+		commit:  after,
+	}
+}
+
+// Bytes returns the size of all that has been applied, overwritten records included.
+func (m *Memtable) Bytes() int64 { return m.bytes.Load() }
+
+// Commit returns the number of the last batch in a clone.
+func (m *Memtable) Commit() base.Commit { return m.commit }
+
+// Older tells whether the data older than a memtable may hold a key. It does no I/O.
+type Older interface {
+	MayHold(key []byte, h filter.Hash) bool
+}
+
+// Apply applies a valid batch, which readers see all or none of. If older is not nil,
+// a delete that would shadow nothing leaves no tombstone.
+func (m *Memtable) Apply(commit base.Commit, batch []byte, older Older) {
+	m.lock()
+	if m.clone.Load() != nil {
+		m.clone.Store(nil)
+	}
+	size := int64(len(batch))
+	var r base.Record
+	for len(batch) > 0 {
+		n := r.Parse(batch)
+		if r.Kind == base.KindRangeDelete {
+			m.deleteRange(r.Range().Clone())
+			size += bytesPerRangeDelete
+		} else if h := filter.Sum(r.Key); r.Kind == base.KindTombstone && older != nil && !older.MayHold(r.Key, h) {
+			m.remove(r.Key)
+		} else {
+			m.insert(r.Key, h, batch[:n])
+		}
+		size += treeBytesPerKey
+		batch = batch[n:]
+	}
+	m.commit = commit
+	m.bytes.Add(size)
+	m.mu.Unlock()
+}
+
+func (m *Memtable) insert(key []byte, h filter.Hash, encoded []byte) {
+	if !m.hasKeys.Load() {
+		m.hasKeys.Store(true)
+	}
+	m.filter.add(h)
+	m.keys.ReplaceOrInsert(m.classes.item(key, m.arena.add(encoded)))
+	if !m.learned && m.keys.Len() == sampleKeys {
+		m.learn()
+	}
+}
+
+// learn rebuilds the tree with heads that suit the keys seen so far.
+func (m *Memtable) learn() {
+	m.learned = true
+	keys, addresses := make([][]byte, 0, sampleKeys), make([]address, 0, sampleKeys)
+	m.keys.Ascend(func(i item) bool {
+		keys, addresses = append(keys, m.arena.key(i.address())), append(addresses, i.address())
+		return true
+	})
+	learned := learnClasses(keys)
+	if learned == nil {
+		return
+	}
+	m.classes = learned
+	m.keys.Clear(false)
+	for i, key := range keys {
+		m.keys.ReplaceOrInsert(learned.item(key, addresses[i]))
+	}
+}
+
+func (m *Memtable) remove(key []byte) {
+	at := lend(key)
+	m.keys.Delete(m.classes.item(key, at))
+	takeBack(at)
+}
+
+func (m *Memtable) deleteRange(r base.Range) {
+	if r.Covers(base.Range{}) {
+		m.keys.Clear(false)
+	}
+	var covered []item
+	m.walk(r, false, func(i item) bool {
+		covered = append(covered, i)
+		return true
+	})
+	for _, i := range covered {
+		m.keys.Delete(i)
+	}
+
+	if m.deletes == nil {
+		m.deletes = btree.NewG(degree/4, func(a, b base.Range) bool { return bytes.Compare(a.Start, b.Start) < 0 })
+		m.hasDeletes.Store(true)
+	}
+	if before, ok := m.deleteAtOrBefore(r.Start); ok && before.Touches(r) {
+		r = r.Hull(before)
+	}
+	var absorbed []base.Range
+	m.deletes.AscendGreaterOrEqual(r, func(next base.Range) bool {
+		if !next.Touches(r) {
+			return false
+		}
+		absorbed, r = append(absorbed, next), r.Hull(next)
+		return true
+	})
+	for _, each := range absorbed {
+		m.deletes.Delete(each)
+	}
+	m.deletes.ReplaceOrInsert(r)
+}
+
+func (m *Memtable) deleteAtOrBefore(key []byte) (r base.Range, ok bool) {
+	m.deletes.DescendLessOrEqual(base.Range{Start: key}, func(found base.Range) bool {
+		r, ok = found, true
+		return false
+	})
+	return r, ok
+}
+
+// MayHold reports whether the memtable may have a record for the key with this hash,
+// range deletes aside.
+func (m *Memtable) MayHold(h filter.Hash) bool { return m.hasKeys.Load() && m.filter.mayContain(h) }
+
+// Get points r at the record that decides key, if there is one. The record stays valid
+// and must not be changed.
+func (m *Memtable) Get(key []byte, h filter.Hash, r *base.Record) base.Probe {
+	// Skipping the lock shows no half batch: none of it can be seen before all its bits are set.
+	probe := base.Probe{Filtered: true, Passed: m.MayHold(h)}
+	if !probe.Passed && !m.hasDeletes.Load() {
+		return probe
+	}
+	if !m.frozen {
+		m.readLock()
+		defer m.mu.RUnlock()
+	}
+	// Ask again, now that no batch is under way: one may have deleted a range and then put the key.
+	if m.MayHold(h) {
+		at := lend(key)
+		found, ok := m.keys.Get(m.classes.item(key, at))
+		takeBack(at)
+		if probe.Found = ok; ok {
+			m.arena.read(found.address(), r)
+			return probe
+		}
+	}
+	if deleted, ok := m.deleted(key); ok {
+		*r, probe.Found = base.RangeDelete(deleted), true
+	}
+	return probe
+}
+
+func (m *Memtable) deleted(key []byte) (base.Range, bool) {
+	if m.deletes == nil {
+		return base.Range{}, false
+	}
+	r, ok := m.deleteAtOrBefore(key)
+	return r, ok && r.EndsAfter(key)
+}
+
+// Clone returns a read-only copy in constant time. The next write pays to copy a path
+// of the tree, so clones are shared until then.
+func (m *Memtable) Clone() *Memtable {
+	if m.frozen {
+		return m
+	}
+	if c := m.clone.Load(); c != nil {
+		return c
+	}
+	m.lock() // Cloning a btree writes to the original.
+	defer m.mu.Unlock()
+	c := &Memtable{arena: m.arena, filter: m.filter, frozen: true, keys: m.keys.Clone(), classes: m.classes, commit: m.commit}
+	c.bytes.Store(m.Bytes())
+	c.hasKeys.Store(m.keys.Len() > 0)
+	if m.deletes != nil {
+		c.deletes = m.deletes.Clone()
+		c.hasDeletes.Store(true)
+	}
+	m.clone.Store(c)
+	return c
+}
+
+// An RWMutex parks a goroutine at once, which costs far more than the few hundred
+// nanoseconds that this one is held for. So try for about that long first.
+const lockTries = 400
+
+func (m *Memtable) lock() {
+	for range lockTries {
+		if m.mu.TryLock() {
+			return
+		}
+	}
+	m.mu.Lock()
+}
+
+func (m *Memtable) readLock() {
+	for range lockTries {
+		if m.mu.TryRLock() {
+			return
+		}
+	}
+	m.mu.RLock()
+}

@@ -1,0 +1,149 @@
+// Package sstable writes and reads tables: immutable files of records in key order.
+//
+// A table is cut into segments of a few thousand keys, each with its own filter block
+// and index block, so that a read loads only the part that it needs and a store whose
+// filters outgrow memory can page them. Data blocks are about a kilobyte, which makes
+// decompressing one nearly as cheap as finding it in a cache. Every block's checksum
+// is checked each time that it is read from the file.
+//
+// This package is a part of the engine. Only package sift, package filter and the
+// disk formats are stable.
+package sstable
+
+import (
+	"encoding/binary"
+	"slices"
+
+	"github.com/golang/snappy"
+
+	"github.com/siftkv/sift/internal/base"
+)
+
+// A table is:
+//
+//	base.Header, whose field is the newest commit that the table may hold
+//	data blocks
+//	for each segment: its filter block, if any, and its index block
+//	the directory block, the range-delete block and the properties block
+//	a footer: another base.Header, whose field is the directory block's offset
+//
+// Readers skip blocks of unknown kinds between the directory and the footer. A block:
+//
+//	size     field
+//	4        checksum of the rest, seeded with the table's identity and this offset
+//	1        BlockKind in the high four bits, codec in the low four
+//	uvarint  payload length n
+//	n        payload
+//
+// The payloads, little-endian:
+//
+//	data           for each record, a uvarint count of the bytes that its key shares
+//	               with the one before, then the base.Record without them
+//	filter         a filter.Block over the segment's keys and their prefixes
+//	index          a fence.List of the keys that separate the segment's data blocks,
+//	               then 4 bytes for where each block starts and the last one ends,
+//	               counted from the first
+//	directory      a fence.List of the keys that separate the segments, then each one's
+//	               data offset (8), filter offset (8), filter size (4) and index size (4)
+//	range deletes  base.Records, sorted and disjoint
+//	properties     the fields of Properties, in order; later versions may add more
+const (
+	blockKindOffset     = 4
+	directoryEntryBytes = 24
+)
+
+// BlockKind says what a block holds.
+type BlockKind uint8
+
+// The kinds of block.
+const (
+	DataBlock BlockKind = iota + 1
+	FilterBlock
+	IndexBlock
+	DirectoryBlock
+	RangeDeleteBlock
+	PropertiesBlock
+)
+
+const (
+	codecNone   = 0
+	codecSnappy = 1
+
+	targetBlockBytes = 1024
+	// Blocks are searched from their start, so tiny records must not crowd one.
+	maxBlockRecords = 32
+	segmentKeys     = 4096
+	maxSegmentBytes = 1 << 30 // so that offsets in an index fit four bytes
+
+	// Snappy's densest element is three bytes that stand for 64.
+	maxSnappyRatio = 22
+	maxDataBytes   = targetBlockBytes + 3 + base.MaxRecordHeaderBytes + base.MaxKeyBytes + base.MaxValueBytes
+)
+
+// Properties describe a whole table. Raw sizes are of records before compression.
+type Properties struct {
+	Format           base.TableFormat
+	Commit           base.Commit // the newest that the table may hold
+	Keys             int64       // tombstones included
+	Tombstones       int64
+	RangeDeletes     int64
+	RawBytes         int64
+	TombstoneBytes   int64 // raw, range deletes included
+	ExpiringKeys     int64
+	ExpiringBytes    int64        // raw
+	Expiries         [9]base.Time // the first, then when each eighth of ExpiringBytes is gone
+	FilterKeys       int64        // keys and prefixes
+	FilterBlockBytes int64
+}
+
+func appendBlock(dst []byte, id base.Identity, offset int64, kind BlockKind, codec byte, payload []byte) []byte {
+	start := len(dst)
+	dst = append(dst, 0, 0, 0, 0, byte(kind)<<4|codec)
+	dst = append(binary.AppendUvarint(dst, uint64(len(payload))), payload...)
+	binary.LittleEndian.PutUint32(dst[start:], id.Checksum(offset, dst[start+blockKindOffset:]))
+	return dst
+}
+
+// block is a checked block.
+type block struct {
+	kind    BlockKind
+	codec   byte
+	payload []byte
+	size    int // on disk
+}
+
+// parseBlock checks the block at the start of src, which is from the given offset.
+func parseBlock(src []byte, id base.Identity, offset int64) (b block, ok bool) {
+	const lengthOffset = blockKindOffset + 1
+	if len(src) <= lengthOffset {
+		return b, false
+	}
+	length, n := binary.Uvarint(src[lengthOffset:])
+	if n <= 0 || length > uint64(len(src)-lengthOffset-n) {
+		return b, false
+	}
+	size := lengthOffset + n + int(length)
+	b = block{BlockKind(src[blockKindOffset] >> 4), src[blockKindOffset] & 0xf, src[lengthOffset+n : size], size}
+	return b, binary.LittleEndian.Uint32(src) == id.Checksum(offset, src[blockKindOffset:size])
+}
+
+// contents returns a data block's records, decompressing into *buffer if need be.
+func (b *block) contents(buffer *[]byte) ([]byte, bool) {
+	if b.codec != codecSnappy {
+		return b.payload, b.codec == codecNone
+	}
+	// Decode would allocate whatever the length claims.
+	n, err := snappy.DecodedLen(b.payload)
+	if err != nil || n/maxSnappyRatio > len(b.payload) || n > maxDataBytes {
+		return nil, false
+	}
+	contents, err := snappy.Decode(resize(buffer, n), b.payload)
+	return contents, err == nil
+}
+
+func resize(buffer *[]byte, n int) []byte {
+	if cap(*buffer) < n {
+		*buffer = slices.Grow([]byte(nil), max(n, 2*targetBlockBytes))
+	}
+	return (*buffer)[:n]
+}

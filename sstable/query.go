@@ -1,0 +1,159 @@
+package sstable
+
+import (
+	"github.com/siftkv/sift/filter"
+	"github.com/siftkv/sift/internal/base"
+)
+
+// Query is a point read, which may visit several tables.
+type Query struct {
+	Key  []byte
+	Hash filter.Hash
+	// Record is what a table found. It is valid until the query's next use.
+	Record base.Record
+	Buffers
+}
+
+// SetKey starts a read of a copy of key.
+func (q *Query) SetKey(key []byte) {
+	q.Key = append(q.Key[:0], key...)
+	q.Hash = filter.Sum(key)
+}
+
+// Get looks for the record that decides q's key, which may be a range delete.
+func (r *Reader) Get(q *Query) (probe base.Probe, err error) {
+	d, err := r.directory()
+	if err != nil {
+		return probe, err
+	}
+	if len(d.segments) > 0 {
+		s := &d.segments[d.fences.Rank(q.Key)]
+		probe.Filtered = s.filterSize > 0
+		if probe.Passed, err = r.mayContain(s, q.Hash, &q.Buffers); err != nil {
+			return probe, err
+		}
+		if probe.Passed {
+			probe.BlockRead = true
+			if probe.Found, err = r.search(s, q); probe.Found || err != nil {
+				return probe, err
+			}
+		}
+	}
+	if len(d.deletes) > 0 {
+		if deleted, ok := d.deletes.Find(q.Key); ok {
+			q.Record, probe.Found = base.RangeDelete(deleted), true
+		}
+	}
+	return probe, nil
+}
+
+func (r *Reader) locate(s *segment, q *Query) (extent, error) {
+	x, err := r.index(s, &q.Buffers)
+	if err != nil {
+		return extent{}, err
+	}
+	return s.extent(x, x.fences.Rank(q.Key)), nil
+}
+
+func (r *Reader) search(s *segment, q *Query) (bool, error) {
+	at, err := r.locate(s, q)
+	if err != nil {
+		return false, err
+	}
+	contents, err := r.data(at, &q.Buffers, true)
+	if err != nil {
+		return false, err
+	}
+	found, ok := searchData(contents, q.Key, &q.Record)
+	if !ok {
+		return false, r.corrupt(at.offset, "malformed data block")
+	}
+	return found, nil
+}
+
+// segmentIfMayHold returns the segment whose filter passes q's key, if there is one.
+func (r *Reader) segmentIfMayHold(q *Query) (*segment, error) {
+	d, err := r.directory()
+	if err != nil || len(d.segments) == 0 {
+		return nil, err
+	}
+	s := &d.segments[d.fences.Rank(q.Key)]
+	if passed, err := r.mayContain(s, q.Hash, &q.Buffers); !passed || err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// MayHold reports whether the table may have a record for q's key, range deletes aside.
+// An unreadable table may.
+func (r *Reader) MayHold(q *Query) bool {
+	s, err := r.segmentIfMayHold(q)
+	return s != nil || err != nil
+}
+
+// MayHoldResident is MayHold without I/O: a filter that is not in memory passes every key.
+func (r *Reader) MayHoldResident(key []byte, h filter.Hash) bool {
+	d := r.loaded.Load()
+	if d == nil || len(d.segments) == 0 {
+		return d == nil
+	}
+	loaded := d.segments[d.fences.Rank(key)].filter.Load()
+	return loaded == nil || loaded.MayContainHash(h)
+}
+
+// Prefetch starts to fetch the block that Get would read, and reports whether there is
+// one. It leaves errors for Get to find.
+func (r *Reader) Prefetch(q *Query) bool {
+	s, _ := r.segmentIfMayHold(q)
+	if s == nil {
+		return false
+	}
+	if at, err := r.locate(s, q); err == nil {
+		r.file.Prefetch(at.offset, at.size)
+	}
+	return true
+}
+
+// MayHoldRange asks the prefix filter whether the table may have a record in keys, range
+// deletes aside. Only a range within one prefix can be asked about.
+func (r *Reader) MayHoldRange(keys base.Range, b *Buffers) (probe base.Probe, err error) {
+	probe.Passed = true
+	d, err := r.directory()
+	if err != nil || len(d.segments) == 0 {
+		return probe, err
+	}
+	n := int(d.props.Format.PrefixBytes)
+	if n == 0 || len(keys.Start) < n || !base.Prefix(keys.Start[:n]).Covers(keys) {
+		return probe, nil
+	}
+	last := len(d.segments) - 1
+	if len(keys.End) > 0 {
+		last = d.fences.Rank(keys.End)
+	}
+	probe = base.Probe{Filtered: true}
+	h := filter.Sum(keys.Start[:n])
+	for i := d.fences.Rank(keys.Start); i <= last && !probe.Passed && err == nil; i++ {
+		probe.Passed, err = r.mayContain(&d.segments[i], h, b)
+	}
+	return probe, err
+}
+
+// Share estimates what fraction of the table's data lies in keys, to the nearest block.
+func (r *Reader) Share(keys base.Range) (float64, error) {
+	d, err := r.directory()
+	if err != nil || len(d.segments) == 0 {
+		return 1, err
+	}
+	q := Query{Buffers: Buffers{Uncached: true}}
+	locate := func(key []byte) (extent, error) {
+		q.Key = key
+		return r.locate(&d.segments[d.fences.Rank(key)], &q)
+	}
+	start, end := d.segments[0].dataOffset, d.segments[0].filterOffset
+	first, err := locate(keys.Start)
+	last := extent{offset: end}
+	if len(keys.End) > 0 && err == nil {
+		last, err = locate(keys.End)
+	}
+	return min(max(float64(last.offset+last.size-first.offset)/float64(max(end-start, 1)), 0), 1), err
+}

@@ -1,0 +1,212 @@
+package sstable
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"sync"
+	"sync/atomic"
+
+	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/cache"
+	"github.com/siftkv/sift/internal/fence"
+	"github.com/siftkv/sift/internal/vfs"
+)
+
+// Reader reads a table. It touches the file only when first asked something, so a store
+// opens quickly however large it is. It is safe for concurrent use, except for Close.
+type Reader struct {
+	loaded   atomic.Pointer[directory]
+	file     vfs.Reader
+	cache    *cache.Cache
+	num      base.FileNum
+	identity base.Identity
+	path     string
+	loading  sync.Mutex
+}
+
+// directory is the small part of a table that stays in memory.
+type directory struct {
+	fences   fence.List
+	segments []segment
+	deletes  base.Ranges
+	props    Properties
+}
+
+// NewReader returns a reader that owns file. The cache may be nil.
+func NewReader(file vfs.Reader, path string, num base.FileNum, id base.Identity, c *cache.Cache) *Reader {
+	return &Reader{file: file, path: path, num: num, identity: id, cache: c}
+}
+
+// Open returns a reader for a table that no manifest vouches for.
+func Open(file vfs.Reader, path string) (*Reader, error) {
+	r := &Reader{file: file, path: path}
+	footer, err := r.readHeader(file.Size() - base.HeaderBytes)
+	r.identity = footer.Identity
+	return r, err
+}
+
+// Close releases the file and the memory charged to the cache.
+func (r *Reader) Close() error {
+	if d := r.loaded.Load(); d != nil {
+		for i := range d.segments {
+			d.segments[i].filter.Drop(r.cache)
+			d.segments[i].index.Drop(r.cache)
+		}
+	}
+	return r.file.Close()
+}
+
+// Properties returns the table's own record of what it holds.
+func (r *Reader) Properties() (Properties, error) {
+	d, err := r.directory()
+	if err != nil {
+		return Properties{}, err
+	}
+	return d.props, nil
+}
+
+// RangeDeletes returns the table's range deletes, which must not be changed.
+func (r *Reader) RangeDeletes() (base.Ranges, error) {
+	d, err := r.directory()
+	if err != nil {
+		return nil, err
+	}
+	return d.deletes, nil
+}
+
+func (r *Reader) corrupt(offset int64, reason string) error {
+	return base.Corrupt(r.path, offset, reason)
+}
+
+// read copies n bytes of the file into *buffer.
+func (r *Reader) read(offset, n int64, buffer *[]byte) ([]byte, error) {
+	if offset < 0 || n < 0 || n > math.MaxInt32 || offset > r.file.Size()-n {
+		return nil, r.corrupt(max(offset, 0), "block lies outside the file")
+	}
+	p := resize(buffer, int(n))
+	if got, err := r.file.ReadAt(p, offset); got < len(p) {
+		if errors.Is(err, io.EOF) {
+			return nil, r.corrupt(offset, "file is truncated")
+		}
+		return nil, fmt.Errorf("sift: read table at offset %d: %w", offset, err)
+	}
+	return p, nil
+}
+
+// readBlock reads and checks a block, whose payload is then in *buffer.
+func (r *Reader) readBlock(kind BlockKind, offset, size int64, buffer *[]byte) (block, error) {
+	p, err := r.read(offset, size, buffer)
+	if err != nil {
+		return block{}, err
+	}
+	b, ok := parseBlock(p, r.identity, offset)
+	if !ok || b.kind != kind || b.size != len(p) {
+		return block{}, r.corrupt(offset, "block checksum mismatch")
+	}
+	return b, nil
+}
+
+func (r *Reader) readHeader(offset int64) (base.Header, error) {
+	p, err := r.read(offset, base.HeaderBytes, new([]byte))
+	if err != nil {
+		return base.Header{}, err
+	}
+	header, err := base.TableFile.ParseHeader(r.path, p)
+	if corrupt, ok := errors.AsType[*base.CorruptError](err); ok {
+		corrupt.Offset = offset
+	}
+	return header, err
+}
+
+func (r *Reader) directory() (*directory, error) {
+	if d := r.loaded.Load(); d != nil {
+		return d, nil
+	}
+	return r.loadDirectory()
+}
+
+func (r *Reader) loadDirectory() (*directory, error) {
+	r.loading.Lock()
+	defer r.loading.Unlock()
+	if d := r.loaded.Load(); d != nil {
+		return d, nil
+	}
+	d, err := r.readDirectory()
+	if err == nil {
+		r.loaded.Store(d)
+	}
+	return d, err
+}
+
+func (r *Reader) readDirectory() (*directory, error) {
+	end := r.file.Size() - base.HeaderBytes
+	footer, err := r.readHeader(end)
+	if err != nil {
+		return nil, err
+	}
+	if footer.Identity != r.identity {
+		return nil, r.corrupt(end, "not the table that the manifest names")
+	}
+	offset := int64(footer.Field)
+	tail, err := r.read(offset, end-offset, new([]byte))
+	if err != nil {
+		return nil, err
+	}
+	d := new(directory)
+	missing := 1<<DirectoryBlock | 1<<RangeDeleteBlock | 1<<PropertiesBlock
+	for len(tail) > 0 {
+		b, ok := parseBlock(tail, r.identity, offset)
+		if !ok {
+			return nil, r.corrupt(offset, "block checksum mismatch")
+		}
+		if !d.parse(b) {
+			return nil, r.corrupt(offset, "malformed block")
+		}
+		missing &^= 1 << b.kind
+		tail, offset = tail[b.size:], offset+int64(b.size)
+	}
+	if missing != 0 {
+		return nil, r.corrupt(end, "a required block is missing")
+	}
+	return d, nil
+}
+
+func (d *directory) parse(b block) bool {
+	switch b.kind {
+	case DirectoryBlock:
+		entries, ok := d.fences.Parse(b.payload)
+		d.segments = make([]segment, len(entries)/directoryEntryBytes)
+		for i := range d.segments {
+			s, entry := &d.segments[i], entries[i*directoryEntryBytes:]
+			s.dataOffset = int64(binary.LittleEndian.Uint64(entry))
+			s.filterOffset = int64(binary.LittleEndian.Uint64(entry[8:]))
+			s.filterSize = binary.LittleEndian.Uint32(entry[16:])
+			s.indexSize = binary.LittleEndian.Uint32(entry[20:])
+		}
+		return ok && d.fences.Len() == max(len(d.segments)-1, 0)
+	case RangeDeleteBlock:
+		var ok bool
+		d.deletes, ok = parseRangeDeletes(b.payload)
+		return ok
+	case PropertiesBlock:
+		_, err := binary.Decode(b.payload, binary.LittleEndian, &d.props)
+		return err == nil && d.props.Format.Valid()
+	}
+	return true
+}
+
+func parseRangeDeletes(src []byte) (deletes base.Ranges, ok bool) {
+	var r base.Record
+	for len(src) > 0 {
+		n := r.Parse(src)
+		if n == 0 || r.Kind != base.KindRangeDelete || r.Range().Empty() ||
+			len(deletes) > 0 && deletes[len(deletes)-1].EndsAfter(r.Key) {
+			return nil, false
+		}
+		deletes, src = append(deletes, r.Range()), src[n:]
+	}
+	return deletes, true
+}

@@ -1,0 +1,141 @@
+package sstable
+
+import (
+	"bytes"
+	"encoding/binary"
+
+	"github.com/siftkv/sift/filter"
+	"github.com/siftkv/sift/internal/cache"
+	"github.com/siftkv/sift/internal/fence"
+)
+
+// segment is a few thousand neighbouring keys. Its filter and index are kept in memory
+// while the budget allows, and are otherwise read and checked for each use.
+type segment struct {
+	filter                   cache.Slot[filter.Block]
+	index                    cache.Slot[index]
+	dataOffset, filterOffset int64
+	filterSize, indexSize    uint32
+}
+
+// index finds a segment's data blocks.
+type index struct {
+	fences  fence.List
+	offsets []byte
+}
+
+func (x *index) blocks() int { return x.fences.Len() + 1 }
+
+// extent is where a data block lies.
+type extent struct{ offset, size int64 }
+
+func (s *segment) extent(x *index, block int) extent {
+	pair := binary.LittleEndian.Uint64(x.offsets[4*block:])
+	start, end := int64(uint32(pair)), int64(pair>>32)
+	return extent{s.dataOffset + start, end - start}
+}
+
+// Buffers is the memory that reads work in, for one goroutine to reuse.
+type Buffers struct {
+	// Uncached keeps these reads from using or filling the cache, indexes included.
+	Uncached bool
+
+	stored, contents []byte // a data block, before and after decompression
+	meta             []byte // the paged filter or index below
+	filter           filter.Block
+	index            index
+}
+
+// Trim lets go of buffers that a large value has grown.
+func (b *Buffers) Trim() {
+	const maxKeptBytes = 4 << 20
+	if cap(b.stored)+cap(b.contents) > maxKeptBytes {
+		b.stored, b.contents = nil, nil
+	}
+}
+
+// loadFilter's result is valid until b next reads a filter or an index.
+func (r *Reader) loadFilter(s *segment, b *Buffers) (*filter.Block, error) {
+	size := int64(s.filterSize)
+	keep := !b.Uncached && r.cache.Admits(size)
+	if keep {
+		r.file.Prefetch(s.filterOffset, size+int64(s.indexSize)) // One request serves both.
+	}
+	stored, err := r.readBlock(FilterBlock, s.filterOffset, size, &b.meta)
+	if err != nil {
+		return nil, err
+	}
+	loaded := &b.filter
+	if keep {
+		// The allocator aligns blocks of this size, which puts each line of the filter in one of the cache.
+		loaded, stored.payload = new(filter.Block), bytes.Clone(stored.payload)
+	}
+	if *loaded, err = filter.ParseBlock(stored.payload); err != nil {
+		return nil, r.corrupt(s.filterOffset, "malformed filter")
+	}
+	if keep {
+		s.filter.Keep(r.cache, loaded, int64(cap(stored.payload)))
+	}
+	return loaded, nil
+}
+
+func (r *Reader) mayContain(s *segment, h filter.Hash, b *Buffers) (bool, error) {
+	loaded := s.filter.Load()
+	if loaded == nil {
+		if s.filterSize == 0 {
+			return true, nil
+		}
+		var err error
+		if loaded, err = r.loadFilter(s, b); err != nil {
+			return true, err
+		}
+	}
+	return loaded.MayContainHash(h), nil
+}
+
+// index's result is valid until b next reads a filter or an index.
+func (r *Reader) index(s *segment, b *Buffers) (*index, error) {
+	if loaded := s.index.Load(); loaded != nil {
+		return loaded, nil
+	}
+	offset, size := s.filterOffset+int64(s.filterSize), int64(s.indexSize)
+	stored, err := r.readBlock(IndexBlock, offset, size, &b.meta)
+	if err != nil {
+		return nil, err
+	}
+	loaded, keep := &b.index, !b.Uncached && r.cache.Admits(size)
+	if keep {
+		loaded, stored.payload = new(index), bytes.Clone(stored.payload)
+	}
+	var ok bool
+	if loaded.offsets, ok = loaded.fences.Parse(stored.payload); !ok || len(loaded.offsets) != 4*(loaded.blocks()+1) {
+		return nil, r.corrupt(offset, "malformed index")
+	}
+	if keep {
+		s.index.Keep(r.cache, loaded, int64(cap(stored.payload)))
+	}
+	return loaded, nil
+}
+
+// data returns a data block's contents, which are valid until b next reads one.
+func (r *Reader) data(at extent, b *Buffers, cached bool) ([]byte, error) {
+	id, admit := cache.BlockID{File: r.num, Offset: at.offset}, false
+	if cached && !b.Uncached && r.cache != nil && at.size <= cache.MaxBlockBytes {
+		var hit bool
+		if b.contents, hit, admit = r.cache.Get(id, b.contents); hit {
+			return b.contents, nil
+		}
+	}
+	stored, err := r.readBlock(DataBlock, at.offset, at.size, &b.stored)
+	if err != nil {
+		return nil, err
+	}
+	contents, ok := stored.contents(&b.contents)
+	if !ok {
+		return nil, r.corrupt(at.offset, "block does not decompress")
+	}
+	if admit {
+		r.cache.Add(id, contents)
+	}
+	return contents, nil
+}

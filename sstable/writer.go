@@ -1,0 +1,242 @@
+package sstable
+
+import (
+	"encoding/binary"
+	"errors"
+	"io"
+
+	"github.com/golang/snappy"
+
+	"github.com/siftkv/sift/filter"
+	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/fence"
+)
+
+const writeBufferBytes = 256 << 10
+
+var errOrder = errors.New("sift: keys given to a table are out of order")
+
+// Writer writes tables, one after another, reusing its memory. Its zero value is
+// ready for Reset.
+type Writer struct {
+	out      io.Writer
+	identity base.Identity
+	props    Properties
+	expiries expirySample
+	buffer   []byte
+	flushed  int64
+	lastKey  []byte
+
+	data        []byte // the block being filled
+	dataRecords int
+	compressed  []byte
+
+	// The segment being filled.
+	hashes       []filter.Hash
+	keys         int
+	blockFences  keyList
+	blockOffsets []byte
+	dataOffset   int64
+
+	// Finished segments' filters and indexes wait for the end of the data.
+	segments      []pendingSegment
+	pending       []byte
+	segmentFences keyList
+	filters       filter.Builder
+}
+
+type pendingSegment struct {
+	dataOffset              int64
+	filterBytes, indexBytes int // in Writer.pending
+}
+
+// keyList is a list of copies of keys.
+type keyList struct {
+	keys  [][]byte
+	bytes []byte
+}
+
+func (l *keyList) add(key []byte) {
+	l.bytes = append(l.bytes, key...)
+	l.keys = append(l.keys, l.bytes[len(l.bytes)-len(key):])
+}
+
+// drain appends the keys as a fence.List, and forgets them.
+func (l *keyList) drain(dst []byte) []byte {
+	dst = fence.Append(dst, l.keys)
+	l.keys, l.bytes = l.keys[:0], l.bytes[:0]
+	return dst
+}
+
+// Reset starts a table that holds commits up to the given one. The previous table, if
+// any, must have been finished.
+func (w *Writer) Reset(out io.Writer, id base.Identity, format base.TableFormat, commit base.Commit) {
+	if format.Filter == base.NoFilter {
+		format.PrefixBytes = 0
+	}
+	w.out, w.identity, w.props = out, id, Properties{Format: format, Commit: commit}
+	w.expiries = expirySample{points: w.expiries.points[:0]}
+	w.buffer = base.TableFile.AppendHeader(w.buffer[:0], base.Header{Identity: id, Field: uint64(commit)})
+	w.flushed, w.lastKey, w.segments, w.pending = 0, w.lastKey[:0], w.segments[:0], w.pending[:0]
+}
+
+// Size returns about how large the table would be if it were finished now.
+func (w *Writer) Size() int64 { return w.offset() + int64(len(w.pending)) }
+
+// LastKey returns the last key added, which the next Add overwrites.
+func (w *Writer) LastKey() []byte { return w.lastKey }
+
+func (w *Writer) offset() int64 { return w.flushed + int64(len(w.buffer)) }
+
+// Add adds a value or tombstone whose key is after all those added so far.
+func (w *Writer) Add(r *base.Record) error {
+	shared := base.SharedPrefix(w.lastKey, r.Key)
+	if w.props.Keys > 0 && (shared == len(r.Key) || shared < len(w.lastKey) && r.Key[shared] < w.lastKey[shared]) {
+		return errOrder
+	}
+	// A large record gets a block to itself, so that its neighbours stay cheap to read.
+	full := len(w.data) >= targetBlockBytes || w.dataRecords == maxBlockRecords || len(r.Value) >= targetBlockBytes
+	if full && w.dataRecords > 0 {
+		if err := w.finishData(); err != nil {
+			return err
+		}
+		separator := r.Key[:shared+1]
+		if w.keys >= segmentKeys || w.offset()-w.dataOffset >= maxSegmentBytes {
+			w.finishSegment()
+			w.segmentFences.add(separator)
+		} else {
+			w.blockFences.add(separator)
+		}
+	}
+	if w.keys == 0 {
+		w.dataOffset = w.offset()
+	}
+	if w.props.Format.Filter != base.NoFilter {
+		w.hashes = append(w.hashes, filter.Sum(r.Key))
+		if n := int(w.props.Format.PrefixBytes); n > 0 && len(r.Key) > n && (shared < n || w.keys == 0) {
+			w.hashes = append(w.hashes, filter.Sum(r.Key[:n]))
+		}
+	}
+	w.lastKey = append(w.lastKey[:shared], r.Key[shared:]...)
+
+	if w.dataRecords == 0 {
+		shared = 0
+	}
+	start := len(w.data)
+	w.data = r.Append(binary.AppendUvarint(w.data, uint64(shared)), shared)
+	w.dataRecords++
+	w.keys++
+	w.count(r, int64(len(w.data)-start))
+	return nil
+}
+
+func (w *Writer) count(r *base.Record, size int64) {
+	w.props.Keys++
+	w.props.RawBytes += size
+	switch r.Kind {
+	case base.KindTombstone:
+		w.props.Tombstones++
+		w.props.TombstoneBytes += size
+	case base.KindExpiring:
+		w.props.ExpiringKeys++
+		w.props.ExpiringBytes += size
+		w.expiries.add(r.Expires, size)
+	}
+}
+
+func (w *Writer) finishData() error {
+	w.markBlock()
+	codec, payload := byte(codecNone), w.data
+	if w.props.Format.Snappy {
+		// A saving of under an eighth is not worth decompressing for.
+		compressed := snappy.Encode(resize(&w.compressed, snappy.MaxEncodedLen(len(payload))), payload)
+		if len(compressed) < len(payload)-len(payload)/8 {
+			codec, payload = codecSnappy, compressed
+		}
+	}
+	w.data, w.dataRecords = w.data[:0], 0
+	w.buffer = appendBlock(w.buffer, w.identity, w.offset(), DataBlock, codec, payload)
+	if len(w.buffer) < writeBufferBytes {
+		return nil
+	}
+	// Whole, aligned writes let the page cache use large pages.
+	return w.flush(len(w.buffer) / writeBufferBytes * writeBufferBytes)
+}
+
+func (w *Writer) markBlock() {
+	w.blockOffsets = binary.LittleEndian.AppendUint32(w.blockOffsets, uint32(w.offset()-w.dataOffset))
+}
+
+func (w *Writer) flush(n int) error {
+	_, err := w.out.Write(w.buffer[:n])
+	w.flushed += int64(n)
+	w.buffer = append(w.buffer[:0], w.buffer[n:]...)
+	return err
+}
+
+func (w *Writer) finishSegment() {
+	start := len(w.pending)
+	if format := w.props.Format; format.Filter != base.NoFilter {
+		w.pending = w.filters.Append(w.pending, format.Filter, w.hashes, format.BitsPerKey)
+	}
+	filterBytes := len(w.pending) - start
+	w.props.FilterKeys += int64(len(w.hashes))
+	w.props.FilterBlockBytes += int64(filterBytes)
+
+	w.markBlock()
+	w.pending = append(w.blockFences.drain(w.pending), w.blockOffsets...)
+	w.segments = append(w.segments, pendingSegment{w.dataOffset, filterBytes, len(w.pending) - start - filterBytes})
+	w.hashes, w.blockOffsets, w.keys = w.hashes[:0], w.blockOffsets[:0], 0
+}
+
+// addMeta adds an uncompressed block and returns its size.
+func (w *Writer) addMeta(kind BlockKind, payload []byte) uint32 {
+	start := w.offset()
+	w.buffer = appendBlock(w.buffer, w.identity, start, kind, codecNone, payload)
+	return uint32(w.offset() - start)
+}
+
+// Finish writes the rest of the table, and returns its properties and size. The range
+// deletes shadow older tables, and never this one's own records.
+func (w *Writer) Finish(deletes base.Ranges) (Properties, int64, error) {
+	if w.dataRecords > 0 {
+		if err := w.finishData(); err != nil {
+			return Properties{}, 0, err
+		}
+		w.finishSegment()
+	}
+	directory, pending := w.segmentFences.drain(nil), w.pending
+	for _, s := range w.segments {
+		directory = binary.LittleEndian.AppendUint64(directory, uint64(s.dataOffset))
+		directory = binary.LittleEndian.AppendUint64(directory, uint64(w.offset()))
+		var filterSize uint32
+		if s.filterBytes > 0 {
+			filterSize = w.addMeta(FilterBlock, pending[:s.filterBytes])
+		}
+		directory = binary.LittleEndian.AppendUint32(directory, filterSize)
+		directory = binary.LittleEndian.AppendUint32(directory, w.addMeta(IndexBlock, pending[s.filterBytes:][:s.indexBytes]))
+		pending = pending[s.filterBytes+s.indexBytes:]
+	}
+	directoryOffset := w.offset()
+	w.addMeta(DirectoryBlock, directory)
+
+	var encoded []byte
+	for _, r := range deletes {
+		record := base.RangeDelete(r)
+		encoded = record.Append(encoded, 0)
+	}
+	w.addMeta(RangeDeleteBlock, encoded)
+	w.props.RangeDeletes = int64(len(deletes))
+	w.props.RawBytes += int64(len(encoded))
+	w.props.TombstoneBytes += int64(len(encoded))
+	w.props.Expiries = w.expiries.eighths()
+
+	encoded, err := binary.Append(nil, binary.LittleEndian, &w.props)
+	if err != nil {
+		return Properties{}, 0, err
+	}
+	w.addMeta(PropertiesBlock, encoded)
+	w.buffer = base.TableFile.AppendHeader(w.buffer, base.Header{Identity: w.identity, Field: uint64(directoryOffset)})
+	err = w.flush(len(w.buffer))
+	return w.props, w.flushed, err
+}
