@@ -2,13 +2,9 @@ package filter
 
 import (
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"math"
 )
-
-// ErrCorrupt is matched, through [errors.Is], by every error for bytes that are not a whole filter.
-var ErrCorrupt = errors.New("filter: corrupt data")
 
 // A Kind names the way a [Block] is built.
 type Kind uint8
@@ -71,7 +67,7 @@ func ParseBlock(data []byte) (Block, error) {
 func (b *Block) MayContainHash(h Hash) bool {
 	switch b.kind {
 	case KindBloom:
-		return lineFor(b.body, h).has(h, int(b.probes))
+		return probe(b.body, h, int(b.probes))
 	case KindRibbon:
 		return b.ribbon.satisfies(b.body, h)
 	}

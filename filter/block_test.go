@@ -11,7 +11,7 @@ import (
 
 var kinds = map[string]Kind{"bloom": KindBloom, "ribbon": KindRibbon}
 
-func seeded() *rand.Rand { return rand.New(rand.NewPCG(1, 2)) }
+func newRand() *rand.Rand { return rand.New(rand.NewPCG(1, 2)) }
 
 func randomHashes(rng *rand.Rand, n int) []Hash {
 	hashes := make([]Hash, n)
@@ -37,8 +37,8 @@ func build(t testing.TB, b *Builder, kind Kind, hashes []Hash, bitsPerKey float6
 	return block, len(data)
 }
 
-// checkRate fails unless hits is within 3% and four standard deviations of what rate predicts.
-func checkRate(t *testing.T, hits, trials int, rate float64) {
+// checkHits fails unless hits is within 3% and four standard deviations of what rate predicts.
+func checkHits(t *testing.T, hits, trials int, rate float64) {
 	t.Helper()
 	want := rate * float64(trials)
 	if math.Abs(float64(hits)-want) > 0.03*want+4*math.Sqrt(want) {
@@ -47,7 +47,7 @@ func checkRate(t *testing.T, hits, trials int, rate float64) {
 }
 
 func TestBlocksHoldTheirHashesAtEverySize(t *testing.T) {
-	rng := seeded()
+	rng := newRand()
 	var b Builder
 	for _, kind := range kinds {
 		for _, n := range []int{0, 1, 2, 50, 127, 128, 129, 189, 190, 1000, 4096, 20_000} {
@@ -66,7 +66,7 @@ func TestBlocksMeetTheirBudgetAndRate(t *testing.T) {
 	for name, kind := range kinds {
 		for _, bits := range []float64{1, 2.5, 5, 7.7, 10, 13.2, 16} {
 			t.Run(fmt.Sprint(name, "/", bits), func(t *testing.T) {
-				rng := seeded()
+				rng := newRand()
 				var b Builder
 				keys, stored, hits := 0, 0, 0
 				for range blocks {
@@ -82,7 +82,7 @@ func TestBlocksMeetTheirBudgetAndRate(t *testing.T) {
 				if got := float64(stored) / float64(keys); math.Abs(got-bits) > 0.005 {
 					t.Errorf("stored %.4f bits a key", got)
 				}
-				checkRate(t, hits, blocks*probesEach, Rate(kind, bits))
+				checkHits(t, hits, blocks*probesEach, Rate(kind, bits))
 			})
 		}
 	}
@@ -111,7 +111,7 @@ func TestProbeTableAgreesWithTheModel(t *testing.T) {
 }
 
 func TestTinyBlocksDoNotStarveTheNext(t *testing.T) {
-	rng := seeded()
+	rng := newRand()
 	var b Builder
 	for range 1000 {
 		build(t, &b, KindBloom, randomHashes(rng, 1), 10)
@@ -122,7 +122,7 @@ func TestTinyBlocksDoNotStarveTheNext(t *testing.T) {
 }
 
 func TestAppendIgnoresWhatDstHeld(t *testing.T) {
-	hashes := randomHashes(seeded(), 500)
+	hashes := randomHashes(newRand(), 500)
 	for _, kind := range kinds {
 		dirty := slices.Repeat([]byte{0xff}, 4096)[:3]
 		want := append([]byte{0xff, 0xff, 0xff}, new(Builder).Append(nil, kind, hashes, 10)...)
@@ -139,7 +139,7 @@ func TestZeroBlockMayContainEverything(t *testing.T) {
 }
 
 func TestBlocksDoNotAllocate(t *testing.T) {
-	hashes := randomHashes(seeded(), 4096)
+	hashes := randomHashes(newRand(), 4096)
 	for name, kind := range kinds {
 		var b Builder
 		data := b.Append(make([]byte, 0, 8192), kind, hashes, 10)
@@ -157,7 +157,7 @@ func TestBlocksDoNotAllocate(t *testing.T) {
 
 func FuzzParseBlock(f *testing.F) {
 	for _, kind := range kinds {
-		f.Add(new(Builder).Append(nil, kind, randomHashes(seeded(), 130), 5), uint64(1))
+		f.Add(new(Builder).Append(nil, kind, randomHashes(newRand(), 130), 5), uint64(1))
 	}
 	f.Add([]byte{0xfe, 0xff, 0xff, 0x01, 0, 2}, uint64(1))
 	f.Fuzz(func(t *testing.T, data []byte, h uint64) {
@@ -173,7 +173,7 @@ func FuzzParseBlock(f *testing.F) {
 }
 
 func BenchmarkBlockBuild(b *testing.B) {
-	hashes := randomHashes(seeded(), 1<<18)
+	hashes := randomHashes(newRand(), 1<<18)
 	for name, kind := range kinds {
 		b.Run(name, func(b *testing.B) {
 			var builder Builder
@@ -189,7 +189,7 @@ func BenchmarkBlockBuild(b *testing.B) {
 }
 
 func BenchmarkBlockProbe(b *testing.B) {
-	hashes := randomHashes(seeded(), 1<<17)
+	hashes := randomHashes(newRand(), 1<<17)
 	for name, kind := range kinds {
 		block, _ := build(b, new(Builder), kind, hashes[:blockKeys], 10)
 		for which, mask := range map[string]int{"present": blockKeys - 1, "absent": len(hashes) - 1} {

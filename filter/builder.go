@@ -21,18 +21,18 @@ const (
 
 // A Builder writes [Block]s to a budget of bits. The zero Builder is ready, and belongs to one goroutine.
 type Builder struct {
-	band      band
+	solver    solver
 	carryBits int64 // budget that earlier blocks left unspent; negative if they overspent
 }
 
 // Append appends to dst a block that contains hashes, which may repeat. Sizes are rounded, and the
 // difference is carried to the next call, so stored bits average bitsPerKey, trailers included.
-// No block is under 66 bytes if it is a Bloom filter, which it is for any kind below 128 hashes.
+// Fewer than 128 hashes make a Bloom block whatever the kind, and that takes at least 66 bytes.
 func (b *Builder) Append(dst []byte, kind Kind, hashes []Hash, bitsPerKey float64) []byte {
 	budget := int64(math.Round(clampBits(bitsPerKey)*float64(len(hashes)))) + b.carryBits
 	before := len(dst)
-	if kind == KindRibbon && len(hashes) >= minRibbonKeys && b.band.solve(hashes) {
-		dst = appendRibbon(dst, &b.band, nearestUnits(budget-8*ribbonTrailerBytes, 64))
+	if kind == KindRibbon && len(hashes) >= minRibbonKeys && b.solver.solve(hashes) {
+		dst = appendRibbon(dst, &b.solver, nearestUnits(budget-8*ribbonTrailerBytes, 64))
 	} else {
 		dst = appendBloom(dst, hashes, nearestUnits(budget-8*bloomTrailerBytes, lineBits))
 	}
@@ -53,17 +53,14 @@ func nearestUnits(bits, unitBits int64) int { return int(max((bits+unitBits/2)/u
 func appendBloom(dst []byte, hashes []Hash, lineCount int) []byte {
 	probes := bestProbes(float64(lineCount) * lineBits / float64(max(len(hashes), 1)))
 	dst = append(dst, make([]byte, lineCount*lineBytes)...)
-	lines := dst[len(dst)-lineCount*lineBytes:]
-	for _, h := range hashes {
-		lineFor(lines, h).add(h, probes)
-	}
+	addAll(dst[len(dst)-lineCount*lineBytes:], hashes, probes)
 	return append(dst, byte(probes), byte(KindBloom))
 }
 
-func appendRibbon(dst []byte, solved *band, words int) []byte {
-	size := 8 * min(words, solved.groups()*maxColumns)
+func appendRibbon(dst []byte, solved *solver, words int) []byte {
+	size := 8 * min(words, len(solved.groups)*maxColumns)
 	dst = append(dst, make([]byte, size)...)
 	solved.substitute(dst[len(dst)-size:])
-	dst = binary.LittleEndian.AppendUint32(dst, uint32(solved.groups()))
+	dst = binary.LittleEndian.AppendUint32(dst, uint32(len(solved.groups)))
 	return append(dst, solved.seed, byte(KindRibbon))
 }

@@ -24,7 +24,7 @@ const (
 // hardly any from before the last 4n. It takes under 1% of new keys for known ones.
 func NewDoorkeeper(n int) *Doorkeeper {
 	count := min(max(n, 0)/doorkeeperPerLine+1, maxBytes/lineBytes)
-	return &Doorkeeper{unsafe.Slice((*generations)(unsafe.Pointer(&alignedLines(count)[0])), count)}
+	return &Doorkeeper{unsafe.Slice((*generations)(unsafe.Pointer(&newBitArray(count * lineBytes)[0])), count)}
 }
 
 // Seen reports whether key was seen lately, and records that it has been now.

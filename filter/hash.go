@@ -16,6 +16,18 @@ func Sum(key []byte) Hash {
 	return Hash(h)
 }
 
+// SumString is Sum for a string, which it does not copy.
+func SumString(key string) Hash { return Sum(bytesOf(key)) }
+
+// bytesOf returns s's own bytes, which must not be changed.
+func bytesOf(s string) []byte { return unsafe.Slice(unsafe.StringData(s), len(s)) }
+
+func sumAllPortable(hashes []Hash, keys [][]byte) {
+	for i, key := range keys {
+		hashes[i] = Sum(key)
+	}
+}
+
 // sum128 hashes key without moving it to the heap. murmur3 keeps a slice of its input in a digest
 // that dies with the call, which escape analysis cannot see, so the pointer passes through an integer.
 func sum128(key []byte) (h1, h2 uint64) {

@@ -1,10 +1,6 @@
 package filter
 
-import (
-	"encoding/binary"
-	"math/bits"
-	"unsafe"
-)
+import "encoding/binary"
 
 // A Bloom filter is an array of lines, and all of a key's probes fall in one of them. The hash's high
 // bits pick the line. Each remix of the hash then gives seven 9-bit positions, lowest bits first.
@@ -14,9 +10,6 @@ const (
 	probesPerDraw = 7
 	maxProbes     = 32
 )
-
-// maxBytes bounds any one filter: 64 GiB, or 1 GiB where an int has 32 bits.
-const maxBytes = 1 << (30 + 6*(bits.UintSize/64))
 
 type line [lineBytes]byte
 
@@ -32,8 +25,7 @@ func (l *line) bit(position uint64) uint64 {
 
 // set sets the line's bit at position mod 512.
 func (l *line) set(position uint64) {
-	word := l[position>>3&56:]
-	binary.LittleEndian.PutUint64(word, binary.LittleEndian.Uint64(word)|1<<(position&63))
+	l[position>>3&63] |= 1 << (position & 7)
 }
 
 // has reports whether all of h's bits are set. Within a draw it never branches on the line's
@@ -74,10 +66,22 @@ func (l *line) add(h Hash, probes int) {
 	}
 }
 
-// alignedLines returns n empty lines that each fill exactly one cache line.
-func alignedLines(n int) []byte {
-	size := n * lineBytes
-	buf := make([]byte, size+lineBytes-1)
-	skip := int(-uintptr(unsafe.Pointer(&buf[0])) % lineBytes)
-	return buf[skip : skip+size : skip+size]
+// The portable versions of the loops that have vector versions.
+
+func probePortable(lines []byte, h Hash, probes int) bool { return lineFor(lines, h).has(h, probes) }
+
+func probeAllPortable(found []bool, lines []byte, hashes []Hash, probes int) {
+	// A first pass that does little but load has many cache misses in flight at once.
+	for i, h := range hashes {
+		found[i] = lineFor(lines, h).bit(remix(uint64(h)))&1 != 0
+	}
+	for i, h := range hashes {
+		found[i] = found[i] && probePortable(lines, h, probes)
+	}
+}
+
+func addAllPortable(lines []byte, hashes []Hash, probes int) {
+	for _, h := range hashes {
+		lineFor(lines, h).add(h, probes)
+	}
 }

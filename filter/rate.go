@@ -14,20 +14,26 @@ const (
 func Rate(kind Kind, bitsPerKey float64) float64 {
 	bitsPerKey = clampBits(bitsPerKey)
 	if kind == KindRibbon {
+		const groups = blockKeys/groupSlots + 1
 		columns := (bitsPerKey - 8.0*ribbonTrailerBytes/blockKeys) / slotsPerKey
-		return ribbonRate(columns, blockKeys/groupSlots+1) + blockKeys/math.Exp2(64)
+		return ribbonRate(int(math.Round(columns*groups)), groups) + collisionRate(blockKeys)
 	}
-	bitsPerKey -= 8.0 * bloomTrailerBytes / blockKeys
-	return bloomRate(lineBits/bitsPerKey, bestProbes(bitsPerKey))
+	return bestBloomRate(bitsPerKey - 8.0*bloomTrailerBytes/blockKeys)
 }
 
-// ribbonRate returns the rate of a solution whose groups have, on average, that many columns.
-// A key is checked on the columns of its band's first group, and no band starts in the last two.
-func ribbonRate(columns float64, groups int) float64 {
-	whole, fraction := math.Modf(columns)
-	const edge = float64(edgeSlots) / groupSlots
-	wideShare := max(fraction*float64(groups)-2+edge, 0) / (float64(groups) - 2 + 2*edge)
-	return math.Exp2(-whole) * (1 - wideShare/2)
+// collisionRate returns the chance that a new key has the very Hash of one of n others.
+func collisionRate(n uint64) float64 { return float64(n) / (1 << 64) }
+
+// ribbonRate returns the rate of a solution of that many words. A key is checked on the columns of its
+// band's first group, and no band starts in the last two groups.
+func ribbonRate(words, groups int) float64 {
+	rate := math.Ldexp(1, -(words / groups))
+	if wide := words % groups; wide >= minGroups {
+		wideStarts := (wide-2)*groupSlots + edgeSlots
+		allStarts := (groups-2)*groupSlots + 2*edgeSlots
+		rate *= 1 - float64(wideStarts)/float64(2*allStarts)
+	}
+	return rate
 }
 
 // probeSteps[i] is the number of bits a key from which i+2 probes beat i+1. It is a table so that the
@@ -74,4 +80,22 @@ func bloomRate(keysPerLine float64, probes int) float64 {
 		rate += math.Exp(logChance) * hit
 	}
 	return rate
+}
+
+// bloomBitsPerKey returns the fewest bits a key at which lines reach rate, and false if none do.
+func bloomBitsPerKey(rate float64) (float64, bool) {
+	const fewest, most = 0.5, 2 * lineBits
+	tooFew, enough := fewest, float64(most)
+	for range 16 {
+		if bits := math.Sqrt(tooFew * enough); bestBloomRate(bits) <= rate {
+			enough = bits
+		} else {
+			tooFew = bits
+		}
+	}
+	return enough, enough < most
+}
+
+func bestBloomRate(bitsPerKey float64) float64 {
+	return bloomRate(lineBits/bitsPerKey, bestProbes(bitsPerKey))
 }

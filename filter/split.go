@@ -50,7 +50,7 @@ func Split(kind Kind, bitsPerKey float64, keys []float64) []float64 {
 type gainCurve [MaxBitsPerKey - MinBitsPerKey + 1]float64
 
 var (
-	bloomGains = newGains(func(bits float64) float64 { return bloomRate(lineBits/bits, bestProbes(bits)) })
+	bloomGains = newGains(bestBloomRate)
 	// Smooth, where the true rate bends at each whole column, so that a split moves gently with the sizes.
 	ribbonGains = newGains(func(bits float64) float64 { return math.Exp2(-bits / slotsPerKey) })
 )

@@ -1,0 +1,5 @@
+//go:build !linux
+
+package filter
+
+func adviseHugePages([]byte) {}
