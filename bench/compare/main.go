@@ -1,0 +1,207 @@
+// Compare measures sift beside Pebble, RocksDB, Badger, goleveldb and bbolt.
+//
+//	go run ./compare [flags] [saved.json ...]
+//
+// Saved results join the report, a later file or the new run replacing the cells
+// that it also has. See ../README.md for the method.
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/siftkv/sift/bench/internal/dataset"
+	"github.com/siftkv/sift/bench/internal/engine"
+	"github.com/siftkv/sift/bench/internal/report"
+	"github.com/siftkv/sift/bench/internal/workload"
+)
+
+func main() {
+	workload.ServeJob()
+	if err := run(os.Args[1:], os.Stdout, os.Stderr); err != nil && !errors.Is(err, flag.ErrHelp) {
+		fmt.Fprintln(os.Stderr, "compare:", err)
+		os.Exit(1)
+	}
+}
+
+type options struct {
+	suite                              string
+	engines, workloads, data, profiles []string
+	override                           dataset.Spec // zero fields, and ValueBytes of -1, change nothing
+	repeats                            int
+	time, fillCap                      time.Duration
+	keep, out                          string
+	reportOnly, latency, thorough      bool
+	saved                              []string
+}
+
+func parseFlags(args []string, stderr io.Writer) (options, error) {
+	o := options{engines: engine.Available()}
+	flags := flag.NewFlagSet("compare", flag.ContinueOnError)
+	flags.SetOutput(stderr)
+	list := func(target *[]string, name, usage string, choices []string) {
+		flags.Func(name, fmt.Sprintf("%s: a `list` from %s", usage, strings.Join(choices, ",")), func(text string) error {
+			*target = strings.Split(text, ",")
+			for _, item := range *target {
+				if !slices.Contains(choices, item) {
+					return fmt.Errorf("no %q in this build", item)
+				}
+			}
+			return nil
+		})
+	}
+	flags.StringVar(&o.suite, "suite", "base", "base, json or wide")
+	list(&o.engines, "engines", "engines (default all; rocksdb needs -tags rocksdb)", engine.Available())
+	list(&o.workloads, "workloads", "workloads, in place of the suite's", workload.Names())
+	list(&o.data, "data", "data sets, in place of the suite's", slices.Sorted(maps.Keys(dataSets)))
+	list(&o.profiles, "profile", "profiles to write for each workload", []string{"cpu", "mutex", "block", "allocs"})
+	flags.IntVar(&o.override.Keys, "keys", 0, "change the data's number of keys")
+	flags.StringVar((*string)(&o.override.KeyShape), "key-shape", "", "change the data's keys: random, prefix, int, uuid or url")
+	flags.IntVar(&o.override.ValueBytes, "value-bytes", -1, "change the data's value size")
+	flags.StringVar((*string)(&o.override.ValueKind), "value-kind", "", "change the data's values: half, incompressible or json")
+	flags.BoolVar(&o.override.Sequential, "sequential", false, "load in key order")
+	flags.IntVar(&o.repeats, "repeats", 3, "runs of each engine, of which the median is reported")
+	flags.BoolVar(&o.thorough, "thorough", false, "repeat a workload even for peers that the first run left far behind")
+	flags.DurationVar(&o.time, "time", 0, "time for each workload that is not a fill (default 1s, less in the wide suite)")
+	flags.DurationVar(&o.fillCap, "fill-cap", 0, "stop a fill's puts after this long (default 20s for each 5M keys or 580 MB)")
+	flags.StringVar(&o.keep, "keep", "", "keep loaded stores in this `directory`, and reuse those that are there")
+	flags.StringVar(&o.out, "out", "results/compare", "`prefix` of the .json, .md, .png and .pprof files")
+	flags.BoolVar(&o.reportOnly, "report", false, "run nothing, and only report the saved results")
+	flags.BoolVar(&o.latency, "latency", false, "print the latency tables, which the .md file always has")
+	err := flags.Parse(args)
+	o.saved = flags.Args()
+	return o, err
+}
+
+// jobs returns a job, with no engine yet, for each data set.
+func (o options) jobs() (jobs []workload.Job, err error) {
+	parts, ok := suites[o.suite]
+	if !ok {
+		return nil, fmt.Errorf("unknown suite %q", o.suite)
+	}
+	if o.data != nil {
+		// The workloads are those of the part that has the first data set, if one does.
+		i := slices.IndexFunc(parts, func(p part) bool { return slices.Contains(p.data, o.data[0]) })
+		parts = []part{{o.data, parts[max(0, i)].workloads, parts[max(0, i)].time}}
+	}
+	for _, p := range parts {
+		if o.workloads != nil {
+			p.workloads = o.workloads
+		}
+		for _, name := range p.data {
+			data := o.apply(dataSets[name])
+			if _, err := dataset.New(data); err != nil {
+				return nil, err
+			}
+			scale := max(float64(data.Keys)/5e6, float64(data.Keys)*float64(data.ValueBytes+16)/580e6, 0.2)
+			jobs = append(jobs, workload.Job{
+				Data: data, Workloads: p.workloads, Time: cmp.Or(o.time, p.time), Profiles: o.profiles,
+				FillCap:       cmp.Or(o.fillCap, time.Duration(scale*float64(20*time.Second))),
+				ProfilePrefix: o.out + "-" + name,
+			})
+		}
+	}
+	return jobs, nil
+}
+
+func (o options) apply(data dataset.Spec) dataset.Spec {
+	data.Keys = cmp.Or(o.override.Keys, data.Keys)
+	data.KeyShape = cmp.Or(o.override.KeyShape, data.KeyShape)
+	data.ValueKind = cmp.Or(o.override.ValueKind, data.ValueKind)
+	data.Sequential = data.Sequential || o.override.Sequential
+	if o.override.ValueBytes >= 0 {
+		data.ValueBytes = o.override.ValueBytes
+	}
+	return data
+}
+
+func run(args []string, stdout, stderr io.Writer) error {
+	o, err := parseFlags(args, stderr)
+	if err != nil {
+		return err
+	}
+	var all results
+	for _, path := range o.saved {
+		saved, err := report.LoadJSON[workload.Sample](path)
+		if err != nil {
+			return err
+		}
+		all = all.overlay(saved)
+	}
+	if !o.reportOnly {
+		// One engine's failure does not cost the others' results.
+		var measured results
+		measured, err = o.measure(stderr)
+		all = all.overlay(measured)
+	}
+	return errors.Join(err, o.write(all, stdout))
+}
+
+// measure runs the engines in turn, so that a slow spell of the machine hits them alike.
+func (o options) measure(progress io.Writer) (measured results, err error) {
+	jobs, err := o.jobs()
+	if err != nil {
+		return nil, err
+	}
+	root := o.keep
+	if root == "" {
+		if root, err = os.MkdirTemp("", "sift-compare-"); err != nil {
+			return nil, err
+		}
+		defer os.RemoveAll(root)
+	}
+	start := time.Now()
+	record := func(s workload.Sample) {
+		measured = append(measured, s)
+		fmt.Fprintf(progress, "%6.1fs  %-10s %-15s %s\n", time.Since(start).Seconds(), s.Engine, s.Row, rowNamed(s.Row).unit.format(s.Value))
+	}
+	for _, job := range jobs {
+		dir, profilePrefix := filepath.Join(root, strings.NewReplacer(", ", "-", " ", "-").Replace(job.Data.String())), job.ProfilePrefix
+		chosen := job.Workloads
+		for repeat := range o.repeats {
+			fmt.Fprintf(progress, "%v: run %d of %d\n", job.Data, repeat+1, o.repeats)
+			for _, name := range o.engines {
+				job.Engine, job.Dir, job.ProfilePrefix = name, filepath.Join(dir, name), profilePrefix+"-"+name
+				job.Workloads = slices.DeleteFunc(slices.Clone(chosen), func(w string) bool {
+					return repeat > 0 && !o.thorough && measured.outOfContention(job.Data, w, name)
+				})
+				err = errors.Join(err, workload.Spawn(job, record))
+			}
+		}
+		if o.keep == "" {
+			err = errors.Join(err, os.RemoveAll(dir))
+		}
+	}
+	return measured, err
+}
+
+func (o options) write(all results, stdout io.Writer) error {
+	groups := all.compare()
+	if groups == nil {
+		return errors.New("there are no results to report")
+	}
+	var summaries, latencies bytes.Buffer
+	for _, group := range groups {
+		writeSummary(&summaries, group)
+		writeLatencies(&latencies, group)
+	}
+	fmt.Fprint(stdout, &summaries)
+	if o.latency {
+		fmt.Fprint(stdout, &latencies)
+	}
+	return errors.Join(
+		report.SaveJSON(o.out+".json", all),
+		report.Save(o.out+".md", append(summaries.Bytes(), latencies.Bytes()...)),
+		saveChart(o.out+".png", groups),
+	)
+}
