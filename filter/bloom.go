@@ -40,26 +40,34 @@ func (f *Bloom) Add(key []byte) { f.AddHash(Sum(key)) }
 func (f *Bloom) AddString(key string) { f.Add(bytesOf(key)) }
 
 // AddHash adds the key whose [Sum] is h.
-func (f *Bloom) AddHash(h Hash) { f.addHashes([]Hash{h}) }
-
-// AddMany adds every key, faster than Add would.
-func (f *Bloom) AddMany(keys [][]byte) {
-	var hashes [batchKeys]Hash
-	for batch := range slices.Chunk(keys, batchKeys) {
-		sumAll(hashes[:], batch)
-		f.addHashes(hashes[:len(batch)])
+func (f *Bloom) AddHash(h Hash) {
+	if len(f.array) > 0 {
+		addAll(f.array, []Hash{h}, f.probes)
 	}
 }
 
-func (f *Bloom) addHashes(hashes []Hash) {
-	if len(f.array) > 0 {
-		addAll(f.array, hashes, f.probes)
+// AddMany adds every key, faster than Add would.
+func (f *Bloom) AddMany(keys [][]byte) {
+	if len(f.array) == 0 {
+		return
 	}
+	var scratch [batchKeys]Hash
+	for batch := range slices.Chunk(keys, batchKeys) {
+		addAll(f.array, f.request(&scratch, batch), f.probes)
+	}
+}
+
+// request returns the hashes of a batch of keys, having started to fetch their lines.
+func (f *Bloom) request(scratch *[batchKeys]Hash, batch [][]byte) []Hash {
+	hashes := scratch[:len(batch)]
+	sumAll(hashes, batch)
+	prefetch(f.array, hashes)
+	return hashes
 }
 
 // MayContain reports false only if key was never added.
 func (f *Bloom) MayContain(key []byte) bool {
-	return len(f.array) == 0 || probe(f.array, Sum(key), f.probes)
+	return len(f.array) == 0 || probeKey(&f.probedArray, key)
 }
 
 // MayContainString is MayContain for a string, which it does not copy.
@@ -75,12 +83,11 @@ func (f *Bloom) MayContainMany(dst []bool, keys [][]byte) []bool {
 		return append(dst, slices.Repeat([]bool{true}, len(keys))...)
 	}
 	dst = slices.Grow(dst, len(keys))
-	var hashes [batchKeys]Hash
+	var scratch [batchKeys]Hash
 	for batch := range slices.Chunk(keys, batchKeys) {
-		sumAll(hashes[:], batch)
 		done := len(dst)
 		dst = dst[:done+len(batch)]
-		probeAll(dst[done:], f.array, hashes[:len(batch)], f.probes)
+		probeAll(dst[done:], f.array, f.request(&scratch, batch), f.probes)
 	}
 	return dst
 }

@@ -3,6 +3,7 @@ package filter
 import (
 	"encoding/binary"
 	"math"
+	"slices"
 )
 
 // The range of bits a key that [Builder], [Rate] and [Split] work in. They clamp anything outside it.
@@ -52,15 +53,21 @@ func nearestUnits(bits, unitBits int64) int { return int(max((bits+unitBits/2)/u
 
 func appendBloom(dst []byte, hashes []Hash, lineCount int) []byte {
 	probes := bestProbes(float64(lineCount) * lineBits / float64(max(len(hashes), 1)))
-	dst = append(dst, make([]byte, lineCount*lineBytes)...)
-	addAll(dst[len(dst)-lineCount*lineBytes:], hashes, probes)
+	dst, lines := extend(dst, lineCount*lineBytes)
+	addAll(lines, hashes, probes)
 	return append(dst, byte(probes), byte(KindBloom))
 }
 
 func appendRibbon(dst []byte, solved *solver, words int) []byte {
-	size := 8 * min(words, len(solved.groups)*maxColumns)
-	dst = append(dst, make([]byte, size)...)
-	solved.substitute(dst[len(dst)-size:])
+	dst, body := extend(dst, 8*min(words, len(solved.groups)*maxColumns))
+	solved.substitute(body)
 	dst = binary.LittleEndian.AppendUint32(dst, uint32(len(solved.groups)))
 	return append(dst, solved.seed, byte(KindRibbon))
+}
+
+// extend returns dst with size zeros added, and those zeros. It leaves room for a trailer.
+func extend(dst []byte, size int) (whole, added []byte) {
+	whole = slices.Grow(dst, size+ribbonTrailerBytes)[:len(dst)+size]
+	clear(whole[len(dst):])
+	return whole, whole[len(dst):]
 }

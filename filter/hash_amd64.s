@@ -1,6 +1,7 @@
 //go:build !purego
 
 #include "textflag.h"
+#include "murmur3_amd64.h"
 
 // MurmurHash3 (x64, 128 bits) of eight keys at once, one in each 64-bit lane.
 
@@ -78,12 +79,12 @@ TEXT ·sumAllAVX512(SB), NOSPLIT, $16-48
 	VPXORQ    ZERO, ZERO, ZERO
 	CONSTANT(1, ONE)
 	CONSTANT(16, SIXTEEN)
-	CONSTANT(0x87c37b91114253d5, C1)
-	CONSTANT(0x4cf5ad432745937f, C2)
-	CONSTANT(0x52dce729, N1)
-	CONSTANT(0x38495ab5, N2)
-	CONSTANT(0xff51afd7ed558ccd, F1)
-	CONSTANT(0xc4ceb9fe1a85ec53, F2)
+	CONSTANT(MURMUR_C1, C1)
+	CONSTANT(MURMUR_C2, C2)
+	CONSTANT(MURMUR_N1, N1)
+	CONSTANT(MURMUR_N2, N2)
+	CONSTANT(MURMUR_F1, F1)
+	CONSTANT(MURMUR_F2, F2)
 	VPMOVZXBQ lengthWords<>(SB), LENGTH_WORDS
 	VPMOVZXBQ evenWords<>(SB), EVEN
 	VPADDQ    ONE, EVEN, ODD

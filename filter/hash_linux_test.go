@@ -19,8 +19,9 @@ func TestHashingNeverReadsPastAKey(t *testing.T) {
 		keys[size] = mapped[page-size : page]
 	}
 	sumAll(hashes, keys)
+	f := filled(must(New(64, 0.001)), keys)
 	for size, key := range keys {
-		if hashes[size] != Sum(key) {
+		if hashes[size] != Sum(key) || !f.MayContain(key) {
 			t.Errorf("wrong hash for %d bytes", size)
 		}
 	}

@@ -70,13 +70,11 @@ func (l *line) add(h Hash, probes int) {
 
 func probePortable(lines []byte, h Hash, probes int) bool { return lineFor(lines, h).has(h, probes) }
 
+func probeKeyPortable(p *probedArray, key []byte) bool { return probe(p.array, Sum(key), p.probes) }
+
 func probeAllPortable(found []bool, lines []byte, hashes []Hash, probes int) {
-	// A first pass that does little but load has many cache misses in flight at once.
 	for i, h := range hashes {
-		found[i] = lineFor(lines, h).bit(remix(uint64(h)))&1 != 0
-	}
-	for i, h := range hashes {
-		found[i] = found[i] && probePortable(lines, h, probes)
+		found[i] = probePortable(lines, h, probes)
 	}
 }
 

@@ -2,6 +2,7 @@
 
 #include "go_asm.h"
 #include "textflag.h"
+#include "murmur3_amd64.h"
 
 // Throughout: SI is the first line, R8 their number, R9 the probes, and R10 and R11 remix's constants.
 // DX holds a hash and then its draws, and DI its line.
@@ -53,6 +54,17 @@ GLOBL laneNumbers<>(SB), RODATA|NOPTR, $8
 	ANDL         $0x7f, AX                \
 	BZHIL        CX, AX, AX
 
+// PROBE leaves the zero flag set if all CX bits of the hash in DX are set.
+#define PROBE \
+	FIND_LINE                      \
+	XORL  BX, BX                   \
+draw:                              \
+	PROBE_DRAW                     \
+	ORL   AX, BX                   \
+	SUBQ  $const_probesPerDraw, CX \
+	JGT   draw                     \
+	TESTL BX, BX
+
 // func probe(lines []byte, h Hash, probes int) bool
 TEXT ·probe(SB), NOSPLIT, $0-41
 	CMPB      ·useAVX2(SB), $0
@@ -63,37 +75,116 @@ TEXT ·probe(SB), NOSPLIT, $0-41
 	MOVQ      probes+32(FP), CX
 	VPMOVZXBD laneNumbers<>(SB), Y5
 	SETUP
-	FIND_LINE
-	XORL      BX, BX
-
-draw:
-	PROBE_DRAW
-	ORL  AX, BX
-	SUBQ $const_probesPerDraw, CX
-	JGT  draw
-
+	PROBE
+	SETEQ     ret+40(FP)
 	VZEROUPPER
-	TESTL BX, BX
-	SETEQ ret+40(FP)
 	RET
 
 portable:
 	JMP ·probePortable(SB)
 
+// MIX xors word k of a key into h, as MurmurHash3 does.
+#define MIX(k, first, turn, second, h) \
+	IMULQ first, k  \
+	ROLQ  $turn, k  \
+	IMULQ second, k \
+	XORQ  k, h
+
+#define STIR(h, turn, other, add) \
+	ROLQ $turn, h \
+	ADDQ other, h \
+	LEAQ add(h)(h*4), h
+
+#define XORSHIFT(h) \
+	SHRXQ CX, h, AX \
+	XORQ  AX, h
+
+#define FINISH(h) \
+	XORSHIFT(h)  \
+	IMULQ R10, h \
+	XORSHIFT(h)  \
+	IMULQ R11, h \
+	XORSHIFT(h)
+
+// func probeKey(p *probedArray, key []byte) bool
+TEXT ·probeKey(SB), NOSPLIT, $0-33
+	CMPB ·useAVX512(SB), $0
+	JEQ  portable
+	MOVQ key_base+8(FP), SI
+	MOVQ key_len+16(FP), R8
+	MOVQ $MURMUR_C1, R10
+	MOVQ $MURMUR_C2, R11
+	XORL DX, DX
+	XORL BX, BX
+	MOVQ R8, CX
+	SUBQ $16, CX
+	JLT  tail
+
+block:
+	MOVQ (SI), AX
+	MOVQ 8(SI), DI
+	MIX(AX, R10, 31, R11, DX)
+	STIR(DX, 27, BX, MURMUR_N1)
+	MIX(DI, R11, 33, R10, BX)
+	STIR(BX, 31, DX, MURMUR_N2)
+	ADDQ $16, SI
+	SUBQ $16, CX
+	JGE  block
+
+tail:
+	ADDQ       $16, CX
+	JEQ        finish
+	MOVL       $0xffff, AX
+	BZHIL      CX, AX, AX
+	KMOVW      AX, K1
+	VMOVDQU8.Z (SI), K1, X0
+	VMOVQ      X0, AX
+	VPEXTRQ    $1, X0, DI
+	MIX(AX, R10, 31, R11, DX)
+	MIX(DI, R11, 33, R10, BX)
+
+finish:
+	XORQ R8, DX
+	XORQ R8, BX
+	ADDQ BX, DX
+	ADDQ DX, BX
+	MOVQ $MURMUR_F1, R10
+	MOVQ $MURMUR_F2, R11
+	MOVL $33, CX
+	FINISH(DX)
+	FINISH(BX)
+	ADDQ BX, DX
+
+	MOVQ      p+0(FP), AX
+	MOVQ      probedArray_array(AX), SI
+	MOVQ      (probedArray_array+8)(AX), R8
+	MOVQ      probedArray_probes(AX), CX
+	VPMOVZXBD laneNumbers<>(SB), Y5
+	SETUP
+	PROBE
+	SETEQ     ret+32(FP)
+	VZEROUPPER
+	RET
+
+portable:
+	JMP ·probeKeyPortable(SB)
+
+// It runs on every amd64, so it finds lines without MULX.
 // func prefetch(lines []byte, hashes []Hash)
 TEXT ·prefetch(SB), NOSPLIT, $0-48
 	MOVQ lines_base+0(FP), SI
 	MOVQ lines_len+8(FP), R8
 	MOVQ hashes_base+24(FP), R12
 	MOVQ hashes_len+32(FP), R13
-	SETUP
+	SHRQ $6, R8
 	JMP  more
 
 next:
-	MOVQ       (R12), DX
+	MOVQ       (R12), AX
 	ADDQ       $8, R12
-	FIND_LINE
-	PREFETCHT0 (DI)
+	MULQ       R8
+	SHLQ       $6, DX
+	PREFETCHT0 (SI)(DX*1)
 
 more:
 	DECQ R13
@@ -115,17 +206,8 @@ TEXT ·probeAllAVX2(SB), NOSPLIT, $0-80
 next:
 	MOVQ (R12), DX
 	ADDQ $8, R12
-	FIND_LINE
 	MOVQ R9, CX
-	XORL BX, BX
-
-draw:
-	PROBE_DRAW
-	ORL  AX, BX
-	SUBQ $const_probesPerDraw, CX
-	JGT  draw
-
-	TESTL BX, BX
+	PROBE
 	SETEQ (R14)
 	INCQ  R14
 

@@ -16,13 +16,18 @@ var (
 //go:noescape
 func probe(lines []byte, h Hash, probes int) bool
 
+// probeKey hashes and probes in so few instructions that the processor can overlap the cache misses of
+// a caller's successive lookups.
+//
+//go:noescape
+func probeKey(p *probedArray, key []byte) bool
+
 // probeAll sets found[i] to whether the bits of hashes[i] are set.
 func probeAll(found []bool, lines []byte, hashes []Hash, probes int) {
 	if !useAVX2 {
 		probeAllPortable(found, lines, hashes, probes)
 		return
 	}
-	prefetch(lines, hashes)
 	probeAllAVX2(found[:len(hashes)], lines, hashes, probes)
 }
 
@@ -45,6 +50,8 @@ func sumAll(hashes []Hash, keys [][]byte) {
 	sumAllPortable(hashes[whole:], keys[whole:])
 }
 
+// prefetch starts to fetch the line of every hash.
+//
 //go:noescape
 func prefetch(lines []byte, hashes []Hash)
 

@@ -38,6 +38,8 @@ func TestVectorHashesMatchMurmur3(t *testing.T) {
 	for i := range text {
 		text[i] = byte(rng.Uint32())
 	}
+	// Every other line is full, so an answer is a bit of the hash.
+	striped := probedArray{slices.Repeat(append(make([]byte, lineBytes), bytes.Repeat([]byte{0xff}, lineBytes)...), 999), 9}
 	for round := range 2000 {
 		keys := make([][]byte, rng.IntN(40))
 		for i := range keys {
@@ -57,6 +59,11 @@ func TestVectorHashesMatchMurmur3(t *testing.T) {
 		sumAllPortable(want, keys)
 		if !slices.Equal(got, want) {
 			t.Fatalf("round %d: got %x, want %x", round, got, want)
+		}
+		for _, key := range keys {
+			if probeKey(&striped, key) != probeKeyPortable(&striped, key) {
+				t.Fatalf("round %d: answers differ for a key of %d bytes", round, len(key))
+			}
 		}
 	}
 }
