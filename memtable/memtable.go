@@ -36,8 +36,9 @@ type Memtable struct {
 	hasDeletes atomic.Bool
 	clone      atomic.Pointer[Memtable] // the last one, until the next write
 
-	_     [64]byte // keeps the writer's stores off the line that every reader loads
-	bytes atomic.Int64
+	_          [64]byte // keeps the writer's stores off the line that every reader loads
+	bytes      atomic.Int64
+	batchBytes atomic.Int64
 
 	mu      sync.RWMutex // never held across I/O
 	keys    *btree.BTreeG[item]
@@ -63,6 +64,15 @@ func New(capacityBytes int64, after base.Commit) *Memtable {
 // Bytes returns the size of all that has been applied, overwritten records included.
 func (m *Memtable) Bytes() int64 { return m.bytes.Load() }
 
+// BatchBytes returns the size of the batches applied.
+func (m *Memtable) BatchBytes() int64 { return m.batchBytes.Load() }
+
+// ID is the same for a memtable and its clones, which share their records.
+type ID *arena
+
+// ID returns the memtable's ID.
+func (m *Memtable) ID() ID { return m.arena }
+
 // Commit returns the number of the last batch in a clone.
 func (m *Memtable) Commit() base.Commit { return m.commit }
 
@@ -79,6 +89,7 @@ func (m *Memtable) Apply(commit base.Commit, batch []byte, older Older) {
 		m.clone.Store(nil)
 	}
 	size := int64(len(batch))
+	m.batchBytes.Add(size)
 	var r base.Record
 	for len(batch) > 0 {
 		n := r.Parse(batch)
@@ -229,6 +240,7 @@ func (m *Memtable) Clone() *Memtable {
 	defer m.mu.Unlock()
 	c := &Memtable{arena: m.arena, filter: m.filter, frozen: true, keys: m.keys.Clone(), classes: m.classes, commit: m.commit}
 	c.bytes.Store(m.Bytes())
+	c.batchBytes.Store(m.BatchBytes())
 	c.hasKeys.Store(m.keys.Len() > 0)
 	if m.deletes != nil {
 		c.deletes = m.deletes.Clone()

@@ -81,13 +81,14 @@ type Source struct {
 	want     int
 	items    []item
 	records  []base.Record
+	used     int // the most records since Reset
 	resume   []byte
 }
 
 // Reset points the source at a clone, or at nil to let go of the last one.
 func (s *Source) Reset(clone *Memtable) {
-	clear(s.records[:cap(s.records)])
-	s.table, s.rest = clone, base.Range{}
+	clear(s.records[:s.used])
+	s.table, s.rest, s.used = clone, base.Range{}, 0
 }
 
 // Seek implements merge.Source.
@@ -107,6 +108,7 @@ func (s *Source) Next() ([]base.Record, error) {
 	})
 	// A separate, tight loop lets the processor overlap the arena's cache misses.
 	s.records = slices.Grow(s.records[:0], len(s.items))[:len(s.items)]
+	s.used = max(s.used, len(s.items))
 	for i, each := range s.items {
 		s.table.arena.read(each.address(), &s.records[i])
 	}

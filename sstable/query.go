@@ -84,15 +84,24 @@ func (r *Reader) segmentIfMayHold(q *Query) (*segment, error) {
 	return s, nil
 }
 
-// MayHold reports whether the table may have a record for q's key, range deletes aside.
-// An unreadable table may.
-func (r *Reader) MayHold(q *Query) bool {
+// Weigh reports whether the table may have a record for q's key, range deletes aside, and
+// estimates its size on disk without reading it. An unreadable table may have any key.
+func (r *Reader) Weigh(q *Query) (bytes int64, mayHold bool) {
 	s, err := r.segmentIfMayHold(q)
-	return s != nil || err != nil
+	if s == nil {
+		return 0, err != nil
+	}
+	at, _ := r.locate(s, q)
+	props := &r.loaded.Load().props
+	if at.size > 2*targetBlockBytes {
+		return at.size, true // Only a large record, which is alone, makes a block so large.
+	}
+	return min(at.size, r.file.Size()/max(props.Keys, 1)), true
 }
 
-// MayHoldResident is MayHold without I/O: a filter that is not in memory passes every key.
-func (r *Reader) MayHoldResident(key []byte, h filter.Hash) bool {
+// MayHold reports whether the table may have a record for key, range deletes aside. It does
+// no I/O: a filter that is not in memory passes every key.
+func (r *Reader) MayHold(key []byte, h filter.Hash) bool {
 	d := r.loaded.Load()
 	if d == nil || len(d.segments) == 0 {
 		return d == nil
@@ -116,26 +125,24 @@ func (r *Reader) Prefetch(q *Query) bool {
 
 // MayHoldRange asks the prefix filter whether the table may have a record in keys, range
 // deletes aside. Only a range within one prefix can be asked about.
-func (r *Reader) MayHoldRange(keys base.Range, b *Buffers) (probe base.Probe, err error) {
-	probe.Passed = true
+func (r *Reader) MayHoldRange(keys base.Range, b *Buffers) (mayHold bool, err error) {
 	d, err := r.directory()
 	if err != nil || len(d.segments) == 0 {
-		return probe, err
+		return true, err
 	}
 	n := int(d.props.Format.PrefixBytes)
 	if n == 0 || len(keys.Start) < n || !base.Prefix(keys.Start[:n]).Covers(keys) {
-		return probe, nil
+		return true, nil
 	}
 	last := len(d.segments) - 1
 	if len(keys.End) > 0 {
 		last = d.fences.Rank(keys.End)
 	}
-	probe = base.Probe{Filtered: true}
 	h := filter.Sum(keys.Start[:n])
-	for i := d.fences.Rank(keys.Start); i <= last && !probe.Passed && err == nil; i++ {
-		probe.Passed, err = r.mayContain(&d.segments[i], h, b)
+	for i := d.fences.Rank(keys.Start); i <= last && !mayHold && err == nil; i++ {
+		mayHold, err = r.mayContain(&d.segments[i], h, b)
 	}
-	return probe, err
+	return mayHold, err
 }
 
 // Share estimates what fraction of the table's data lies in keys, to the nearest block.

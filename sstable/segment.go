@@ -39,6 +39,8 @@ func (s *segment) extent(x *index, block int) extent {
 type Buffers struct {
 	// Uncached keeps these reads from using or filling the cache, indexes included.
 	Uncached bool
+	// SkipBlockCache does the same for data blocks alone.
+	SkipBlockCache bool
 
 	stored, contents []byte // a data block, before and after decompression
 	meta             []byte // the paged filter or index below
@@ -120,7 +122,7 @@ func (r *Reader) index(s *segment, b *Buffers) (*index, error) {
 // data returns a data block's contents, which are valid until b next reads one.
 func (r *Reader) data(at extent, b *Buffers, cached bool) ([]byte, error) {
 	id, admit := cache.BlockID{File: r.num, Offset: at.offset}, false
-	if cached && !b.Uncached && r.cache != nil && at.size <= cache.MaxBlockBytes {
+	if cached && !b.Uncached && !b.SkipBlockCache && r.cache != nil && at.size <= cache.MaxBlockBytes {
 		var hit bool
 		if b.contents, hit, admit = r.cache.Get(id, b.contents); hit {
 			return b.contents, nil

@@ -4,6 +4,7 @@ package batch
 
 import (
 	"bytes"
+	"encoding/binary"
 	"fmt"
 	"time"
 
@@ -34,6 +35,13 @@ func (b *Batch) PutTTL(key, value []byte, now base.Time, ttl time.Duration) erro
 		return fmt.Errorf("%w: time to live %v is not positive", base.ErrInvalid, ttl)
 	}
 	return b.Add(&base.Record{Kind: base.KindExpiring, Key: key, Value: value, Expires: now.Add(ttl)})
+}
+
+// SetExpiry changes the expiry of the expiring write at the given offset in Data.
+func (b *Batch) SetExpiry(offset int, at base.Time) {
+	var r base.Record
+	key := offset + r.Parse(b.Data[offset:]) - len(r.Value) - len(r.Key)
+	binary.LittleEndian.PutUint64(b.Data[key-8:], uint64(at))
 }
 
 // Delete adds a tombstone.

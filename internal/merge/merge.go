@@ -27,7 +27,6 @@ type Source interface {
 type input struct {
 	source  Source
 	records []base.Record // the current one first; empty when exhausted
-	passed  int64         // records that were hidden
 }
 
 // entrant is an input in the tournament. The head of its key, inverted when going
@@ -40,6 +39,9 @@ type entrant struct {
 // Iter yields each key's newest record, tombstones included, and leaves out the keys
 // that a newer range delete covers.
 type Iter struct {
+	// Hidden counts the records passed over, until the caller resets it.
+	Hidden int64
+
 	inputs   []input
 	deleters []int     // inputs that have range deletes
 	tree     []entrant // a tournament: tree[1] wins, and inputs are at len(inputs) and up
@@ -66,16 +68,8 @@ func (it *Iter) Reset(sources []Source) {
 // Err returns the error that ended the walk, if any.
 func (it *Iter) Err() error { return it.err }
 
-// Hidden returns how many of a source's records newer ones have hidden since Reset.
-func (it *Iter) Hidden(source int) int64 { return it.inputs[source].passed }
-
 // Source returns the index of the source that the last record came from.
-func (it *Iter) Source() int {
-	if len(it.inputs) == 1 {
-		return 0
-	}
-	return it.tree[1].input
-}
+func (it *Iter) Source() int { return it.tree[1].input }
 
 // Seek starts a walk of keys, which must stay unchanged until the next Seek, and
 // returns the first record. It returns nil at the end and after an error. A record is
@@ -120,7 +114,7 @@ func (it *Iter) Next() *base.Record {
 		if top.head != last.head || len(in.records) == 0 || !bytes.Equal(in.records[0].Key, key) {
 			return it.settle()
 		}
-		in.passed++
+		it.Hidden++
 	}
 }
 
@@ -222,12 +216,12 @@ func (it *Iter) skipDeleted(i int) bool {
 
 func (it *Iter) skip(in *input, deleted base.Range) {
 	if !deleted.Contains(in.records[len(in.records)-1].Key) {
-		for ; deleted.Contains(in.records[0].Key); in.passed++ {
+		for ; deleted.Contains(in.records[0].Key); it.Hidden++ {
 			in.records = in.records[1:]
 		}
 		return
 	}
-	in.passed++
+	it.Hidden++
 	in.records = nil
 	rest, ok := it.keys.Beyond(deleted)
 	if it.backward {

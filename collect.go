@@ -1,0 +1,93 @@
+package sift
+
+import (
+	"github.com/siftkv/sift/compaction"
+	"github.com/siftkv/sift/filter"
+	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/manifest"
+	"github.com/siftkv/sift/internal/tables"
+)
+
+// Stats returns the store's state and counters. It does no I/O. After Close, only the
+// counters remain.
+func (db *DB) Stats() Stats {
+	current, reads, usage, pinned := db.views.Current(), db.views.Counts(), db.cache.Usage(), db.views.Pinned()
+	s := Stats{
+		Options: storedOptions(db.store.Policy.Settings),
+		Reads:   ReadStats{reads.Gets, reads.BlocksRead, reads.EntriesSkipped, reads.TablesSkipped, reads.TablesPerRead},
+		Filter: FilterStats{
+			Probes:    reads.Negatives + reads.TruePositives + reads.FalsePositives,
+			Negatives: reads.Negatives, FalsePositives: reads.FalsePositives,
+			ObservedRate: ratio(reads.FalsePositives, reads.FalsePositives+reads.Negatives),
+		},
+		Cache:  CacheStats{usage.Hits, usage.Misses, usage.Admitted},
+		Memory: MemoryStats{BudgetBytes: usage.BudgetBytes, IndexBytes: usage.ResidentBytes, CacheBytes: usage.BlockBytes},
+		Views:  ViewStats{pinned.Readers, pinned.MemtableBytes, pinned.OldestAge},
+	}
+	for _, m := range current.Memtables {
+		s.Memory.MemtableBytes += m.Bytes()
+		s.Disk.LogBytes += m.BatchBytes()
+	}
+	s.addTables(current.Tree, db.views.Clock.Now())
+	s.Disk.PinnedBytes = max(db.store.Catalog.Tables.Bytes()-s.Disk.TableBytes, 0)
+	s.Disk.Bytes = s.Disk.TableBytes + s.Disk.LogBytes + s.Disk.PinnedBytes
+	if db.options.ReadOnly {
+		return s
+	}
+	work := db.scheduler.Counts()
+	s.Compaction = CompactionStats{work.Flushes, work.Merges, work.TablesMoved, work.TablesDropped, work.DebtBytes}
+	w := &s.Writes
+	*w = WriteStats{
+		Batches: int64(db.pipeline.Last() - db.store.Last), Conflicts: db.transactions.Conflicts(),
+		FlushBytes: work.FlushBytes, MergeBytes: work.MergeBytes, Stall: work.Stall,
+	}
+	w.UserBytes, w.LogBytes, w.Syncs = db.pipeline.Counts()
+	w.Amplification = ratio(w.LogBytes+w.FlushBytes+w.MergeBytes, w.UserBytes)
+	return s
+}
+
+func (s *Stats) addTables(tree *tables.Tree, now base.Time) {
+	deadBytes := compaction.DeadBytes(manifest.Runs(tree.Tables), now)
+	rates := map[base.TableFormat]float64{} // Each takes microseconds to work out.
+	var filterKeys int64
+	for _, run := range tree.Runs {
+		var sum RunStats
+		for i, t := range run.Run {
+			stats, format := tableStats(t, run.Files[i].Reads()), t.Props.Format
+			if _, known := rates[format]; !known {
+				if rates[format] = 1; format.Filter != base.NoFilter {
+					rates[format] = filter.Rate(format.Filter, format.BitsPerKey)
+				}
+			}
+			stats.DesignedRate = rates[format]
+			sum = RunStats{sum.Bytes + stats.Bytes, sum.Keys + stats.Keys, append(sum.Tables, stats)}
+			s.Filter.Bytes += stats.FilterBytes
+			s.Disk.DeadBytes += int64(deadBytes(t))
+			filterKeys += t.Scale(t.Props.FilterKeys)
+		}
+		s.Runs = append(s.Runs, sum)
+	}
+	s.Filter.BitsPerKey = ratio(8*s.Filter.Bytes, filterKeys)
+	s.Disk.TableBytes = tree.Bytes()
+	s.Disk.DeadBytes = min(s.Disk.DeadBytes, s.Disk.TableBytes)
+}
+
+func tableStats(t *manifest.Table, reads tables.Reads) TableStats {
+	p := &t.Props
+	return TableStats{
+		File: base.TableFile.Name(t.File), Range: Range(t.Bounds.Clone()), Bytes: t.Bytes,
+		Keys: t.Scale(p.Keys), Tombstones: t.Scale(p.Tombstones), RangeDeletes: p.RangeDeletes,
+		Filter: FilterKind(p.Format.Filter), FilterBytes: t.Scale(p.FilterBlockBytes),
+		BitsPerKey: ratio(8*p.FilterBlockBytes, p.FilterKeys), PrefixBytes: int(p.Format.PrefixBytes),
+		Negatives: reads.Negatives, FalsePositives: reads.FalsePositives,
+		ObservedRate: ratio(reads.FalsePositives, reads.FalsePositives+reads.Negatives),
+	}
+}
+
+// ratio is 0 where it would be NaN, which JSON cannot hold.
+func ratio(n, of int64) float64 {
+	if of == 0 {
+		return 0
+	}
+	return float64(n) / float64(of)
+}

@@ -1,0 +1,153 @@
+package compaction
+
+import (
+	"bytes"
+	"math"
+	"slices"
+
+	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/manifest"
+)
+
+// cluster is tables that are chained together by overlaps.
+type cluster struct {
+	keys   base.Range
+	tables []*manifest.Table
+}
+
+func (c *cluster) absorb(o cluster) {
+	c.keys, c.tables = c.keys.Hull(o.keys), append(c.tables, o.tables...)
+}
+
+func clusters(runs []manifest.Run, keys base.Range) (all []cluster) {
+	var tables []*manifest.Table
+	for _, run := range runs {
+		tables = append(tables, run.Overlapping(keys)...)
+	}
+	slices.SortFunc(tables, func(a, b *manifest.Table) int { return bytes.Compare(a.Bounds.Start, b.Bounds.Start) })
+	for _, t := range tables {
+		next := cluster{t.Bounds.Intersect(keys), []*manifest.Table{t}}
+		if last := len(all) - 1; last >= 0 && all[last].keys.Overlaps(next.keys) {
+			all[last].absorb(next)
+		} else {
+			all = append(all, next)
+		}
+	}
+	return all
+}
+
+// plan works out the steps that merge what the first n free runs hold in keys. It returns
+// nil if there are none.
+func (p *picker) plan(reason Reason, n int, keys base.Range) *Job {
+	if n == 0 {
+		return nil
+	}
+	runs := p.free[:n]
+	job := &Job{Reason: reason, Newest: runs[0].ID(), Oldest: runs[n-1].ID()}
+	last := n == len(p.free) && len(p.below) == 0
+
+	// Neighbours that need rewriting or are too small to stand alone are rewritten together.
+	var groups []cluster
+	joinable := false
+	for _, c := range clusters(runs, keys) {
+		joins := !p.reusable(c, job, last) || c.tables[0].Bytes < p.TableBytes/2
+		if joins && joinable {
+			groups[len(groups)-1].absorb(c)
+		} else {
+			groups = append(groups, c)
+		}
+		joinable = joins
+	}
+	var rewritten []cluster
+	for _, c := range groups {
+		if !p.reusable(c, job, last) {
+			rewritten = append(rewritten, c)
+			job.Bytes += runBytes(c.tables)
+		}
+	}
+
+	tableBytes := min(max(max(job.Bytes, runBytes(runs[n-1]))/tablesPerRun, p.TableBytes), maxTableBytes)
+	for _, c := range groups {
+		previous := len(job.Steps) - 1
+		switch {
+		case !p.reusable(c, job, last):
+			job.Steps = appendRewrites(job.Steps, c, tableBytes)
+		case c.tables[0].Run == job.Oldest:
+		case previous >= 0 && job.Steps[previous].Action == Move:
+			job.Steps[previous].Keys.End = c.keys.End
+		default:
+			job.Steps = append(job.Steps, Step{Action: Move, Keys: c.keys})
+		}
+	}
+	if len(job.Steps) == 0 {
+		return nil
+	}
+	if len(rewritten) > 0 {
+		job.Format = p.mergeFormat(p.Runs, rewritten)
+	}
+	return job
+}
+
+// reusable reports whether a cluster is one table that the job need not rewrite. last says
+// that the job's output is the store's oldest run.
+func (p *picker) reusable(c cluster, job *Job, last bool) bool {
+	t := c.tables[0]
+	switch {
+	case len(c.tables) > 1:
+		return false
+	case job.Reason == Requested:
+		return p.clean(t) && p.suits(t.Props.Format, budgetTolerance)
+	case job.Reason == DeadSpace:
+		return p.clean(t)
+	case t.Run == job.Oldest:
+		return true
+	case last:
+		return p.suits(t.Props.Format, 0.25)
+	default:
+		return p.suits(t.Props.Format, math.Inf(1))
+	}
+}
+
+func (p *picker) clean(t *manifest.Table) bool {
+	return !t.Props.AnyDead(p.Now) && t.HiddenBytes == 0 && t.Bytes == t.FileBytes
+}
+
+// suits reports whether a table's format is the store's, with bits a key within a
+// fraction of the budget.
+func (p Policy) suits(format base.TableFormat, tolerance float64) bool {
+	if format.Filter == base.NoFilter {
+		return p.Filter == base.NoFilter && format.Snappy == p.Snappy
+	}
+	off := math.Abs(format.BitsPerKey/p.BitsPerKey - 1)
+	format.BitsPerKey = p.BitsPerKey
+	return format == p.TableFormat && off <= tolerance
+}
+
+// appendRewrites cuts a cluster into steps of at least a table each. It cuts between the
+// tables of the run that has the most, taking the other runs to be spread as that one is.
+func appendRewrites(steps []Step, c cluster, tableBytes int64) []Step {
+	byRun := map[manifest.RunID][]*manifest.Table{}
+	var guide []*manifest.Table
+	for _, t := range c.tables {
+		if byRun[t.Run] = append(byRun[t.Run], t); len(byRun[t.Run]) > len(guide) {
+			guide = byRun[t.Run]
+		}
+	}
+	scale := float64(runBytes(c.tables)) / float64(max(runBytes(guide), 1))
+	step, left := Step{Keys: c.keys}, runBytes(c.tables)
+	for i, t := range guide {
+		size := int64(float64(t.Bytes) * scale)
+		step.Bytes, left = step.Bytes+size, left-size
+		if i+1 < len(guide) {
+			if step.Bytes < tableBytes || left < tableBytes/2 {
+				continue
+			}
+			step.Keys.End = guide[i+1].Bounds.Start
+		}
+		// Equal tables, with a little slack so that no sliver is left over.
+		step.TableBytes = max(step.Bytes, tableBytes) / max(step.Bytes/tableBytes, 1) * 9 / 8
+		steps = append(steps, step)
+		step = Step{Keys: base.Range{Start: step.Keys.End, End: c.keys.End}}
+	}
+	return steps
+}

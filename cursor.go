@@ -1,0 +1,68 @@
+package sift
+
+import (
+	"time"
+
+	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/view"
+)
+
+// Cursor moves over a range as it was when the cursor was made, and allocates nothing as it
+// goes. It belongs to one goroutine and must be closed.
+//
+// Each move reports whether the cursor is at an entry. After false, check Err.
+type Cursor struct{ at view.Cursor }
+
+// NewCursor returns a cursor over keys. Its first Next is First, and its first Prev is Last.
+func (r reader) NewCursor(keys Range) (*Cursor, error) {
+	c := new(Cursor)
+	if err := r.view.Open(&c.at, base.Range(keys)); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// First moves to the first entry.
+func (c *Cursor) First() bool { return c.at.First() }
+
+// Last moves to the last entry.
+func (c *Cursor) Last() bool { return c.at.Last() }
+
+// Seek moves to the first entry at or after key.
+func (c *Cursor) Seek(key []byte) bool { return c.at.Seek(key) }
+
+// Next moves forward. After Prev has run off the start, it gives the first entry.
+func (c *Cursor) Next() bool { return c.at.Step(false) }
+
+// Prev moves back. After Next or Seek has run off the end, it gives the last entry.
+func (c *Cursor) Prev() bool { return c.at.Step(true) }
+
+// Key returns the current key, or nil. It is lent until the next move and must not be changed.
+func (c *Cursor) Key() []byte {
+	if c.at.Record == nil {
+		return nil
+	}
+	return c.at.Record.Key
+}
+
+// Value returns the current value, or nil. It is lent until the next move and must not be changed.
+func (c *Cursor) Value() []byte {
+	if c.at.Record == nil {
+		return nil
+	}
+	return c.at.Record.Value
+}
+
+// Expires returns when the current entry expires, or the zero time.
+func (c *Cursor) Expires() time.Time {
+	if c.at.Record == nil {
+		return time.Time{}
+	}
+	return c.at.Record.Expires.Std()
+}
+
+// Err returns the error that stopped the cursor, if any.
+func (c *Cursor) Err() error { return c.at.Err() }
+
+// Close releases the cursor and returns Err.
+func (c *Cursor) Close() error { return c.at.Close() }

@@ -1,0 +1,48 @@
+package sift
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/vfs"
+)
+
+// Errors, for use with [errors.Is].
+var (
+	// ErrNotFound means that a key is absent, deleted or expired.
+	ErrNotFound = base.ErrNotFound
+	// ErrClosed means that the store, snapshot, cursor or transaction has ended.
+	ErrClosed = base.ErrClosed
+	// ErrLocked means that the store is open for writing already, here or in another process.
+	ErrLocked = vfs.ErrLocked
+	// ErrReadOnly means that a store opened with Options.ReadOnly was asked to change.
+	ErrReadOnly = base.ErrReadOnly
+	// ErrInvalid means a bad argument, or one past a limit. Nothing was changed.
+	ErrInvalid = base.ErrInvalid
+	// ErrCorrupt means that stored bytes are damaged. The error is a *[CorruptError].
+	ErrCorrupt = base.ErrCorrupt
+	// ErrFailed means that a write to the log or the manifest failed, and wraps the cause.
+	// Reads go on, but writes fail until the store is reopened.
+	ErrFailed = base.ErrFailed
+)
+
+// CorruptError says where damage was found, in its fields File, Offset and Reason.
+// It matches [ErrCorrupt].
+type CorruptError = base.CorruptError
+
+// Limits. Anything larger gets [ErrInvalid].
+const (
+	MaxKeyBytes   = base.MaxKeyBytes   // 65,535
+	MaxValueBytes = base.MaxValueBytes // 256 MiB
+	MaxBatchBytes = base.MaxBatchBytes // 1 GiB, as Batch.Size counts it
+)
+
+func invalid(reason string) error { return fmt.Errorf("%w: %s", ErrInvalid, reason) }
+
+func checkContext(ctx context.Context) error {
+	if ctx == nil {
+		return invalid("nil context")
+	}
+	return ctx.Err()
+}

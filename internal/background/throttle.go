@@ -1,0 +1,54 @@
+package background
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/siftkv/sift/compaction"
+)
+
+// throttle spreads a wait over many writes, so that none has to take all of it.
+type throttle struct {
+	flushNanosPerKiB atomic.Int64 // of the last full memtable
+	slept            atomic.Int64
+
+	mu   sync.Mutex
+	next time.Time // when the delays handed out so far end
+}
+
+const (
+	minSleep = time.Millisecond
+	maxSleep = 100 * time.Millisecond
+)
+
+func (t *throttle) flushTook(took time.Duration, bytes, fullBytes int64) {
+	if bytes >= fullBytes {
+		t.flushNanosPerKiB.Store(int64(took) * 1024 / bytes)
+	}
+}
+
+// Throttle delays a write of the given size if flushes or merges are falling behind.
+func (s *Scheduler) Throttle(bytes int) {
+	view := s.config.Catalog.Views.Current()
+	// The delay is a multiple of the time that flushing those bytes will take.
+	multiple := int64(max(len(view.Tree.Runs)+1-compaction.SlowRuns, 0))
+	if len(view.Memtables) > 1 && view.Memtables[0].Bytes() > s.config.MemtableBytes/8*7 {
+		multiple += 3
+	}
+	if multiple > 0 {
+		s.throttle.wait(time.Duration(multiple * int64(bytes) * s.throttle.flushNanosPerKiB.Load() / 1024))
+	}
+}
+
+func (t *throttle) wait(delay time.Duration) {
+	now := time.Now()
+	t.mu.Lock()
+	ahead := min(max(t.next.Sub(now), 0)+delay, maxSleep)
+	t.next = now.Add(ahead)
+	t.mu.Unlock()
+	if ahead >= minSleep {
+		time.Sleep(ahead)
+		t.slept.Add(int64(ahead))
+	}
+}

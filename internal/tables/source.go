@@ -1,0 +1,118 @@
+package tables
+
+import (
+	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/sstable"
+)
+
+// Source is a merge.Source over a run. Its zero value is ready for Reset.
+type Source struct {
+	// BlocksRead and TablesSkipped are complete once Reset has been called. The caller
+	// may clear them.
+	BlocksRead, TablesSkipped int64
+
+	run      *Run
+	stripe   base.Stripe
+	iter     sstable.Iter
+	keys     base.Range
+	backward bool
+	table    int   // the next to enter
+	reading  *File // nil between tables
+}
+
+// Reset points the source at a run, or at nil to let go of the last one.
+func (s *Source) Reset(run *Run, stripe base.Stripe) {
+	s.leave()
+	s.iter.Seek(nil, base.Range{}, false)
+	s.iter.Trim()
+	s.run, s.stripe, s.keys = run, stripe, base.Range{}
+}
+
+// NewMergeSource returns a source for background work, which leaves the cache and the
+// files' counters alone.
+func NewMergeSource(run *Run) *Source {
+	s := &Source{run: run}
+	s.iter.Uncached = true
+	return s
+}
+
+// Seek implements merge.Source.
+func (s *Source) Seek(keys base.Range, backward bool) {
+	s.leave()
+	s.keys, s.backward = keys, backward
+	switch {
+	case !backward:
+		s.table = s.run.starts.Rank(keys.Start)
+	case len(keys.End) > 0:
+		s.table = s.run.starts.Rank(keys.End)
+	default:
+		s.table = len(s.run.Run) - 1
+	}
+}
+
+// Next implements merge.Source.
+func (s *Source) Next() ([]base.Record, error) {
+	for {
+		if s.reading != nil {
+			if records, err := s.iter.Next(); len(records) > 0 || err != nil {
+				return records, err
+			}
+			s.leave()
+		}
+		if more, err := s.enter(); !more || err != nil {
+			return nil, err
+		}
+	}
+}
+
+// enter moves to the next table, and starts reading it if it may have keys in range.
+func (s *Source) enter() (more bool, err error) {
+	if s.table < 0 || s.table >= len(s.run.Run) {
+		return false, nil
+	}
+	t, file := s.run.Run[s.table], s.run.Files[s.table]
+	if s.backward {
+		s.table--
+		more = t.Bounds.EndsAfter(s.keys.Start)
+	} else {
+		s.table++
+		more = s.keys.EndsAfter(t.Bounds.Start)
+	}
+	keys := s.keys.Intersect(t.Bounds)
+	if keys.Empty() {
+		return more, nil
+	}
+	if t.Props.Format.PrefixBytes > 0 {
+		if mayHold, err := file.MayHoldRange(keys, &s.iter.Buffers); !mayHold || err != nil {
+			s.TablesSkipped++
+			return true, err
+		}
+	}
+	s.reading = file
+	s.iter.Seek(file.Reader, keys, s.backward)
+	return true, nil
+}
+
+func (s *Source) leave() {
+	if s.reading != nil && !s.iter.Uncached {
+		counters := s.reading.Counters(s.stripe)
+		counters.Seeks.Add(1)
+		counters.BlocksScanned.Add(s.iter.BlocksRead)
+		s.BlocksRead += s.iter.BlocksRead
+	}
+	s.reading, s.iter.BlocksRead = nil, 0
+}
+
+// HasRangeDeletes implements merge.Source.
+func (s *Source) HasRangeDeletes() bool { return s.run.hasDeletes }
+
+// Deleted implements merge.Source.
+func (s *Source) Deleted(key []byte) (base.Range, bool, error) {
+	i, ok := s.run.Find(key)
+	if !ok || s.run.Run[i].Props.RangeDeletes == 0 {
+		return base.Range{}, false, nil
+	}
+	deletes, err := s.run.Files[i].RangeDeletes()
+	deleted, ok := deletes.Find(key)
+	return deleted.Intersect(s.run.Run[i].Bounds), ok, err
+}

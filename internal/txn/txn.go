@@ -1,0 +1,170 @@
+// Package txn runs serializable transactions. One reads a snapshot and buffers its
+// writes, and commits only if nothing that it read has been written since.
+package txn
+
+import (
+	"context"
+	"errors"
+	"math"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/batch"
+	"github.com/siftkv/sift/internal/commit"
+	"github.com/siftkv/sift/internal/view"
+	"github.com/siftkv/sift/memtable"
+)
+
+const (
+	// A transaction takes a lease after this many conflicts.
+	optimisticTries = 2
+	minLease        = 20 * time.Millisecond
+)
+
+// Manager is safe for concurrent use.
+type Manager struct {
+	views     *view.Views
+	history   history
+	leases    leases
+	conflicts atomic.Int64
+}
+
+// NewManager returns a manager that keeps up to historyBytes of recent commits' keys. A
+// transaction that outlives them conflicts.
+func NewManager(views *view.Views, historyBytes int64) *Manager {
+	m := &Manager{views: views}
+	m.history.maxBytes = historyBytes
+	m.leases.token, m.leases.closed = make(chan struct{}, 1), make(chan struct{})
+	return m
+}
+
+// Applied must be told of every commit, in order, once readers can see it.
+func (m *Manager) Applied(number base.Commit, data []byte) {
+	if m.history.open.Load() > 0 {
+		m.history.record(number, data)
+	}
+}
+
+// Yield must come before every write outside a transaction.
+func (m *Manager) Yield() { m.leases.wait(context.Background(), nil) }
+
+// Conflicts returns how many times a transaction has had to run again.
+func (m *Manager) Conflicts() int64 { return m.conflicts.Load() }
+
+// Close releases everyone who waits for a lease.
+func (m *Manager) Close() { close(m.leases.closed) }
+
+// Run calls fn until its writes commit through submit, or until an error.
+func (m *Manager) Run(ctx context.Context, fn func(*Txn) error, submit func(*commit.Write) error) error {
+	var held *lease
+	defer func() { held.release() }()
+	var longest time.Duration
+	for try := 1; ; try++ {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if try > optimisticTries && (held == nil || held != m.leases.current.Load()) {
+			var err error
+			if held, err = m.leases.acquire(ctx, max(4*longest, minLease)); err != nil {
+				return err
+			}
+		}
+		t := &Txn{validUntil: math.MaxUint64}
+		conflict, err := m.try(ctx, t, fn, held, submit)
+		if !conflict {
+			return err
+		}
+		longest = max(longest, t.took)
+		m.conflicts.Add(1)
+	}
+}
+
+func (m *Manager) try(ctx context.Context, t *Txn, fn func(*Txn) error, held *lease, submit func(*commit.Write) error) (conflict bool, err error) {
+	m.history.begin()
+	defer m.history.end()
+	start := time.Now()
+	if t.Reader, err = m.views.Snapshot(t); err != nil {
+		return false, err
+	}
+	seen := t.Reader.Commit()
+	// A transaction that only read saw one moment of the store, which needs no check.
+	if err := t.run(fn); err != nil || t.batch.Count == 0 {
+		return false, err
+	}
+	t.took = time.Since(start)
+	m.leases.wait(ctx, held)
+	if err := ctx.Err(); err != nil {
+		return false, err
+	}
+	write := &commit.Write{Data: t.batch.Data, UserBytes: t.batch.UserBytes, Sync: true}
+	if t.reads.seal(); !t.reads.empty() {
+		write.Valid = func(pending []*commit.Write) bool {
+			return (t.validUntil == math.MaxUint64 || m.views.Clock.Now() < t.validUntil) &&
+				!m.history.touches(seen, &t.reads) &&
+				!slices.ContainsFunc(pending, func(w *commit.Write) bool { return t.reads.touchedBy(w.Data) })
+		}
+	}
+	err = submit(write)
+	return errors.Is(err, commit.ErrConflict), err
+}
+
+// Txn is one try of a transaction. It implements view.Transaction.
+type Txn struct {
+	Reader *view.Reader
+
+	batch   batch.Batch
+	indexed int                // how much of the batch is in writes
+	writes  *memtable.Memtable // made when a read first follows a write
+
+	reads      readSet
+	validUntil base.Time
+	cursors    []*view.Cursor
+	ended      bool
+	took       time.Duration
+}
+
+// run ends the transaction's reads even if fn panics.
+func (t *Txn) run(fn func(*Txn) error) error {
+	defer func() {
+		for _, c := range t.cursors {
+			_ = c.Close() // Its error was fn's to look at.
+		}
+		_ = t.Reader.Close() // This is the only close.
+		t.ended = true
+	}()
+	return fn(t)
+}
+
+// Batch returns where the transaction's writes go.
+func (t *Txn) Batch() (*batch.Batch, error) {
+	if t.ended {
+		return nil, base.ErrClosed
+	}
+	return &t.batch, nil
+}
+
+// Writes implements view.Transaction.
+func (t *Txn) Writes() *memtable.Memtable {
+	if t.indexed < len(t.batch.Data) {
+		if t.writes == nil {
+			t.writes = memtable.New(4<<10, 0)
+		}
+		t.writes.Apply(0, t.batch.Data[t.indexed:], nil)
+		t.indexed = len(t.batch.Data)
+	}
+	return t.writes
+}
+
+// SawKey implements view.Transaction.
+func (t *Txn) SawKey(key []byte) { t.reads.addKey(key) }
+
+// SawRange implements view.Transaction.
+func (t *Txn) SawRange(keys base.Range) { t.reads.ranges = append(t.reads.ranges, keys.Clone()) }
+
+// SawExpiry implements view.Transaction.
+func (t *Txn) SawExpiry(at base.Time) { t.validUntil = min(t.validUntil, at) }
+
+// Opened implements view.Transaction.
+func (t *Txn) Opened(c *view.Cursor) { t.cursors = append(t.cursors, c) }

@@ -1,0 +1,107 @@
+package sift
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"math"
+
+	"github.com/siftkv/sift/filter"
+	"github.com/siftkv/sift/internal/base"
+)
+
+// Options configure a store. The zero value is durable, checksummed and filtered.
+type Options struct {
+	// ReadOnly changes no file and takes no lock. It works beside a writer in another
+	// process, and shows the store as it was at Open.
+	ReadOnly bool
+	// MustExist makes Open fail, with an error that matches fs.ErrNotExist, rather than
+	// create a store.
+	MustExist bool
+	// InMemory keeps the store in memory until Close, for tests. The directory is ignored.
+	InMemory bool
+	// NoSync makes writes survive a killed process, but not a power cut until the next
+	// Sync, Flush or Close.
+	NoSync bool
+
+	// MemoryBytes is the budget for memtables, filters, indexes and the block cache
+	// together. The default is 256 MiB, or four memtables if that is more.
+	MemoryBytes int64
+	// MemtableBytes is how much is written between flushes: 4 KiB or more. The default is
+	// a quarter of MemoryBytes, and at most 64 MiB.
+	MemtableBytes int64
+	// Logger hears of background work and failures, and never of keys or values. Nil is silent.
+	Logger *slog.Logger
+
+	// The store remembers the next three. A zero field keeps what it remembers, or takes
+	// the default in a new store. A change applies to tables as they are written, and
+	// Compact applies it to all.
+
+	Filter      FilterOptions
+	Compaction  Strategy
+	Compression Compression
+}
+
+// FilterOptions configure the filters that let reads skip tables.
+type FilterOptions struct {
+	Kind FilterKind
+	// BitsPerKey is the budget, from 1 to 64, averaged over the store. The default is 10.
+	BitsPerKey float64
+	// PrefixBytes also puts each key's first n bytes in the filter, so that a scan within
+	// one such prefix skips tables. It is off by default, and -1 turns it off again.
+	PrefixBytes int
+}
+
+const (
+	defaultMemoryBytes      = 256 << 20
+	maxDefaultMemtableBytes = 64 << 20
+	minMemtableBytes        = 4 << 10
+	maxMemtableBytes        = min(math.MaxInt/4, 16<<30)
+)
+
+// withDefaults checks the options and fills in those that the store does not remember.
+func (o Options) withDefaults() (Options, error) {
+	if o.MemtableBytes != 0 && (o.MemtableBytes < minMemtableBytes || o.MemtableBytes > maxMemtableBytes) {
+		return o, invalid(fmt.Sprintf("MemtableBytes is %d, and must be from %d to %d", o.MemtableBytes, minMemtableBytes, int64(maxMemtableBytes)))
+	}
+	o.MemoryBytes = cmp.Or(o.MemoryBytes, max(defaultMemoryBytes, 4*o.MemtableBytes))
+	o.MemtableBytes = cmp.Or(o.MemtableBytes, min(max(o.MemoryBytes/4, minMemtableBytes), maxDefaultMemtableBytes))
+	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
+	switch bits := o.Filter.BitsPerKey; {
+	case o.MemoryBytes < o.MemtableBytes:
+		return o, invalid(fmt.Sprintf("MemoryBytes is %d, less than one memtable of %d", o.MemoryBytes, o.MemtableBytes))
+	case o.InMemory && (o.ReadOnly || o.MustExist):
+		return o, invalid("an InMemory store is always new, so it cannot be ReadOnly or MustExist")
+	case bits != 0 && !(bits >= filter.MinBitsPerKey && bits <= filter.MaxBitsPerKey):
+		return o, invalid(fmt.Sprintf("Filter.BitsPerKey is %v, and must be from %d to %d", bits, filter.MinBitsPerKey, filter.MaxBitsPerKey))
+	case o.Filter.PrefixBytes < -1 || o.Filter.PrefixBytes > MaxKeyBytes:
+		return o, invalid(fmt.Sprintf("Filter.PrefixBytes is %d, and must be from -1 to %d", o.Filter.PrefixBytes, MaxKeyBytes))
+	}
+	return o, cmp.Or(filterKinds.check(o.Filter.Kind), strategies.check(o.Compaction), compressions.check(o.Compression))
+}
+
+// settings returns what a store remembers after it is opened with these options.
+func (o *Options) settings(s base.Settings) base.Settings {
+	s.Filter = cmp.Or(filter.Kind(o.Filter.Kind), s.Filter)
+	s.BitsPerKey = cmp.Or(o.Filter.BitsPerKey, s.BitsPerKey)
+	s.Strategy = cmp.Or(base.Strategy(o.Compaction), s.Strategy)
+	if o.Filter.PrefixBytes != 0 {
+		s.PrefixBytes = uint16(max(o.Filter.PrefixBytes, 0))
+	}
+	if o.Compression != 0 {
+		s.Snappy = o.Compression == Snappy
+	}
+	return s
+}
+
+func storedOptions(s base.Settings) StoredOptions {
+	stored := StoredOptions{
+		Filter:      FilterOptions{FilterKind(s.Filter), s.BitsPerKey, cmp.Or(int(s.PrefixBytes), -1)},
+		Compaction:  Strategy(s.Strategy),
+		Compression: NoCompression,
+	}
+	if s.Snappy {
+		stored.Compression = Snappy
+	}
+	return stored
+}

@@ -1,0 +1,139 @@
+package sift
+
+import (
+	"iter"
+	"time"
+
+	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/view"
+)
+
+// Entry is a key with its value.
+type Entry struct {
+	Key, Value []byte
+	Expires    time.Time // zero is never
+}
+
+// Range is the keys from Start up to but excluding End. An empty bound is open.
+type Range struct{ Start, End []byte }
+
+// Prefix returns the range of the keys that start with p.
+func Prefix(p []byte) Range { return Range(base.Prefix(p)) }
+
+// reader gives DB, Snapshot and Txn their read methods.
+type reader struct{ view *view.Reader }
+
+// Get returns a copy of key's value, or [ErrNotFound].
+func (r reader) Get(key []byte) (value []byte, err error) {
+	err = r.view.Get(key, func(found *base.Record) { value = clone(found.Value) })
+	return value, err
+}
+
+// clone never returns nil, so that an empty value differs from an absent one.
+func clone(p []byte) []byte {
+	owned := make([]byte, len(p))
+	copy(owned, p)
+	return owned
+}
+
+// GetEntry is Get with the expiry.
+func (r reader) GetEntry(key []byte) (entry Entry, err error) {
+	err = r.view.Get(key, func(found *base.Record) { entry = Entry{clone(key), clone(found.Value), found.Expires.Std()} })
+	return entry, err
+}
+
+// AppendValue appends key's value to dst, and allocates only if dst is too small. With an
+// error it returns dst.
+func (r reader) AppendValue(dst, key []byte) ([]byte, error) {
+	err := r.view.Get(key, func(found *base.Record) { dst = append(dst, found.Value...) })
+	return dst, err
+}
+
+// Has reports whether key has a value.
+func (r reader) Has(key []byte) (bool, error) {
+	err := r.view.Get(key, func(*base.Record) {})
+	if err == ErrNotFound { //nolint:errorlint // It comes bare, and this path is hot.
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// GetMany returns the values of keys as of one moment: nil for an absent key, and not nil
+// for an empty value. It overlaps the reads, so it is faster than a loop of Gets.
+func (r reader) GetMany(keys [][]byte) ([][]byte, error) {
+	values := make([][]byte, len(keys))
+	var memory slab
+	if err := r.view.GetMany(keys, func(i int, found *base.Record) { values[i] = memory.clone(found.Value) }); err != nil {
+		return nil, err
+	}
+	return values, nil
+}
+
+// Scan yields the entries in keys in order, as of the start of the loop, whose body may
+// write. The caller owns each Entry. An error is the last item.
+func (r reader) Scan(keys Range) iter.Seq2[Entry, error] { return r.scan(keys, false) }
+
+// ScanBackward is Scan in reverse order.
+func (r reader) ScanBackward(keys Range) iter.Seq2[Entry, error] { return r.scan(keys, true) }
+
+func (r reader) scan(keys Range, backward bool) iter.Seq2[Entry, error] {
+	owned := base.Range(keys).Clone()
+	return func(yield func(Entry, error) bool) {
+		var c view.Cursor
+		err := r.view.Open(&c, owned)
+		if err == nil {
+			defer c.Close() //nolint:errcheck // Its error is yielded below, or comes after a break.
+			var memory slab
+			for c.Step(backward) {
+				if !yield(Entry{memory.clone(c.Record.Key), memory.clone(c.Record.Value), c.Record.Expires.Std()}, nil) {
+					return
+				}
+			}
+			err = c.Err()
+		}
+		if err != nil {
+			yield(Entry{}, err)
+		}
+	}
+}
+
+// slab makes many small copies with few allocations. Its chunks stay small, since a copy
+// that is kept keeps its whole chunk.
+type slab struct {
+	free []byte
+	size int
+}
+
+const maxSlabBytes = 8 << 10
+
+func (s *slab) clone(p []byte) []byte {
+	if len(p) >= len(s.free) {
+		if len(p) > maxSlabBytes/8 {
+			return clone(p)
+		}
+		s.size = min(max(4*s.size, 2*len(p), 256), maxSlabBytes)
+		s.free = make([]byte, s.size)
+	}
+	owned := s.free[:len(p):len(p)]
+	s.free = s.free[copy(owned, p):]
+	return owned
+}
+
+// Snapshot is the store as it was at one moment, at which its clock also stands still. It
+// is safe for concurrent use. It keeps replaced files and memtables until it is closed.
+type Snapshot struct {
+	reader
+	db *DB
+}
+
+// NewSnapshot returns a snapshot, in constant time.
+func (db *DB) NewSnapshot() (*Snapshot, error) {
+	r, err := db.views.Snapshot(nil)
+	if err != nil {
+		return nil, err
+	}
+	return &Snapshot{reader{r}, db}, nil
+}
+
+// Close releases the snapshot. Its open cursors go on working.
+func (s *Snapshot) Close() error { return s.view.Close() }

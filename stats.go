@@ -1,0 +1,130 @@
+package sift
+
+import "time"
+
+// Stats is a store's state and counters. Counters run from Open.
+type Stats struct {
+	Options    StoredOptions
+	Reads      ReadStats
+	Writes     WriteStats
+	Filter     FilterStats
+	Cache      CacheStats
+	Memory     MemoryStats
+	Disk       DiskStats
+	Compaction CompactionStats
+	Views      ViewStats
+	Runs       []RunStats // newest first
+}
+
+// StoredOptions are the options that a store remembers, with no field left zero.
+type StoredOptions struct {
+	Filter      FilterOptions
+	Compaction  Strategy
+	Compression Compression
+}
+
+// ReadStats counts the work of users' reads, and none of merges'.
+type ReadStats struct {
+	Gets       int64 // point reads, one for each key of a GetMany
+	BlocksRead int64 // data blocks, cached or not, by point reads and cursors
+	// EntriesSkipped counts deleted, expired and overwritten entries that cursors passed.
+	EntriesSkipped int64
+	// TablesSkipped counts tables that a prefix filter spared a cursor from reading.
+	TablesSkipped int64
+	// TablesPerRead[n] counts the point reads that read a block from n tables. The
+	// last element includes all larger n.
+	TablesPerRead [8]int64
+}
+
+// WriteStats counts commits and what they cost.
+type WriteStats struct {
+	Batches    int64
+	UserBytes  int64 // keys and values
+	LogBytes   int64
+	FlushBytes int64
+	MergeBytes int64
+	Syncs      int64         // of the log
+	Conflicts  int64         // times that a transaction ran again
+	Stall      time.Duration // that writers waited for flushes and merges
+	// Amplification is log, flush and merge bytes over UserBytes.
+	Amplification float64
+}
+
+// FilterStats covers the tables' filters, and not the memtables'.
+type FilterStats struct {
+	Probes         int64
+	Negatives      int64 // probes that spared a read
+	FalsePositives int64 // probes that passed a key which the table did not hold
+	Bytes          int64 // in all live tables
+	BitsPerKey     float64
+	// ObservedRate is FalsePositives / (FalsePositives + Negatives).
+	ObservedRate float64
+}
+
+// CacheStats covers the cache of decompressed data blocks.
+type CacheStats struct {
+	Hits     int64
+	Misses   int64
+	Admitted int64 // blocks stored, each on its second miss
+}
+
+// MemoryStats shows how Options.MemoryBytes is spent.
+type MemoryStats struct {
+	BudgetBytes   int64
+	MemtableBytes int64
+	IndexBytes    int64 // indexes and filters that are held in memory
+	CacheBytes    int64
+}
+
+// DiskStats gives the sizes of the store's files.
+type DiskStats struct {
+	Bytes       int64 // the sum of the next three
+	TableBytes  int64
+	LogBytes    int64 // the writes in the logs, which also reserve a few MiB ahead
+	PinnedBytes int64 // replaced tables that a snapshot or cursor still holds
+	DeadBytes   int64 // the estimated deleted, overwritten and expired part of TableBytes
+}
+
+// CompactionStats covers background work.
+type CompactionStats struct {
+	Flushes       int64
+	Merges        int64
+	TablesMoved   int64 // to an older run, without a rewrite
+	TablesDropped int64 // wholly expired, without a read
+	DebtBytes     int64 // what the merges under way have yet to read
+}
+
+// ViewStats covers open snapshots, cursors and transactions.
+type ViewStats struct {
+	Pinned int64
+	// MemtableBytes is the size of the flushed memtables that they keep alive.
+	MemtableBytes int64
+	// OldestAge is how long ago the oldest state that they hold was replaced.
+	OldestAge time.Duration
+}
+
+// RunStats describes a sorted run: tables whose key ranges do not overlap.
+type RunStats struct {
+	Bytes  int64
+	Keys   int64
+	Tables []TableStats // in key order
+}
+
+// TableStats describes a table. Once a merge has taken part of its range, Bytes,
+// Keys, Tombstones and FilterBytes are estimates for the rest.
+type TableStats struct {
+	File           string // the name within the store's directory
+	Range          Range
+	Bytes          int64
+	Keys           int64 // tombstones included
+	Tombstones     int64
+	RangeDeletes   int64
+	Filter         FilterKind
+	FilterBytes    int64
+	BitsPerKey     float64
+	PrefixBytes    int // 0 if the filter holds no prefixes
+	DesignedRate   float64
+	ObservedRate   float64 // FalsePositives / (FalsePositives + Negatives)
+	Negatives      int64
+	FalsePositives int64
+}
