@@ -51,8 +51,9 @@ func (r results) outOfContention(data dataset.Spec, workload, name string) bool 
 	if workload == "memory" { // which means little after only some of the workloads
 		return r.outOfContention(data, "fill", name)
 	}
-	lead := r.compareRow(data, rowNamed(workload)).lead(name)
-	return lead > 0 && lead < farBehind
+	c := r.compareRow(data, rowNamed(workload))
+	lead := c.lead(name)
+	return name != c.best && (c.cells[name].Partial || lead > 0 && lead < farBehind)
 }
 
 // A comparison is one row on one data set.
@@ -95,10 +96,11 @@ func (r results) compareRow(data dataset.Spec, row row) comparison {
 	if peers == nil {
 		peers = lsmPeers
 	}
+	whole := slices.ContainsFunc(peers, func(name string) bool { return c.cells[name].runs > 0 && !c.cells[name].Partial })
 	for _, name := range peers {
 		s, ok := c.cells[name]
-		// Part of a fill writes fewer bytes per byte than the whole would.
-		if !ok || s.Partial && row.unit == factor {
+		// Part of a fill is faster, and writes fewer bytes per byte, than the whole would.
+		if !ok || s.Partial && whole {
 			continue
 		}
 		if c.best == "" || c.lead(name) > 1 {

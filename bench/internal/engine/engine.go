@@ -51,7 +51,8 @@ func Named(name string) (Engine, error) {
 type Config struct {
 	MemtableBytes int64
 	CacheBytes    int64
-	FilterBits    float64 // stored bits a key
+	FilterBits    float64 // stored bits a key; 0 turns sift's filters off
+	Strategy      string  // sift's compaction strategy, if not its default
 	Ribbon        bool    // for sift and RocksDB
 	Sync          bool
 	Writers       int  // goroutines that will write at once
@@ -85,6 +86,7 @@ type Store interface {
 	Sync() error
 	Checkpoint(dir string) error
 	Verify() error
+	Compact() error // to one run
 	Filters() (FilterCounts, error)
 	Close() error
 }
@@ -153,6 +155,7 @@ type (
 
 func (basicStore) ReadPaths() []ReadPath          { return []ReadPath{PlainGet} }
 func (basicStore) Checkpoint(string) error        { return errors.ErrUnsupported }
+func (basicStore) Compact() error                 { return errors.ErrUnsupported }
 func (basicStore) Verify() error                  { return errors.ErrUnsupported }
 func (basicStore) Filters() (FilterCounts, error) { return FilterCounts{}, errors.ErrUnsupported }
 

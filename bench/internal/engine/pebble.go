@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"math"
@@ -81,6 +82,10 @@ func (s *pebbleStore) Checkpoint(dir string) error {
 }
 func (s *pebbleStore) Verify() error { return s.db.CheckLevels(nil) }
 func (s *pebbleStore) Close() error  { return s.db.Close() }
+
+func (s *pebbleStore) Compact() error {
+	return s.db.Compact(context.Background(), nil, bytes.Repeat([]byte{0xff}, 100), true)
+}
 
 func (s *pebbleStore) Filters() (FilterCounts, error) {
 	m := s.db.Metrics().Filter

@@ -70,7 +70,7 @@ func rocksSettings(c Config) string {
 }
 
 // ribbonSetting returns the bits a key at which RocksDB's Bloom filter, with its
-// 512-bit blocks, is as good as a Ribbon of storedBits: 15 for 10, 7 for 5.
+// 512-bit blocks, is as good as a Ribbon of storedBits: 15 for 10.
 func ribbonSetting(storedBits float64) float64 { return math.Round(16*storedBits-10) / 10 }
 
 func rocksOptions(c Config) (*C.rocksdb_options_t, error) {
@@ -140,6 +140,11 @@ func (s *rocksStore) Sync() error {
 
 func (s *rocksStore) Verify() error {
 	return rocksCall(func(e **C.char) { C.rocksdb_verify_checksum(s.db, e) })
+}
+
+func (s *rocksStore) Compact() error {
+	C.rocksdb_compact_range(s.db, nil, 0, nil, 0)
+	return nil
 }
 
 func (s *rocksStore) Checkpoint(dir string) error {

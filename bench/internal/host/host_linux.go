@@ -28,7 +28,7 @@ func Use() (Usage, error) {
 	}, errors.Join(ioErr, statusErr, timesErr)
 }
 
-// Evict drops a closed store's files from the page cache.
+// Evict drops a store's files from the page cache, except for pages that are mapped.
 func Evict(dir string) error {
 	return eachFile(dir, func(f *os.File) error {
 		return errors.Join(f.Sync(), unix.Fadvise(int(f.Fd()), 0, 0, unix.FADV_DONTNEED))

@@ -210,6 +210,9 @@ func (w *Worker) Load(from, to int) error {
 	return nil
 }
 
+// GetLoaded reads a random one of the first n keys in the order of loading.
+func (w *Worker) GetLoaded(n int) error { return w.Get(w.loadedID(w.Rand.Below(n)), 0) }
+
 // readBack checks an even sample of the first n keys in the order of loading.
 func (w *Worker) readBack(n int) error {
 	for i := n - 1; i >= 0; i -= 1 + n/2000 {

@@ -1,0 +1,58 @@
+package main
+
+import "github.com/siftkv/sift/bench/internal/engine"
+
+const defaultBits = 10
+
+var strategies = []string{"", "leveled", "tiered"}
+
+// A sweep varies one thing about a setup.
+type sweep struct {
+	name, title string
+	setups      func(base setup) []setup
+}
+
+// contenders returns each engine with each kind of filter that it has.
+func contenders(base setup) (all []setup) {
+	for _, name := range []string{engine.Sift, engine.Pebble, engine.RocksDB} {
+		base.Engine, base.Ribbon = name, false
+		all = append(all, base)
+		if name != engine.Pebble {
+			base.Ribbon = true
+			all = append(all, base)
+		}
+	}
+	return all
+}
+
+var sweeps = []sweep{
+	{"engines", "Engines at 10 bits a key", contenders},
+	{"bits", "Filter kind and bits a key", func(base setup) (all []setup) {
+		base.Bits = 0
+		all = append(all, base)
+		for _, base.Bits = range []float64{4, 7, defaultBits, 13} {
+			all = append(all, contenders(base)...)
+		}
+		return all
+	}},
+	{"split", "Compaction strategy, with split and even budgets", func(base setup) (all []setup) {
+		for _, base.Strategy = range strategies {
+			for _, base.Even = range []bool{false, true} {
+				all = append(all, base)
+			}
+		}
+		return all
+	}},
+	{"size", "Store size", func(base setup) (all []setup) {
+		for _, base.Keys = range []int{base.Keys / 3, base.Keys, 3 * base.Keys} {
+			all = append(all, contenders(base)...)
+		}
+		return all
+	}},
+	{"one-run", "Stores with one run over any key", func(base setup) []setup {
+		base.Sequential = true
+		all := contenders(base)[:2]
+		base.Sequential, base.Compacted = false, true
+		return append(all, contenders(base)...)
+	}},
+}

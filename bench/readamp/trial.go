@@ -1,0 +1,225 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/siftkv/sift/bench/internal/dataset"
+	"github.com/siftkv/sift/bench/internal/engine"
+	"github.com/siftkv/sift/bench/internal/host"
+	"github.com/siftkv/sift/bench/internal/workload"
+	"github.com/siftkv/sift/internal/hook"
+	"github.com/siftkv/sift/internal/vfs"
+)
+
+// setup is a store to load and measure.
+type setup struct {
+	Engine        string
+	Keys          int
+	MemtableBytes int64
+	Bits          float64 // the budget; 0 is no filter
+	Ribbon        bool    `json:",omitempty"`
+	Even          bool    `json:",omitempty"` // sift does not split its budget
+	Strategy      string  `json:",omitempty"` // sift's, if not the default
+	Sequential    bool    `json:",omitempty"`
+	Compacted     bool    `json:",omitempty"` // to one run, after the load
+}
+
+// family names a setup, apart from its size and its budget.
+func (s setup) family() string {
+	name := s.Engine + " Bloom"
+	switch {
+	case s.Bits == 0:
+		name = s.Engine + ", no filter"
+	case s.Ribbon:
+		name = s.Engine + " Ribbon"
+	}
+	for _, trait := range []struct {
+		has  bool
+		name string
+	}{{s.Strategy != "", s.Strategy}, {s.Even, "even"}, {s.Sequential, "in order"}, {s.Compacted, "one run"}} {
+		if trait.has {
+			name += ", " + trait.name
+		}
+	}
+	return name
+}
+
+// cost is the mean work of a lookup. Only sift's file system can be wrapped, and
+// device bytes are counted only once a store has settled.
+type cost struct {
+	Probes      float64 // of tables' filters
+	Blocks      float64 // read, by the store's own count
+	FileReads   float64 `json:",omitempty"`
+	FileBytes   float64 `json:",omitempty"`
+	DeviceBytes float64 `json:",omitempty"` // with filters and indexes in memory, and no data
+}
+
+// state is a store at one time, or the mean of several.
+type state struct {
+	StoredBits      float64
+	Absent, Present cost
+	Runs            float64 `json:",omitempty"` // sift's
+	// Theory is the blocks that an absent key should cost sift, given its runs' sizes.
+	Theory float64 `json:",omitempty"`
+}
+
+type result struct {
+	Setup            setup
+	Loading, Settled state
+}
+
+// pauses is how often the second half of a load stops for lookups.
+const pauses = 8
+
+// A trial is the measurement of one setup.
+type trial struct {
+	setup
+	dir     string
+	lookups int // of absent keys, in each state
+	files   *countingFS
+	store   engine.Store
+	worker  *workload.Worker
+}
+
+func measure(s setup, lookups int) (r result, err error) {
+	t := trial{setup: s, lookups: lookups, files: &countingFS{FS: vfs.OS}}
+	if s.Bits == 0 {
+		t.lookups /= 10 // each one reads a block from each run
+	}
+	if t.dir, err = os.MkdirTemp("", "sift-readamp-"); err != nil {
+		return r, err
+	}
+	defer os.RemoveAll(t.dir)
+	defer hook.Set(t.dir, hook.Env{FS: t.files, EvenFilters: s.Even})()
+	if err := t.open(); err != nil {
+		return r, err
+	}
+	r.Setup = s
+	if r.Loading, err = t.load(); err == nil {
+		r.Settled, err = t.settle()
+	}
+	if err = errors.Join(err, t.store.Close()); err != nil {
+		return r, fmt.Errorf("%s: %w", s.family(), err)
+	}
+	return r, nil
+}
+
+func (t *trial) open() error {
+	data, err := dataset.New(dataset.Spec{
+		Keys: t.Keys, KeyShape: dataset.Random, ValueBytes: 100, ValueKind: dataset.Half, Sequential: t.Sequential,
+	})
+	if err != nil {
+		return err
+	}
+	e, err := engine.Named(t.Engine)
+	if err != nil {
+		return err
+	}
+	t.store, err = e.Open(t.dir, engine.Config{
+		MemtableBytes: t.MemtableBytes,
+		// Room for filters and indexes, and for little data.
+		CacheBytes: max(t.MemtableBytes, 4<<20+8*int64(t.Keys)),
+		FilterBits: t.Bits, Ribbon: t.Ribbon, Strategy: t.Strategy, CountFilters: true, Cold: true,
+	})
+	if err != nil {
+		return err
+	}
+	// An engine's last read path is the one that asks every filter.
+	paths := t.store.ReadPaths()
+	t.worker = workload.NewWorker(t.store.NewClient(paths[len(paths)-1]), data, 1)
+	return nil
+}
+
+func (t *trial) load() (mean state, err error) {
+	loaded := 0
+	for pause := range pauses {
+		next := t.Keys - (pauses-1-pause)*(t.Keys/2/pauses)
+		if err := t.worker.Load(loaded, next); err != nil {
+			return mean, err
+		}
+		loaded = next
+		// Few lookups, as wasted reads are what prompts sift's default strategy to merge.
+		if err := t.observe(&mean, 1.0/pauses, loaded, t.lookups/4/pauses); err != nil {
+			return mean, err
+		}
+	}
+	return mean, nil
+}
+
+func (t *trial) settle() (s state, err error) {
+	if _, err := t.store.Settle(); err != nil {
+		return s, err
+	}
+	if t.Compacted {
+		if err := t.store.Compact(); err != nil {
+			return s, err
+		}
+	}
+	// One hold covers all that follows, so that the lookups cannot improve the tree.
+	defer t.files.hold()()
+	present := func() error { return t.worker.GetLoaded(t.Keys) }
+	if err := repeat(max(t.lookups/10, t.Keys/200), present); err != nil { // loads filters and indexes
+		return s, err
+	}
+	if err := t.observeHeld(&s, 1, t.Keys, t.lookups); err != nil {
+		return s, err
+	}
+	// So few reach the device that nearly all of them find their page missing.
+	coldReads := min(2000, 1+t.Keys/1000)
+	if s.Present.DeviceBytes, err = t.deviceBytes(coldReads, present); err != nil {
+		return s, err
+	}
+	coldLookups := min(t.lookups/2, 1+int(float64(coldReads)/max(s.Absent.Blocks, 1e-6)))
+	s.Absent.DeviceBytes, err = t.deviceBytes(coldLookups, t.worker.GetAbsent)
+	return s, err
+}
+
+func (t *trial) observe(s *state, weight float64, loaded, lookups int) error {
+	defer t.files.hold()()
+	return t.observeHeld(s, weight, loaded, lookups)
+}
+
+// observeHeld adds the store's present state to s, with a weight.
+func (t *trial) observeHeld(s *state, weight float64, loaded, lookups int) error {
+	counts, err := t.store.Filters()
+	if err != nil {
+		return err
+	}
+	s.StoredBits += weight * 8 * float64(counts.Bytes) / float64(max(1, counts.Keys))
+	runs, theory := t.predict()
+	s.Runs += weight * float64(runs)
+	s.Theory += weight * theory
+	return errors.Join(
+		t.count(&s.Present, weight, 1+lookups/20, func() error { return t.worker.GetLoaded(loaded) }),
+		t.count(&s.Absent, weight, 1+lookups, t.worker.GetAbsent))
+}
+
+func (t *trial) count(c *cost, weight float64, n int, lookup func() error) error {
+	before, beforeErr := t.store.Filters()
+	reads, bytes := t.files.reads.Load(), t.files.bytes.Load()
+	err := repeat(n, lookup)
+	after, afterErr := t.store.Filters()
+	weight /= float64(n)
+	c.Probes += weight * float64(after.Probes-before.Probes)
+	c.Blocks += weight * float64(after.Passed-before.Passed)
+	c.FileReads += weight * float64(t.files.reads.Load()-reads)
+	c.FileBytes += weight * float64(t.files.bytes.Load()-bytes)
+	return errors.Join(beforeErr, err, afterErr)
+}
+
+func (t *trial) deviceBytes(n int, lookup func() error) (float64, error) {
+	evictErr := host.Evict(t.dir)
+	before, beforeErr := host.Use()
+	err := repeat(n, lookup)
+	after, afterErr := host.Use()
+	return float64(after.ReadBytes-before.ReadBytes) / float64(n), errors.Join(evictErr, beforeErr, err, afterErr)
+}
+
+func repeat(n int, lookup func() error) (err error) {
+	for ; n > 0 && err == nil; n-- {
+		err = lookup()
+	}
+	return err
+}
