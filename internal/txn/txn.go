@@ -20,8 +20,16 @@ import (
 const (
 	// A transaction takes a lease after this many conflicts.
 	optimisticTries = 2
-	minLease        = 20 * time.Millisecond
+	// Bounds on a transaction's first lease. Its nth has n times these.
+	minLease = 20 * time.Millisecond
+	maxLease = time.Second
 )
+
+// leaseTerm grows only linearly, since a try may be long just because it writes to the DB
+// and so waits out a lease, and every other writer would wait with it.
+func leaseTerm(n int, longestTry time.Duration) time.Duration {
+	return min(max(4*longestTry, time.Duration(n)*minLease), time.Duration(n)*maxLease)
+}
 
 // Manager is safe for concurrent use.
 type Manager struct {
@@ -60,14 +68,16 @@ func (m *Manager) Close() { close(m.leases.closed) }
 func (m *Manager) Run(ctx context.Context, fn func(*Txn) error, submit func(*commit.Write) error) error {
 	var held *lease
 	defer func() { held.release() }()
-	var longest time.Duration
-	for try := 1; ; try++ {
+	var longest, term time.Duration
+	for try, leased := 1, 0; ; try++ {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
 		if try > optimisticTries && (held == nil || held != m.leases.current.Load()) {
+			leased++
+			term = leaseTerm(leased, longest)
 			var err error
-			if held, err = m.leases.acquire(ctx, max(4*longest, minLease)); err != nil {
+			if held, err = m.leases.acquire(ctx, term); err != nil {
 				return err
 			}
 		}
@@ -76,7 +86,7 @@ func (m *Manager) Run(ctx context.Context, fn func(*Txn) error, submit func(*com
 		if !conflict {
 			return err
 		}
-		longest = max(longest, t.took)
+		longest = max(longest, t.took-term)
 		m.conflicts.Add(1)
 	}
 }
