@@ -53,16 +53,34 @@ type task struct {
 	tableBytes int64
 }
 
-// Flush writes a clone of a memtable as a run that is newer than all of tree.
-func (m *Merger) Flush(p Policy, clone *memtable.Memtable, tree *tables.Tree, now base.Time) ([]*manifest.Table, error) {
-	source := new(memtable.Source)
-	source.Reset(clone)
+// Flush writes clones of memtables, newest first, as a run that is newer than all of tree.
+func (m *Merger) Flush(p Policy, tree *tables.Tree, now base.Time, clones ...*memtable.Memtable) ([]*manifest.Table, error) {
+	newest := clones[0].Commit()
+	t := &task{below: tree.Runs, now: now, run: manifest.RunID(newest), newest: newest, tableBytes: p.TableBytes}
+	hull, count := clones[0].Hull(), 0
+	for _, clone := range clones {
+		source := new(memtable.Source)
+		source.Reset(clone)
+		t.sources = append(t.sources, source)
+		t.deletes = append(t.deletes, clone.RangeDeletes()...)
+		hull, count = hull.Hull(clone.Hull()), count+clone.Len()
+	}
+	t.deletes = base.Union(t.deletes)
+	t.format = p.FlushFormat(manifest.Runs(tree.Tables), hull, int64(count))
+	return m.writeRun(t)
+}
+
+// Load writes the values in sources, newest first, as the only run of a new store whose
+// last commit is the given one. It keeps expired values, for that store's clock to judge.
+func (m *Merger) Load(p Policy, last base.Commit, sources ...merge.Source) ([]*manifest.Table, error) {
+	return m.writeRun(&task{sources: sources, run: manifest.RunID(last), newest: last, format: p.TableFormat, tableBytes: p.TableBytes})
+}
+
+// writeRun returns all of a task's tables, or leaves none.
+func (m *Merger) writeRun(t *task) ([]*manifest.Table, error) {
+	runs := manifest.Runs(tree.Tables)
 	var run []*manifest.Table
-	err := m.merge(&task{
-		sources: []merge.Source{source}, deletes: clone.RangeDeletes(), below: tree.Runs, now: now,
-		run: manifest.RunID(clone.Commit()), newest: clone.Commit(), tableBytes: p.TableBytes,
-		format: p.FlushFormat(manifest.Runs(tree.Tables), clone.Hull(), int64(clone.Len())),
-	}, func(_ base.Range, table *manifest.Table) error {
+	err := m.merge(t, func(_ base.Range, table *manifest.Table) error {
 		if table != nil {
 			run = append(run, table)
 		}

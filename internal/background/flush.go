@@ -154,7 +154,7 @@ func (s *Scheduler) flush(merger *compaction.Merger, full *sealed, current *cata
 // edit replaces the manifest's logs and settings. It returns the bytes written.
 func FlushMemtable(c *catalog.Catalog, merger *compaction.Merger, policy compaction.Policy, clone *memtable.Memtable, logs [2]*catalog.Log) (bytes int64, err error) {
 	tree := c.Views.RetainTree()
-	run, err := merger.Flush(policy, clone, tree, c.Views.Clock.Now())
+	run, err := merger.Flush(policy, tree, c.Views.Clock.Now(), clone)
 	tree.Release()
 	if err != nil {
 		return 0, err

@@ -58,9 +58,9 @@ type contents struct {
 	memtable *memtable.Memtable // the commits that only the logs have
 }
 
-// load checks every file that the manifest names, and changes none. It opens them all before
-// it reads any, since a writer in another process may be about to remove them.
-func (d *Directory) load(set *tables.Set) (*contents, error) {
+// Hold opens every file that the manifest names, and changes none. It opens them all before
+// it lets read have the logs, since a writer in another process may be about to remove them.
+func (d *Directory) Hold(set *tables.Set, read func(manifest.State, [2]vfs.Reader) error) (*tables.Tree, error) {
 	state, err := d.State()
 	if err != nil {
 		return nil, err
@@ -73,21 +73,24 @@ func (d *Directory) load(set *tables.Set) (*contents, error) {
 		}
 		defer logs[i].Close()
 	}
-	c := &contents{state: state}
-	if c.tree, err = set.NewTree(state.Tables); err != nil {
+	tree, err := set.NewTree(state.Tables)
+	if err != nil {
 		return nil, err
 	}
-	if c.memtable, err = d.replay(state, logs); err != nil {
-		c.tree.Abandon()
+	if err := read(state, logs); err != nil {
+		tree.Abandon()
 		return nil, err
 	}
-	return c, nil
+	return tree, nil
 }
 
-func (d *Directory) replay(state manifest.State, logs [2]vfs.Reader) (*memtable.Memtable, error) {
-	mem := memtable.New(logs[0].Size()+logs[1].Size(), state.Flushed)
-	err := d.Replay(state, logs, func(r wal.Record) { mem.Apply(r.Number, r.Payload, nil) })
-	return mem, err
+func (d *Directory) load(set *tables.Set) (c *contents, err error) {
+	c = new(contents)
+	c.tree, err = d.Hold(set, func(state manifest.State, logs [2]vfs.Reader) error {
+		c.state, c.memtable = state, memtable.New(logs[0].Size()+logs[1].Size(), state.Flushed)
+		return d.Replay(state, logs, func(r wal.Record) { c.memtable.Apply(r.Number, r.Payload, nil) })
+	})
+	return c, err
 }
 
 // Replay passes the commits in a state's open logs to apply.

@@ -1,0 +1,98 @@
+// Package newstore makes a complete, closed store out of tables, all or nothing. Checkpoints,
+// restores and repairs differ only in where the tables come from.
+package newstore
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/siftkv/sift/compaction"
+	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/catalog"
+	"github.com/siftkv/sift/internal/manifest"
+	"github.com/siftkv/sift/internal/merge"
+	"github.com/siftkv/sift/internal/tables"
+	"github.com/siftkv/sift/internal/vfs"
+)
+
+const defaultTableBytes = 32 << 20
+
+// Destination is where a store is to be made. Dir must be missing or empty.
+type Destination struct {
+	FS         vfs.FS
+	Dir        string
+	TableBytes int64 // 0 for the default
+}
+
+// Check returns the error that Build would if Dir is taken, for callers with much to do first.
+func (d Destination) Check() error {
+	_, err := newStage(d.FS, d.Dir)
+	return err
+}
+
+// Policy returns the policy for tables that are written there.
+func (d Destination) Policy(settings base.Settings) compaction.Policy {
+	return compaction.Policy{Settings: settings, TableBytes: cmp.Or(d.TableBytes, defaultTableBytes)}
+}
+
+// Fill puts synced tables in dir, and returns them in manifest.Order. Those that the merger
+// writes go there.
+type Fill func(dir string, merger *compaction.Merger) ([]*manifest.Table, error)
+
+// Build makes a store from fill's tables. The summary's NextFile is the first number that
+// fill does not use itself, and its Logs are ignored.
+func (d Destination) Build(ctx context.Context, summary manifest.Summary, fill Fill) error {
+	s, err := newStage(d.FS, d.Dir)
+	if err != nil {
+		return err
+	}
+	published := false
+	defer func() {
+		if !published {
+			_ = s.discard() // The caller has the error that matters.
+		}
+	}()
+	if err := s.create(); err != nil {
+		return err
+	}
+	state := manifest.State{Summary: summary}
+	files := catalog.New(d.FS, s.path, state, tables.NewSet(d.FS, s.path, nil), nil)
+	for i := range state.Logs {
+		log, err := files.CreateLog()
+		if err != nil {
+			return err
+		}
+		if err := log.Close(); err != nil {
+			return err
+		}
+		state.Logs[i] = log.Name
+	}
+	if state.Tables, err = fill(s.path, &compaction.Merger{Files: files, Yield: ctx.Err}); err != nil {
+		return err
+	}
+	// Nobody looks in the stage, so the manifest's sync of the directory serves every file.
+	state.NextFile = files.NextFile() + 1
+	writer, err := manifest.Create(d.FS, s.path, files.NextFile(), state)
+	if err != nil {
+		return err
+	}
+	if err = errors.Join(writer.Close(), ctx.Err()); err == nil {
+		err = s.publish()
+	}
+	published = err == nil
+	return err
+}
+
+// Load makes a store of the values in sources, newest first, and returns how many there are.
+func (d Destination) Load(ctx context.Context, settings base.Settings, sources ...merge.Source) (keys int64, err error) {
+	summary := manifest.Summary{Settings: settings, Flushed: 1, NextFile: 1}
+	err = d.Build(ctx, summary, func(_ string, merger *compaction.Merger) ([]*manifest.Table, error) {
+		run, err := merger.Load(d.Policy(settings), summary.Flushed, sources...)
+		for _, t := range run {
+			keys += t.Props.Keys
+		}
+		return run, err
+	})
+	return keys, err
+}

@@ -1,0 +1,136 @@
+package stream
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/siftkv/sift/internal/base"
+)
+
+// name stands for a file's in errors.
+const name = "snapshot stream"
+
+// Reader is a merge.Source that can be walked once, forward, from the start. It reads no byte
+// past the stream's end.
+type Reader struct {
+	Settings base.Settings
+
+	in          io.Reader
+	identity    base.Identity
+	offset      int64
+	frameOffset int64
+	buffer      []byte
+	rest        []byte // of the current frame's records
+	ended       bool
+
+	count   uint64
+	lastKey []byte
+	records [64]base.Record
+}
+
+// NewReader reads a stream's header and settings.
+func NewReader(in io.Reader) (*Reader, error) {
+	r := &Reader{in: in}
+	p, err := r.read(base.HeaderBytes)
+	if err != nil {
+		return nil, err
+	}
+	header, err := base.StreamFile.ParseHeader(name, p)
+	if err != nil {
+		return nil, err
+	}
+	r.identity = header.Identity
+	kind, payload, err := r.frame()
+	if err != nil {
+		return nil, err
+	}
+	if _, err := binary.Decode(payload, binary.LittleEndian, &r.Settings); err != nil || kind != settingsFrame || !r.Settings.Valid() {
+		return nil, r.corrupt("malformed settings")
+	}
+	return r, nil
+}
+
+func (r *Reader) corrupt(reason string) error { return base.Corrupt(name, r.frameOffset, reason) }
+
+// read returns the next n bytes, which the next call overwrites. Memory grows only as they arrive.
+func (r *Reader) read(n int) ([]byte, error) {
+	const firstBytes = 4 << 10
+	for r.buffer = r.buffer[:0]; len(r.buffer) < n; {
+		have := len(r.buffer)
+		r.buffer = slices.Grow(r.buffer, min(n-have, max(have, firstBytes)))
+		r.buffer = r.buffer[:min(n, cap(r.buffer))]
+		got, err := io.ReadFull(r.in, r.buffer[have:])
+		r.offset += int64(got)
+		if err == io.EOF || err == io.ErrUnexpectedEOF { //nolint:errorlint // ReadFull returns them bare.
+			return nil, base.Corrupt(name, r.offset, "the stream is cut short")
+		}
+		if err != nil {
+			return nil, fmt.Errorf("sift: read the snapshot stream: %w", err)
+		}
+	}
+	return r.buffer, nil
+}
+
+func (r *Reader) frame() (frameKind, []byte, error) {
+	r.frameOffset = r.offset
+	h, err := r.read(frameHeaderBytes)
+	if err != nil {
+		return 0, nil, err
+	}
+	sum, length, kind := binary.LittleEndian.Uint32(h[4:]), binary.LittleEndian.Uint32(h[8:]), frameKind(h[12])
+	if binary.LittleEndian.Uint32(h) != r.identity.Checksum(r.frameOffset, h[4:]) {
+		return 0, nil, r.corrupt("frame checksum mismatch")
+	}
+	if length == 0 || length > maxPayloadBytes {
+		return 0, nil, r.corrupt("malformed frame")
+	}
+	payload, err := r.read(int(length))
+	if err == nil && sum != r.identity.Checksum(r.frameOffset, payload) {
+		err = r.corrupt("frame checksum mismatch")
+	}
+	return kind, payload, err
+}
+
+// Next implements merge.Source. It returns no records and no error only after a sound end frame.
+func (r *Reader) Next() ([]base.Record, error) {
+	if len(r.rest) == 0 && !r.ended {
+		kind, payload, err := r.frame()
+		switch {
+		case err != nil:
+			return nil, err
+		case kind == recordsFrame:
+			r.rest = payload
+		case kind == endFrame && len(payload) == 8 && binary.LittleEndian.Uint64(payload) == r.count:
+			r.ended = true
+		default:
+			return nil, r.corrupt("malformed frame")
+		}
+	}
+	last, n := r.lastKey, 0
+	for ; n < len(r.records) && len(r.rest) > 0; n++ {
+		record := &r.records[n]
+		size := record.Parse(r.rest)
+		if size == 0 || !record.Live(0) || len(record.Key) > base.MaxKeyBytes {
+			return nil, r.corrupt("malformed record")
+		}
+		if r.count > 0 && bytes.Compare(last, record.Key) >= 0 {
+			return nil, r.corrupt("keys are out of order")
+		}
+		last, r.rest = record.Key, r.rest[size:]
+		r.count++
+	}
+	r.lastKey = append(r.lastKey[:0], last...)
+	return r.records[:n], nil
+}
+
+// Seek implements merge.Source, for the one walk that a stream allows.
+func (r *Reader) Seek(base.Range, bool) {}
+
+// HasRangeDeletes implements merge.Source.
+func (r *Reader) HasRangeDeletes() bool { return false }
+
+// Deleted implements merge.Source.
+func (r *Reader) Deleted([]byte) (base.Range, bool, error) { return base.Range{}, false, nil }

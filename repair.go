@@ -1,0 +1,61 @@
+package sift
+
+import (
+	"context"
+	"path/filepath"
+
+	"github.com/siftkv/sift/internal/hook"
+	"github.com/siftkv/sift/internal/repair"
+	"github.com/siftkv/sift/internal/verify"
+)
+
+// Verify rereads the manifest, the logs and every byte of every table from their files, and
+// returns the first damage that it finds. Besides checksums it checks the order of the keys,
+// and that each is in its index and passes its filter. Reads and writes go on meanwhile.
+func (db *DB) Verify(ctx context.Context) error {
+	if err := checkContext(ctx); err != nil {
+		return err
+	}
+	return verify.Store(ctx, db.store.Catalog)
+}
+
+// RepairReport says what [Repair] saved, and what it could not.
+type RepairReport struct {
+	// Suspect is the ranges, sorted and disjoint, in which values may be missing or stale and
+	// deleted keys may be back. Every other key is right. After the loss of the manifest or of
+	// a log record, it is the one range of all keys, though most are likely to be right.
+	Suspect []Range
+	// Damaged names the files that were damaged, or missing though the manifest names them.
+	Damaged []string
+
+	Keys       int64 // in the new store
+	Tables     int64 // that were read
+	Blocks     int64 // sound data blocks in those tables
+	LogRecords int64 // batches saved from the logs
+}
+
+// Repair writes all that can be read of the store in src to a new store in dst, which must be
+// missing or empty. It saves every sound block and log record, even if the manifest is gone.
+// It never changes src, which no writer should have open. After a crash, dst holds the whole
+// store or none of it.
+func Repair(ctx context.Context, src, dst string) (RepairReport, error) {
+	to, err := destination(ctx, dst)
+	if err != nil {
+		return RepairReport{}, err
+	}
+	files := hook.For(src).FS
+	if src, err = absolute(src); err != nil {
+		return RepairReport{}, err
+	}
+	if path, err := filepath.Rel(src, to.Dir); err == nil && filepath.IsLocal(path) && files == to.FS {
+		return RepairReport{}, invalid("the repaired store must lie outside the damaged one")
+	}
+	found, err := repair.Store(ctx, files, src, to)
+	report := RepairReport{
+		Damaged: found.Damaged, Keys: found.Keys, Tables: found.Tables, Blocks: found.Blocks, LogRecords: found.LogRecords,
+	}
+	for _, keys := range found.Suspect {
+		report.Suspect = append(report.Suspect, Range(keys))
+	}
+	return report, err
+}

@@ -1,0 +1,233 @@
+package sstable
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/binary"
+	"sort"
+
+	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/vfs"
+)
+
+const (
+	spanBytes = 32 << 10
+
+	// A search for the block after damage tries every offset, and garbage can claim to be as
+	// long as the file at each. This many times the file's size is all that it may checksum
+	// in vain, after which it tries only blocks of ordinary size.
+	searchEffort       = 256
+	ordinaryBlockBytes = 4 * targetBlockBytes
+)
+
+// Salvaged is what can still be read of a table, found without its footer, directory or indexes.
+type Salvaged struct {
+	Commit  base.Commit // the newest that the table may hold, or 0 if that is lost
+	Props   *Properties // nil if they are lost
+	Deletes base.Ranges
+	Blocks  int64 // of data
+	Keys    int64
+	Damaged bool
+
+	table       *Reader
+	spans       []span
+	gaps        []base.Range // where damaged blocks may have had keys
+	deletesSeen bool
+}
+
+// span is a stretch of sound data blocks.
+type span struct {
+	extent
+	lastKey []byte
+}
+
+// Identify returns the identity in a table's header, or else in its footer.
+func Identify(file vfs.Reader, path string) (base.Identity, error) {
+	r := &Reader{file: file, path: path}
+	header, err := r.readHeader(0)
+	if err != nil {
+		var footerErr error
+		if header, footerErr = r.readHeader(file.Size() - base.HeaderBytes); footerErr != nil {
+			return 0, err
+		}
+	}
+	return header.Identity, nil
+}
+
+// Salvage finds every sound block of the table with this identity. It reads the whole file
+// into *buffer, and the result reads it again, so it must stay open.
+func Salvage(file vfs.Reader, path string, id base.Identity, buffer *[]byte) (*Salvaged, error) {
+	s := &salvager{Salvaged: Salvaged{table: NewReader(file, path, 0, id, nil)}, effort: searchEffort * file.Size()}
+	file.Prefetch(0, file.Size())
+	data, err := s.table.read(0, file.Size(), buffer)
+	if err != nil {
+		return nil, err
+	}
+	header, err := base.TableFile.ParseHeader(path, data)
+	if s.Damaged = err != nil || header.Identity != id; !s.Damaged {
+		s.Commit = base.Commit(header.Field)
+	}
+	end := max(len(data)-base.HeaderBytes, 0)
+	if footer, err := base.TableFile.ParseHeader(path, data[end:]); err != nil || footer.Identity != id {
+		s.Damaged, end = true, len(data)
+	}
+	s.scan(data[:end])
+	found := s.Salvaged
+	return &found, nil
+}
+
+type salvager struct {
+	Salvaged
+	effort   int64
+	inGap    bool // bytes have been passed over since the last data block
+	pastData bool
+	contents []byte
+	decoder  decoder
+}
+
+func (s *salvager) scan(data []byte) {
+	for at := base.HeaderBytes; at < len(data); {
+		if b, ok := s.blockAt(data[at:], int64(at)); ok && s.take(&b, int64(at)) {
+			at += b.size
+		} else {
+			s.Damaged, s.inGap = true, s.inGap || !s.pastData
+			at += max(b.size, 1)
+		}
+	}
+	if s.inGap || !s.pastData {
+		s.gaps = append(s.gaps, base.Range{Start: s.nextKey()})
+	}
+}
+
+// blockAt is parseBlock with a bound on the work that garbage can cause.
+func (s *salvager) blockAt(src []byte, offset int64) (block, bool) {
+	if len(src) <= blockKindOffset+1 {
+		return block{}, false
+	}
+	kind, codec := BlockKind(src[blockKindOffset]>>4), src[blockKindOffset]&0xf
+	length, _ := binary.Uvarint(src[blockKindOffset+1:])
+	if kind == 0 || codec > codecSnappy || length > uint64(len(src)) || length > ordinaryBlockBytes && s.effort < 0 {
+		return block{}, false
+	}
+	b, ok := parseBlock(src, s.table.identity, offset)
+	if !ok {
+		s.effort -= int64(length)
+		return block{}, false
+	}
+	return b, true
+}
+
+// take keeps what a block holds, unless that is malformed.
+func (s *salvager) take(b *block, offset int64) bool {
+	if b.kind == DataBlock {
+		return !s.pastData && s.takeData(b, offset)
+	}
+	s.pastData = true
+	var d directory
+	if !d.parse(*b) {
+		return false
+	}
+	switch b.kind {
+	case RangeDeleteBlock:
+		s.Deletes, s.deletesSeen = nil, true
+		for _, r := range d.deletes {
+			s.Deletes = append(s.Deletes, r.Clone())
+		}
+	case PropertiesBlock:
+		props := d.props
+		s.Props, s.Commit = &props, props.Commit
+	}
+	return true
+}
+
+func (s *salvager) takeData(b *block, offset int64) bool {
+	last := &span{}
+	if len(s.spans) > 0 {
+		last = &s.spans[len(s.spans)-1]
+	}
+	records, ok := s.decoder.decodeBlock(b, &s.contents)
+	if !ok || !ascending(records, last.lastKey, s.Keys == 0) {
+		return false
+	}
+	if s.inGap {
+		if gap, ok := (base.Range{Start: s.nextKey()}).Below(records[0].Key); ok {
+			s.gaps = append(s.gaps, gap.Clone())
+		}
+	}
+	if s.Keys == 0 || s.inGap || last.size >= spanBytes {
+		s.spans = append(s.spans, span{extent: extent{offset: offset}})
+		last = &s.spans[len(s.spans)-1]
+	}
+	last.size += int64(b.size)
+	last.lastKey = append(last.lastKey[:0], records[len(records)-1].Key...)
+	s.inGap, s.Blocks, s.Keys = false, s.Blocks+1, s.Keys+int64(len(records))
+	return true
+}
+
+// nextKey returns the least key that could follow those found so far.
+func (s *salvager) nextKey() []byte {
+	if len(s.spans) == 0 {
+		return nil
+	}
+	return base.Successor(s.spans[len(s.spans)-1].lastKey)
+}
+
+// Lost returns the ranges in which the table may have held records or range deletes that were
+// not found. known is its properties from elsewhere, or nil.
+func (s *Salvaged) Lost(known *Properties) base.Ranges {
+	switch known = cmp.Or(known, s.Props); {
+	case !s.deletesSeen && (known == nil || known.RangeDeletes > 0):
+		return base.Ranges{{}}
+	case known != nil && known.Keys == s.Keys:
+		return nil
+	}
+	return s.gaps
+}
+
+// SalvageIter walks forward over the records that were salvaged from a table. Its zero value
+// is ready for Seek.
+type SalvageIter struct {
+	table  *Reader
+	spans  []span // still to read
+	keys   base.Range
+	rest   []byte // of the current span
+	offset int64  // of rest
+
+	stored, contents []byte
+	decoder          decoder
+}
+
+// Seek starts a walk. The range must stay unchanged until it ends.
+func (it *SalvageIter) Seek(s *Salvaged, keys base.Range) {
+	first := sort.Search(len(s.spans), func(i int) bool { return bytes.Compare(s.spans[i].lastKey, keys.Start) >= 0 })
+	it.table, it.spans, it.keys, it.rest = s.table, s.spans[first:], keys, nil
+}
+
+// Next returns the next records, or none at the walk's end. They are valid until the next call.
+func (it *SalvageIter) Next() (records []base.Record, err error) {
+	for len(records) == 0 && len(it.rest)+len(it.spans) > 0 {
+		if len(it.rest) == 0 {
+			at := it.spans[0].extent
+			it.table.file.Prefetch(at.offset, at.size+spanBytes)
+			if it.rest, err = it.table.read(at.offset, at.size, &it.stored); err != nil {
+				return nil, err
+			}
+			it.spans, it.offset = it.spans[1:], at.offset
+		}
+		b, ok := parseBlock(it.rest, it.table.identity, it.offset)
+		if ok {
+			records, ok = it.decoder.decodeBlock(&b, &it.contents)
+		}
+		if !ok {
+			return nil, it.table.corrupt(it.offset, "a block that was sound a moment ago is damaged")
+		}
+		it.rest, it.offset = it.rest[b.size:], it.offset+int64(b.size)
+		for len(records) > 0 && !it.keys.EndsAfter(records[len(records)-1].Key) {
+			records, it.rest, it.spans = records[:len(records)-1], nil, nil
+		}
+		for len(records) > 0 && bytes.Compare(records[0].Key, it.keys.Start) < 0 {
+			records = records[1:]
+		}
+	}
+	return records, nil
+}

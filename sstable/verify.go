@@ -1,0 +1,193 @@
+package sstable
+
+import (
+	"bytes"
+	"context"
+
+	"github.com/siftkv/sift/filter"
+	"github.com/siftkv/sift/internal/base"
+)
+
+const verifyWindowBytes = 256 << 10
+
+// verifier walks a table's data once, beside its filters and indexes.
+type verifier struct {
+	table     *Reader // has no cache, and keeps nothing that it reads
+	directory *directory
+
+	nextData, nextMeta int64 // the blocks must leave no byte between them
+	window             []byte
+	windowOffset       int64
+
+	filterBuffers, indexBuffers Buffers
+	stored, contents, lastKey   []byte
+	decoder                     decoder
+	counted                     counts
+}
+
+// counts are the properties that can be had again from a table's records.
+type counts struct{ keys, tombstones, expiring, rangeDeletes int64 }
+
+// Verify rereads the whole file, whatever is in memory. It checks every checksum, the order
+// of the keys, that the indexes lead to each key and the filters pass it, and that the
+// properties, which it returns, are true.
+func (r *Reader) Verify(ctx context.Context) (Properties, error) {
+	v := &verifier{table: NewReader(r.file, r.path, r.num, r.identity, nil), nextData: base.HeaderBytes}
+	var err error
+	if v.directory, err = v.table.directory(); err != nil {
+		return Properties{}, err
+	}
+	return v.directory.props, v.verify(ctx)
+}
+
+func (v *verifier) verify(ctx context.Context) error {
+	r, d := v.table, v.directory
+	header, err := r.readHeader(0)
+	if err != nil {
+		return err
+	}
+	if header != (base.Header{Identity: r.identity, Field: uint64(d.props.Commit)}) {
+		return r.corrupt(0, "the header is another table's")
+	}
+	dataEnd := v.nextData
+	if len(d.segments) > 0 {
+		dataEnd = d.segments[0].filterOffset
+		r.file.Prefetch(dataEnd, r.file.Size()-dataEnd)
+	}
+	v.nextMeta = dataEnd
+	for i := range d.segments {
+		if err := v.segment(ctx, i); err != nil {
+			return err
+		}
+	}
+	footer, err := r.readHeader(r.file.Size() - base.HeaderBytes)
+	v.counted.rangeDeletes = int64(len(d.deletes))
+	switch p := &d.props; {
+	case err != nil:
+		return err
+	case v.nextData != dataEnd || v.nextMeta != int64(footer.Field):
+		return r.corrupt(v.nextData, "the indexes leave part of the file out")
+	case v.counted != counts{p.Keys, p.Tombstones, p.ExpiringKeys, p.RangeDeletes}:
+		return r.corrupt(v.nextMeta, "the properties do not match the records")
+	}
+	return nil
+}
+
+func (v *verifier) segment(ctx context.Context, i int) (err error) {
+	r, s := v.table, &v.directory.segments[i]
+	if s.filterOffset != v.nextMeta {
+		return r.corrupt(v.nextMeta, "the directory does not match the blocks")
+	}
+	v.nextMeta += int64(s.filterSize) + int64(s.indexSize)
+	var passes *filter.Block
+	if s.filterSize > 0 {
+		if passes, err = r.loadFilter(s, &v.filterBuffers); err != nil {
+			return err
+		}
+	}
+	x, err := r.index(s, &v.indexBuffers)
+	if err != nil {
+		return err
+	}
+	for block := range x.blocks() {
+		at := s.extent(x, block)
+		records, err := v.block(ctx, at)
+		if err != nil {
+			return err
+		}
+		for _, key := range [...][]byte{records[0].Key, records[len(records)-1].Key} {
+			if v.directory.fences.Rank(key) != i || x.fences.Rank(key) != block {
+				return r.corrupt(at.offset, "the index does not lead to this block's keys")
+			}
+		}
+		if passes != nil && !v.filtered(records, passes) {
+			return r.corrupt(s.filterOffset, "the filter denies a key that the table holds")
+		}
+		v.count(records)
+	}
+	return nil
+}
+
+// block returns the records of the data block that follows the last.
+func (v *verifier) block(ctx context.Context, at extent) ([]base.Record, error) {
+	r := v.table
+	if at.offset != v.nextData || at.size <= 0 {
+		return nil, r.corrupt(v.nextData, "the index does not match the blocks")
+	}
+	if v.nextData += at.size; v.nextData > v.windowOffset+int64(len(v.window)) {
+		err := ctx.Err()
+		if err != nil {
+			return nil, err
+		}
+		size := max(at.size, min(verifyWindowBytes, r.file.Size()-at.offset))
+		r.file.Prefetch(at.offset, size+maxReadAheadBytes)
+		if v.window, err = r.read(at.offset, size, &v.stored); err != nil {
+			return nil, err
+		}
+		v.windowOffset = at.offset
+	}
+	b, ok := parseBlock(v.window[at.offset-v.windowOffset:][:at.size], r.identity, at.offset)
+	if !ok || b.kind != DataBlock || int64(b.size) != at.size {
+		return nil, r.corrupt(at.offset, "block checksum mismatch")
+	}
+	records, ok := v.decoder.decodeBlock(&b, &v.contents)
+	if !ok {
+		return nil, r.corrupt(at.offset, "malformed data block")
+	}
+	if !ascending(records, v.lastKey, v.counted.keys == 0) {
+		return nil, r.corrupt(at.offset, "keys are out of order")
+	}
+	v.lastKey = append(v.lastKey[:0], records[len(records)-1].Key...)
+	return records, nil
+}
+
+// decodeBlock is decode for a block as it is stored.
+func (d *decoder) decodeBlock(b *block, buffer *[]byte) ([]base.Record, bool) {
+	contents, ok := b.contents(buffer)
+	if !ok {
+		return nil, false
+	}
+	return d.decode(contents)
+}
+
+// ascending reports whether records could follow the key last, or be a table's first.
+func ascending(records []base.Record, last []byte, first bool) bool {
+	for i := range records {
+		key := records[i].Key
+		if len(key) > base.MaxKeyBytes || !first && bytes.Compare(last, key) >= 0 {
+			return false
+		}
+		last, first = key, false
+	}
+	return true
+}
+
+// filtered reports whether a filter passes the records' keys and their prefixes.
+func (v *verifier) filtered(records []base.Record, passes *filter.Block) bool {
+	n := int(v.directory.props.Format.PrefixBytes)
+	var prefix []byte
+	for i := range records {
+		key := records[i].Key
+		if !passes.MayContainHash(filter.Sum(key)) {
+			return false
+		}
+		if n > 0 && len(key) > n && !bytes.Equal(prefix, key[:n]) {
+			if prefix = key[:n]; !passes.MayContainHash(filter.Sum(prefix)) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+func (v *verifier) count(records []base.Record) {
+	v.counted.keys += int64(len(records))
+	for i := range records {
+		switch records[i].Kind {
+		case base.KindTombstone:
+			v.counted.tombstones++
+		case base.KindExpiring:
+			v.counted.expiring++
+		}
+	}
+}
