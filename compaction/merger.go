@@ -78,7 +78,6 @@ func (m *Merger) Load(p Policy, last base.Commit, sources ...merge.Source) ([]*m
 
 // writeRun returns all of a task's tables, or leaves none.
 func (m *Merger) writeRun(t *task) ([]*manifest.Table, error) {
-	runs := manifest.Runs(tree.Tables)
 	var run []*manifest.Table
 	err := m.merge(t, func(_ base.Range, table *manifest.Table) error {
 		if table != nil {
