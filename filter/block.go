@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
+
+	"github.com/siftkv/sift/internal/cpu"
 )
 
 // A Kind names the way a [Block] is built.
@@ -60,6 +62,20 @@ func ParseBlock(data []byte) (Block, error) {
 		return Block{body: data[:size], ribbon: newSolution(int(groups), size/8, seed), kind: kind}, nil
 	default:
 		return Block{}, fmt.Errorf("%w: block of unknown kind %d", ErrCorrupt, kind)
+	}
+}
+
+// Prefetch starts loading the memory that MayContainHash will read, so that the caller can
+// do other work meanwhile.
+func (b *Block) Prefetch(h Hash) {
+	switch b.kind {
+	case KindBloom:
+		cpu.Prefetch(lineFor(b.body, h)[:1])
+	case KindRibbon:
+		g := int(bandStart(seeded(h, b.ribbon.seed), int(b.ribbon.groups)) / groupSlots)
+		first, _ := b.ribbon.group(g)
+		third, columns := b.ribbon.group(g + 2)
+		cpu.Prefetch(b.body[first : third+8*columns])
 	}
 }
 

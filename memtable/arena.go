@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 
 	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/cpu"
 )
 
 const (
@@ -52,6 +53,13 @@ func (a *arena) addChunk(chunk []byte) address {
 
 func (a *arena) from(at address) []byte {
 	return (*a.chunks.Load())[at>>offsetBits][at&(maxChunkBytes-1):]
+}
+
+// prefetch starts loading a record of the usual size. Records lie in the order of writing,
+// so a walk in key order would otherwise wait for each.
+func (a *arena) prefetch(at address) {
+	rest := a.from(at)
+	cpu.Prefetch(rest[:min(len(rest), 160)])
 }
 
 func (a *arena) read(at address, r *base.Record) { r.Parse(a.from(at)) }

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/siftkv/sift/filter"
+	"github.com/siftkv/sift/internal/cpu"
 )
 
 // keyFilter is a Bloom filter with all of a key's bits in one word, so that readers
@@ -17,6 +18,11 @@ const bytesPerFilterWord = 512
 func (f keyFilter) locate(h filter.Hash) (*atomic.Uint64, uint64) {
 	word, _ := bits.Mul64(uint64(h), uint64(len(f)))
 	return &f[word], 1<<(h&63) | 1<<(h>>6&63) | 1<<(h>>12&63) | 1<<(h>>18&63)
+}
+
+func (f keyFilter) prefetch(h filter.Hash) {
+	word, _ := f.locate(h)
+	cpu.PrefetchValue(word)
 }
 
 func (f keyFilter) add(h filter.Hash) {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/siftkv/sift/filter"
 	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/cpu"
 )
 
 const (
@@ -25,6 +26,8 @@ const (
 	treeBytesPerKey = 32
 	// bytesPerRangeDelete is the same for the tree of deleted ranges.
 	bytesPerRangeDelete = 96
+	// maxPrefetched is about as many lines as stay in the processor's cache until they are used.
+	maxPrefetched = 4096
 )
 
 // Memtable has one writer at a time and any number of readers.
@@ -42,6 +45,7 @@ type Memtable struct {
 
 	mu      sync.RWMutex // never held across I/O
 	keys    *btree.BTreeG[item]
+	queue   []item // newer than keys, oldest first
 	classes *classes
 	learned bool
 	deletes *btree.BTreeG[base.Range] // disjoint; nil until there is one
@@ -81,6 +85,15 @@ type Older interface {
 	MayHold(key []byte, h filter.Hash) bool
 }
 
+// Prefetch starts loading the words of the filter that Apply will set for a valid batch.
+func (m *Memtable) Prefetch(batch []byte) {
+	var r base.Record
+	for i := 0; i < maxPrefetched && len(batch) > 0; i++ {
+		batch = batch[r.Parse(batch):]
+		m.filter.prefetch(filter.Sum(r.Key))
+	}
+}
+
 // Apply applies a valid batch, which readers see all or none of. If older is not nil,
 // a delete that would shadow nothing leaves no tombstone.
 func (m *Memtable) Apply(commit base.Commit, batch []byte, older Older) {
@@ -97,7 +110,7 @@ func (m *Memtable) Apply(commit base.Commit, batch []byte, older Older) {
 			m.deleteRange(r.Range().Clone())
 			size += bytesPerRangeDelete
 		} else if h := filter.Sum(r.Key); r.Kind == base.KindTombstone && older != nil && !older.MayHold(r.Key, h) {
-			m.remove(r.Key)
+			m.remove(r.Key, h)
 		} else {
 			m.insert(r.Key, h, batch[:n])
 		}
@@ -114,8 +127,10 @@ func (m *Memtable) insert(key []byte, h filter.Hash, encoded []byte) {
 		m.hasKeys.Store(true)
 	}
 	m.filter.add(h)
-	m.keys.ReplaceOrInsert(m.classes.item(key, m.arena.add(encoded)))
-	if !m.learned && m.keys.Len() == sampleKeys {
+	added := m.classes.item(key, m.arena.add(encoded))
+	if m.learned {
+		m.enqueue(added)
+	} else if m.keys.ReplaceOrInsert(added); m.keys.Len() == sampleKeys {
 		m.learn()
 	}
 }
@@ -139,13 +154,18 @@ func (m *Memtable) learn() {
 	}
 }
 
-func (m *Memtable) remove(key []byte) {
+func (m *Memtable) remove(key []byte, h filter.Hash) {
+	if !m.MayHold(h) {
+		return
+	}
+	m.drain()
 	at := lend(key)
 	m.keys.Delete(m.classes.item(key, at))
 	takeBack(at)
 }
 
 func (m *Memtable) deleteRange(r base.Range) {
+	m.drain()
 	if r.Covers(base.Range{}) {
 		m.keys.Clear(false)
 	}
@@ -200,13 +220,19 @@ func (m *Memtable) Get(key []byte, h filter.Hash, r *base.Record) base.Probe {
 		return probe
 	}
 	if !m.frozen {
-		m.readLock()
-		defer m.mu.RUnlock()
+		if m.readLock(); len(m.queue) <= maxSearchedQueue {
+			defer m.mu.RUnlock()
+		} else {
+			m.mu.RUnlock()
+			m.lock()
+			defer m.mu.Unlock()
+			m.drain()
+		}
 	}
 	// Ask again, now that no batch is under way: one may have deleted a range and then put the key.
 	if m.MayHold(h) {
 		at := lend(key)
-		found, ok := m.keys.Get(m.classes.item(key, at))
+		found, ok := m.find(m.classes.item(key, at))
 		takeBack(at)
 		if probe.Found = ok; ok {
 			m.arena.read(found.address(), r)
@@ -238,6 +264,7 @@ func (m *Memtable) Clone() *Memtable {
 	}
 	m.lock() // Cloning a btree writes to the original.
 	defer m.mu.Unlock()
+	m.drain()
 	c := &Memtable{arena: m.arena, filter: m.filter, frozen: true, keys: m.keys.Clone(), classes: m.classes, commit: m.commit}
 	c.bytes.Store(m.Bytes())
 	c.batchBytes.Store(m.BatchBytes())
@@ -250,24 +277,14 @@ func (m *Memtable) Clone() *Memtable {
 	return c
 }
 
-// An RWMutex parks a goroutine at once, which costs far more than the few hundred
-// nanoseconds that this one is held for. So try for about that long first.
-const lockTries = 400
-
 func (m *Memtable) lock() {
-	for range lockTries {
-		if m.mu.TryLock() {
-			return
-		}
+	if !m.mu.TryLock() && !cpu.Spin(m.mu.TryLock) {
+		m.mu.Lock()
 	}
-	m.mu.Lock()
 }
 
 func (m *Memtable) readLock() {
-	for range lockTries {
-		if m.mu.TryRLock() {
-			return
-		}
+	if !m.mu.TryRLock() && !cpu.Spin(m.mu.TryRLock) {
+		m.mu.RLock()
 	}
-	m.mu.RLock()
 }

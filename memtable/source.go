@@ -69,7 +69,7 @@ func (m *Memtable) RangeDeletes() (all base.Ranges) {
 // small, for short scans, and grow.
 const (
 	firstBatch = 4
-	maxBatch   = 256
+	maxBatch   = 128
 )
 
 // Source is a merge.Source over a clone. Its zero value is ready for Reset.
@@ -106,7 +106,9 @@ func (s *Source) Next() ([]base.Record, error) {
 		s.items = append(s.items, i)
 		return len(s.items) < s.want
 	})
-	// A separate, tight loop lets the processor overlap the arena's cache misses.
+	for _, each := range s.items {
+		s.table.arena.prefetch(each.address())
+	}
 	s.records = slices.Grow(s.records[:0], len(s.items))[:len(s.items)]
 	s.used = max(s.used, len(s.items))
 	for i, each := range s.items {

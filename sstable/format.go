@@ -40,9 +40,9 @@ import (
 //	data           for each record, a uvarint count of the bytes that its key shares
 //	               with the one before, then the base.Record without them
 //	filter         a filter.Block over the segment's keys and their prefixes
-//	index          a fence.List of the keys that separate the segment's data blocks,
-//	               then 4 bytes for where each block starts and the last one ends,
-//	               counted from the first
+//	index          a fence.List of the keys that separate the segment's data blocks, each
+//	               with where the block after it starts, then 4 bytes for where the last
+//	               ends; both count from the start of the first
 //	directory      a fence.List of the keys that separate the segments, then each one's
 //	               data offset (8), filter offset (8), filter size (4) and index size (4)
 //	range deletes  base.Records, sorted and disjoint
@@ -73,7 +73,15 @@ const (
 	// Blocks are searched from their start, so tiny records must not crowd one.
 	maxBlockRecords = 32
 	segmentKeys     = 4096
-	maxSegmentBytes = 1 << 30 // so that offsets in an index fit four bytes
+	// A segment of this many keys ends where they stop sharing a long prefix. Spanning two
+	// such groups would leave its index's heads with nothing to tell keys apart by.
+	minSegmentKeys   = 512
+	prefixBreakBytes = 5
+	maxSegmentBytes  = 1 << 30 // so that offsets in an index fit four bytes
+	// Long keys end a segment early, since a reader holds a whole index outside the budget.
+	// The minimum keeps the directory, which is always in memory, the smaller part.
+	targetIndexBytes = 64 << 10
+	minSegmentBlocks = 32
 
 	// Snappy's densest element is three bytes that stand for 64.
 	maxSnappyRatio = 22

@@ -5,11 +5,13 @@ import (
 	"slices"
 
 	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/cache"
 )
 
 const (
-	// After this many bytes a walk is a long scan: it passes the cache by and reads ahead.
-	shortScanBytes    = 8 << 10
+	firstReadAheadBytes = 4 << 10
+	// Up to here the processor's cache is the one to fill. After it, the operating system's.
+	shortScanBytes    = 16 << 10
 	maxReadAheadBytes = 1 << 20
 )
 
@@ -105,13 +107,16 @@ func (it *Iter) enter(segment int) (err error) {
 
 func (it *Iter) read() ([]base.Record, error) {
 	at := it.directory.segments[it.segment].extent(it.index, it.block)
-	short := it.scanned < shortScanBytes
-	if !short {
+	// Only the first block goes through the cache: the rest lie in order, so reading ahead is quicker.
+	var hint cache.Hint
+	if it.scanned == 0 {
+		hint = it.index.cached.For(it.block)
+	} else {
 		it.readAhead(at)
 	}
 	it.scanned += at.size
 	it.BlocksRead++
-	contents, err := it.table.data(at, &it.Buffers, short)
+	contents, err := it.table.data(at, &it.Buffers, hint)
 	if err != nil {
 		return nil, err
 	}
@@ -125,13 +130,16 @@ func (it *Iter) read() ([]base.Record, error) {
 // readAhead keeps about as much prefetched as has been scanned, up to a bound.
 func (it *Iter) readAhead(at extent) {
 	it.ahead = max(it.ahead-at.size, 0)
-	window := min(2*it.scanned, maxReadAheadBytes)
+	window := int64(firstReadAheadBytes)
+	if it.scanned > shortScanBytes {
+		window = min(2*it.scanned, maxReadAheadBytes)
+	}
 	if it.ahead > window/2 {
 		return
 	}
 	start, end := at.offset+it.ahead, at.offset+window
 	if it.backward {
-		start, end = max(at.offset-window, 0), at.offset-it.ahead
+		start, end = max(at.offset+at.size-window, 0), at.offset+at.size-it.ahead
 	}
 	if end = min(end, it.table.file.Size()); start < end {
 		it.table.file.Prefetch(start, end-start)

@@ -12,6 +12,10 @@ type Query struct {
 	// Record is what a table found. It is valid until the query's next use.
 	Record base.Record
 	Buffers
+
+	// passing says that filters have lately passed this query's keys, so it is worth starting
+	// on a table's index while its filter is still on its way from memory.
+	passing bool
 }
 
 // SetKey starts a read of a copy of key.
@@ -28,11 +32,14 @@ func (r *Reader) Get(q *Query) (probe base.Probe, err error) {
 	}
 	if len(d.segments) > 0 {
 		s := &d.segments[d.fences.Rank(q.Key)]
+		if q.passing {
+			s.prefetch(q.Hash)
+		}
 		probe.Filtered = s.filterSize > 0
 		if probe.Passed, err = r.mayContain(s, q.Hash, &q.Buffers); err != nil {
 			return probe, err
 		}
-		if probe.Passed {
+		if q.passing = probe.Passed; probe.Passed {
 			probe.BlockRead = true
 			if probe.Found, err = r.search(s, q); probe.Found || err != nil {
 				return probe, err
@@ -56,11 +63,13 @@ func (r *Reader) locate(s *segment, q *Query) (extent, error) {
 }
 
 func (r *Reader) search(s *segment, q *Query) (bool, error) {
-	at, err := r.locate(s, q)
+	x, err := r.index(s, &q.Buffers)
 	if err != nil {
 		return false, err
 	}
-	contents, err := r.data(at, &q.Buffers, true)
+	block := x.fences.Rank(q.Key)
+	at := s.extent(x, block)
+	contents, err := r.data(at, &q.Buffers, x.cached.For(block))
 	if err != nil {
 		return false, err
 	}
@@ -108,6 +117,13 @@ func (r *Reader) MayHold(key []byte, h filter.Hash) bool {
 	}
 	loaded := d.segments[d.fences.Rank(key)].filter.Load()
 	return loaded == nil || loaded.MayContainHash(h)
+}
+
+// PrefetchFilter starts loading what Get would first wait for, if that is in memory.
+func (r *Reader) PrefetchFilter(q *Query) {
+	if d := r.loaded.Load(); d != nil && len(d.segments) > 0 {
+		d.segments[d.fences.Rank(q.Key)].prefetch(q.Hash)
+	}
 }
 
 // Prefetch starts to fetch the block that Get would read, and reports whether there is

@@ -6,6 +6,7 @@ import (
 
 	"github.com/siftkv/sift/filter"
 	"github.com/siftkv/sift/internal/cache"
+	"github.com/siftkv/sift/internal/cpu"
 	"github.com/siftkv/sift/internal/fence"
 )
 
@@ -18,11 +19,23 @@ type segment struct {
 	filterSize, indexSize    uint32
 }
 
+func (s *segment) prefetch(h filter.Hash) {
+	if x := s.index.Load(); x != nil {
+		cpu.PrefetchValue(x)
+	}
+	if f := s.filter.Load(); f != nil {
+		f.Prefetch(h)
+	}
+}
+
 // index finds a segment's data blocks.
 type index struct {
-	fences  fence.List
-	offsets []byte
+	dataBytes uint32
+	cached    cache.Hints
+	fences    fence.List // with the offsets of the blocks after them
 }
+
+const indexStructBytes = 352
 
 func (x *index) blocks() int { return x.fences.Len() + 1 }
 
@@ -30,8 +43,13 @@ func (x *index) blocks() int { return x.fences.Len() + 1 }
 type extent struct{ offset, size int64 }
 
 func (s *segment) extent(x *index, block int) extent {
-	pair := binary.LittleEndian.Uint64(x.offsets[4*block:])
-	start, end := int64(uint32(pair)), int64(pair>>32)
+	start, end := int64(0), int64(x.dataBytes)
+	if block > 0 {
+		start = int64(x.fences.Value(block - 1))
+	}
+	if block < x.fences.Len() {
+		end = int64(x.fences.Value(block))
+	}
 	return extent{s.dataOffset + start, end - start}
 }
 
@@ -109,22 +127,23 @@ func (r *Reader) index(s *segment, b *Buffers) (*index, error) {
 	if keep {
 		loaded, stored.payload = new(index), bytes.Clone(stored.payload)
 	}
-	var ok bool
-	if loaded.offsets, ok = loaded.fences.Parse(stored.payload); !ok || len(loaded.offsets) != 4*(loaded.blocks()+1) {
+	rest, ok := loaded.fences.Parse(stored.payload)
+	if !ok || len(rest) != 4 {
 		return nil, r.corrupt(offset, "malformed index")
 	}
+	loaded.dataBytes = binary.LittleEndian.Uint32(rest)
 	if keep {
-		s.index.Keep(r.cache, loaded, int64(cap(stored.payload)))
+		s.index.Keep(r.cache, loaded, int64(cap(stored.payload))+indexStructBytes)
 	}
 	return loaded, nil
 }
 
 // data returns a data block's contents, which are valid until b next reads one.
-func (r *Reader) data(at extent, b *Buffers, cached bool) ([]byte, error) {
+func (r *Reader) data(at extent, b *Buffers, hint cache.Hint) ([]byte, error) {
 	id, admit := cache.BlockID{File: r.num, Offset: at.offset}, false
-	if cached && !b.Uncached && !b.SkipBlockCache && r.cache != nil && at.size <= cache.MaxBlockBytes {
+	if hint != (cache.Hint{}) && !b.Uncached && !b.SkipBlockCache && r.cache != nil && at.size <= cache.MaxBlockBytes {
 		var hit bool
-		if b.contents, hit, admit = r.cache.Get(id, b.contents); hit {
+		if b.contents, hit, admit = r.cache.Get(id, hint, b.contents); hit {
 			return b.contents, nil
 		}
 	}
@@ -137,7 +156,7 @@ func (r *Reader) data(at extent, b *Buffers, cached bool) ([]byte, error) {
 		return nil, r.corrupt(at.offset, "block does not decompress")
 	}
 	if admit {
-		r.cache.Add(id, contents)
+		r.cache.Add(id, hint, contents)
 	}
 	return contents, nil
 }

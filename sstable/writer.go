@@ -32,11 +32,11 @@ type Writer struct {
 	compressed  []byte
 
 	// The segment being filled.
-	hashes       []filter.Hash
-	keys         int
-	blockFences  keyList
-	blockOffsets []byte
-	dataOffset   int64
+	hashes      []filter.Hash
+	keys        int
+	blockFences keyList
+	sharedByAll int // the length of its keys' common prefix
+	dataOffset  int64
 
 	// Finished segments' filters and indexes wait for the end of the data.
 	segments      []pendingSegment
@@ -52,19 +52,21 @@ type pendingSegment struct {
 
 // keyList is a list of copies of keys.
 type keyList struct {
-	keys  [][]byte
-	bytes []byte
+	keys   [][]byte
+	values []uint32
+	bytes  []byte
 }
 
-func (l *keyList) add(key []byte) {
+func (l *keyList) add(key []byte, value uint32) {
+	l.values = append(l.values, value)
 	l.bytes = append(l.bytes, key...)
 	l.keys = append(l.keys, l.bytes[len(l.bytes)-len(key):])
 }
 
 // drain appends the keys as a fence.List, and forgets them.
 func (l *keyList) drain(dst []byte) []byte {
-	dst = fence.Append(dst, l.keys)
-	l.keys, l.bytes = l.keys[:0], l.bytes[:0]
+	dst = fence.Append(dst, l.keys, l.values)
+	l.keys, l.values, l.bytes = l.keys[:0], l.values[:0], l.bytes[:0]
 	return dst
 }
 
@@ -96,20 +98,21 @@ func (w *Writer) Add(r *base.Record) error {
 	}
 	// A large record gets a block to itself, so that its neighbours stay cheap to read.
 	full := len(w.data) >= targetBlockBytes || w.dataRecords == maxBlockRecords || len(r.Value) >= targetBlockBytes
-	if full && w.dataRecords > 0 {
+	newPrefix := shared+prefixBreakBytes <= w.sharedByAll && w.keys >= minSegmentKeys
+	if newPrefix || full && w.dataRecords > 0 {
 		if err := w.finishData(); err != nil {
 			return err
 		}
 		separator := r.Key[:shared+1]
-		if w.keys >= segmentKeys || w.offset()-w.dataOffset >= maxSegmentBytes {
+		if newPrefix || w.segmentFull() {
 			w.finishSegment()
-			w.segmentFences.add(separator)
+			w.segmentFences.add(separator, 0)
 		} else {
-			w.blockFences.add(separator)
+			w.blockFences.add(separator, w.segmentBytes())
 		}
 	}
-	if w.keys == 0 {
-		w.dataOffset = w.offset()
+	if w.sharedByAll = min(w.sharedByAll, shared); w.keys == 0 {
+		w.dataOffset, w.sharedByAll = w.offset(), len(r.Key)
 	}
 	if w.props.Format.Filter != base.NoFilter {
 		w.hashes = append(w.hashes, filter.Sum(r.Key))
@@ -130,6 +133,11 @@ func (w *Writer) Add(r *base.Record) error {
 	return nil
 }
 
+func (w *Writer) segmentFull() bool {
+	return w.keys >= segmentKeys || w.offset()-w.dataOffset >= maxSegmentBytes ||
+		len(w.blockFences.bytes) >= targetIndexBytes && len(w.blockFences.keys) >= minSegmentBlocks
+}
+
 func (w *Writer) count(r *base.Record, size int64) {
 	w.props.Keys++
 	w.props.RawBytes += size
@@ -145,7 +153,6 @@ func (w *Writer) count(r *base.Record, size int64) {
 }
 
 func (w *Writer) finishData() error {
-	w.markBlock()
 	codec, payload := byte(codecNone), w.data
 	if w.props.Format.Snappy {
 		// A saving of under an eighth is not worth decompressing for.
@@ -163,9 +170,7 @@ func (w *Writer) finishData() error {
 	return w.flush(len(w.buffer) / writeBufferBytes * writeBufferBytes)
 }
 
-func (w *Writer) markBlock() {
-	w.blockOffsets = binary.LittleEndian.AppendUint32(w.blockOffsets, uint32(w.offset()-w.dataOffset))
-}
+func (w *Writer) segmentBytes() uint32 { return uint32(w.offset() - w.dataOffset) }
 
 func (w *Writer) flush(n int) error {
 	_, err := w.out.Write(w.buffer[:n])
@@ -183,10 +188,9 @@ func (w *Writer) finishSegment() {
 	w.props.FilterKeys += int64(len(w.hashes))
 	w.props.FilterBlockBytes += int64(filterBytes)
 
-	w.markBlock()
-	w.pending = append(w.blockFences.drain(w.pending), w.blockOffsets...)
+	w.pending = binary.LittleEndian.AppendUint32(w.blockFences.drain(w.pending), w.segmentBytes())
 	w.segments = append(w.segments, pendingSegment{w.dataOffset, filterBytes, len(w.pending) - start - filterBytes})
-	w.hashes, w.blockOffsets, w.keys = w.hashes[:0], w.blockOffsets[:0], 0
+	w.hashes, w.keys = w.hashes[:0], 0
 }
 
 // addMeta adds an uncompressed block and returns its size.

@@ -16,9 +16,12 @@ const (
 	slabBytes     = 64 << 10
 	// MaxBlockBytes is the largest block that is cached.
 	MaxBlockBytes = slabBytes / 4
-	// typicalBlockBytes sizes the hash table and the doorkeeper.
+	// typicalBlockBytes sizes the hash table.
 	typicalBlockBytes = 1024
-	maxBuckets        = 1 << 16
+	// doorkeeperBlocks is how soon, in misses, a second miss must come. Reads spread evenly
+	// over a large store seldom qualify, and would gain little from a cache if they did.
+	doorkeeperBlocks = 4096
+	maxBuckets       = 1 << 16
 
 	// In a slab, a block follows its file (8 bytes), offset (8) and length (4).
 	entryHeaderBytes = 20
@@ -37,6 +40,19 @@ func (id BlockID) hash() uint64 {
 	hi, lo := bits.Mul64(uint64(id.File)*0x9e3779b97f4a7c15^uint64(id.Offset), 0xd6e8feb86659fd93)
 	return (hi ^ lo) * 0x9e3779b97f4a7c15
 }
+
+// Hints is a bit for each of some neighbouring blocks, set if it may be cached. Their owner
+// keeps it beside what a read has just loaded, which spares most misses a look in the hash table.
+type Hints [8]atomic.Uint64
+
+// Hint is one block's bit. The zero Hint is for a read that passes the cache by.
+type Hint struct {
+	word *atomic.Uint64
+	bit  uint64
+}
+
+// For returns the bit of the i'th block.
+func (h *Hints) For(i int) Hint { return Hint{&h[uint(i)/64%uint(len(h))], 1 << (uint(i) % 64)} }
 
 // bucket fills one cache line.
 type bucket [8]uint64
@@ -65,7 +81,7 @@ func (s *shard) bucket(h uint64) *bucket {
 
 // Get copies a block over dst. On a miss it says whether to Add the block, which is
 // when it has missed lately too: blocks read once never displace those read often.
-func (c *Cache) Get(id BlockID, dst []byte) (block []byte, hit, admit bool) {
+func (c *Cache) Get(id BlockID, hint Hint, dst []byte) (block []byte, hit, admit bool) {
 	h := id.hash()
 	s := c.shard(h)
 	if !s.mu.TryLock() {
@@ -75,7 +91,13 @@ func (c *Cache) Get(id BlockID, dst []byte) (block []byte, hit, admit bool) {
 	if s.buckets == nil {
 		s.init(c)
 	}
-	if found := s.find(id, h); found != nil {
+	var found []byte
+	if hint.word.Load()&hint.bit != 0 {
+		if found = s.find(id, h); found == nil {
+			hint.word.And(^hint.bit)
+		}
+	}
+	if found != nil {
 		dst, hit = append(dst[:0], found...), true
 		s.hits++
 	} else {
@@ -89,7 +111,7 @@ func (c *Cache) Get(id BlockID, dst []byte) (block []byte, hit, admit bool) {
 func (s *shard) init(c *Cache) {
 	buckets := int(min(c.budget/int64(len(c.shards))/typicalBlockBytes/6+1, maxBuckets))
 	s.buckets = make([]bucket, buckets)
-	s.doorkeeper = filter.NewDoorkeeper(max(buckets, 64))
+	s.doorkeeper = filter.NewDoorkeeper(min(max(buckets, 64), max(doorkeeperBlocks/len(c.shards), 64)))
 	s.start, s.end = slabBytes, slabBytes // Position 0 marks an unused entry.
 	c.blockBytes.Add(int64(buckets) * 68)
 }
@@ -114,7 +136,7 @@ func (s *shard) find(id BlockID, h uint64) []byte {
 }
 
 // Add stores a copy of a block for which Get said so.
-func (c *Cache) Add(id BlockID, block []byte) {
+func (c *Cache) Add(id BlockID, hint Hint, block []byte) {
 	h := id.hash()
 	s := c.shard(h)
 	if len(block) > MaxBlockBytes || !s.mu.TryLock() {
@@ -140,6 +162,7 @@ func (c *Cache) Add(id BlockID, block []byte) {
 	b[oldest] = h<<positionBits | s.end&positionMask
 	s.end += size
 	s.admitted++
+	hint.word.Or(hint.bit)
 }
 
 // addSlab starts a new slab, or reuses the oldest if the budget is spent.

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/cpu"
 	"github.com/siftkv/sift/memtable"
 	"github.com/siftkv/sift/wal"
 )
@@ -100,7 +101,9 @@ func (p *Pipeline) Counts() (userBytes, logBytes, syncs int64) {
 // Commit returns once w is applied, or has failed. It does not keep w's data.
 func (p *Pipeline) Commit(w *Write) error {
 	if !w.Sync {
-		p.turn.Lock()
+		if !p.turn.TryLock() && !cpu.Spin(p.turn.TryLock) {
+			p.turn.Lock()
+		}
 		p.process([]*Write{w}, false)
 		p.turn.Unlock()
 		return w.err
@@ -170,6 +173,7 @@ func (p *Pipeline) process(writes []*Write, sync bool) {
 			w.err = ErrConflict
 		} else if w.hasData() {
 			accepted = append(accepted, w)
+			p.current.Memtable.Prefetch(w.Data)
 		}
 	}
 	// A group of nothing but conflicts has no one to sync for.

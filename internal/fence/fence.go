@@ -8,6 +8,7 @@ package fence
 import (
 	"bytes"
 	"encoding/binary"
+	"math"
 	"math/bits"
 	"sort"
 
@@ -21,26 +22,40 @@ import (
 //	4     prefix length p
 //	4     tails' length t
 //	p     prefix
-//	8n    heads: of what follows the prefix, seven bytes, padded with zeros, as the
-//	      number's high bytes, and min(length, 8) as its low byte
+//	12n   for each key, its head (8) and a value (4). Of what follows the prefix, a head
+//	      has seven bytes, padded with zeros, as its high bytes, and min(length, 8) as
+//	      its low byte.
 //	4n    where each key's tail ends; only if t > 0
 //	t     tails: each key's bytes after those in its head
 const (
 	headerBytes = 12
+	entryBytes  = 12
 	headBytes   = 7
 )
 
-// List is a sorted list of distinct keys. The zero List is empty.
+// A binary search waits for one cache miss after another. Counting through a short stretch
+// lets the processor fetch all of it at once, so a search counts twice: through a summary
+// of evenly spaced heads, and then through the entries between two of those.
+const (
+	summaryHeads = 20
+	maxCounted   = 32
+)
+
+// List is a sorted list of distinct keys, each with a value. The zero List is empty.
 type List struct {
-	prefix, heads, tailEnds, tails []byte
+	entries, prefix []byte
+	n, stride       int32
+	summarised      int32
+	summary         [summaryHeads]uint64 // the head of every stride'th entry
+	tailEnds, tails []byte
 }
 
 func head(suffix []byte) uint64 {
 	return base.Head(suffix)&^0xff | uint64(min(len(suffix), headBytes+1))
 }
 
-// Append appends the encoding of sorted, distinct keys.
-func Append(dst []byte, keys [][]byte) []byte {
+// Append appends the encoding of sorted, distinct keys. Those beyond values get zero.
+func Append(dst []byte, keys [][]byte, values []uint32) []byte {
 	var prefix []byte
 	if len(keys) > 0 {
 		prefix = keys[0][:base.SharedPrefix(keys[0], keys[len(keys)-1])]
@@ -54,8 +69,12 @@ func Append(dst []byte, keys [][]byte) []byte {
 		dst = binary.LittleEndian.AppendUint32(dst, uint32(n))
 	}
 	dst = append(dst, prefix...)
-	for _, key := range keys {
-		dst = binary.LittleEndian.AppendUint64(dst, head(key[len(prefix):]))
+	for i, key := range keys {
+		var value uint32
+		if i < len(values) {
+			value = values[i]
+		}
+		dst = binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint64(dst, head(key[len(prefix):])), value)
 	}
 	if tailBytes == 0 {
 		return dst
@@ -74,7 +93,7 @@ func Append(dst []byte, keys [][]byte) []byte {
 // New returns a list of sorted, distinct keys.
 func New(keys [][]byte) List {
 	var l List
-	l.Parse(Append(nil, keys))
+	l.Parse(Append(nil, keys, nil))
 	return l
 }
 
@@ -85,24 +104,31 @@ func (l *List) Parse(src []byte) (rest []byte, ok bool) {
 	}
 	field := func(i int) int64 { return int64(binary.LittleEndian.Uint32(src[4*i:])) }
 	n, tailBytes := field(0), field(2)
-	heads := headerBytes + field(1)
-	tailEnds := heads + 8*n
+	entries := headerBytes + field(1)
+	tailEnds := entries + entryBytes*n
 	tails := tailEnds + 4*n*min(tailBytes, 1)
 	end := tails + tailBytes
-	if end > int64(len(src)) {
+	if end > int64(min(len(src), math.MaxInt32)) {
 		return nil, false
 	}
-	*l = List{src[headerBytes:heads], src[heads:tailEnds], src[tailEnds:tails], src[tails:end]}
+	l.prefix, l.entries, l.tailEnds, l.tails = src[headerBytes:entries], src[entries:tailEnds], src[tailEnds:tails], src[tails:end]
+	l.n, l.stride = int32(n), int32(n/(summaryHeads+1)+1)
+	l.summarised = l.n / l.stride
+	for i := range l.summarised {
+		l.summary[i] = l.head(int((i+1)*l.stride - 1))
+	}
 	return src[end:], true
 }
 
 // Len returns the number of keys.
-func (l *List) Len() int { return len(l.heads) / 8 }
+func (l *List) Len() int { return int(l.n) }
+
+// Value returns the i'th key's value.
+func (l *List) Value(i int) uint32 { return binary.LittleEndian.Uint32(l.entries[entryBytes*i+8:]) }
 
 // Rank returns how many of the list's keys are at or before key.
 func (l *List) Rank(key []byte) int {
-	n := l.Len()
-	if n == 0 {
+	if l.n == 0 {
 		return 0
 	}
 	if p := len(l.prefix); p > 0 {
@@ -110,27 +136,23 @@ func (l *List) Rank(key []byte) int {
 			if bytes.Compare(key, l.prefix) < 0 {
 				return 0
 			}
-			return n
+			return l.Len()
 		}
 		key = key[p:]
 	}
 	target := head(key)
 	rank := l.rankOfHead(target)
-	if len(key) <= headBytes || rank == 0 || l.head(rank-1) != target {
+	if len(key) <= headBytes || len(l.tails) == 0 || rank == 0 || l.head(rank-1) != target {
 		return rank
 	}
-	return sort.Search(rank, func(i int) bool {
-		return l.head(i) == target && bytes.Compare(l.tail(i), key[headBytes:]) > 0
-	})
+	tied := l.rankOfHead(target - 1)
+	return tied + sort.Search(rank-tied, func(i int) bool { return bytes.Compare(l.tail(tied+i), key[headBytes:]) > 0 })
 }
 
-func (l *List) head(i int) uint64 { return binary.LittleEndian.Uint64(l.heads[8*i:]) }
+func (l *List) head(i int) uint64 { return binary.LittleEndian.Uint64(l.entries[entryBytes*i:]) }
 
 // tail clamps its offsets, which Parse has no time to check.
 func (l *List) tail(i int) []byte {
-	if len(l.tails) == 0 {
-		return nil
-	}
 	end := min(binary.LittleEndian.Uint32(l.tailEnds[4*i:]), uint32(len(l.tails)))
 	if i == 0 {
 		return l.tails[:end]
@@ -138,15 +160,24 @@ func (l *List) tail(i int) []byte {
 	return l.tails[min(binary.LittleEndian.Uint32(l.tailEnds[4*i-4:]), end):end]
 }
 
-// rankOfHead is a binary search without branches, which random keys would mispredict.
+// atMost is 1 if head <= target, and otherwise 0. It has no branch for random keys to mispredict.
+func atMost(head, target uint64) int {
+	_, above := bits.Sub64(target, head, 0)
+	return 1 - int(above)
+}
+
 func (l *List) rankOfHead(target uint64) int {
-	low, n := 0, l.Len()
-	for n > 1 {
-		half := n / 2
-		_, above := bits.Sub64(target, l.head(low+half), 0)
-		low += half & (int(above) - 1)
-		n -= half
+	rank := 0
+	for _, head := range l.summary[:l.summarised] {
+		rank += atMost(head, target)
 	}
-	_, above := bits.Sub64(target, l.head(low), 0)
-	return low + 1 - int(above)
+	rank *= int(l.stride)
+	n := min(int(l.stride)-1, l.Len()-rank)
+	for ; n > maxCounted; n -= n / 2 {
+		rank += n / 2 * atMost(l.head(rank+n/2-1), target)
+	}
+	for rest := l.entries[entryBytes*rank:][:entryBytes*n]; len(rest) >= entryBytes; rest = rest[entryBytes:] {
+		rank += atMost(binary.LittleEndian.Uint64(rest), target)
+	}
+	return rank
 }

@@ -9,6 +9,8 @@ import (
 	"os"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/siftkv/sift/internal/cpu"
 )
 
 var pageShift = uint(bits.TrailingZeros(uint(os.Getpagesize())))
@@ -68,12 +70,20 @@ func (m *mappedReader) ReadAt(p []byte, off int64) (int, error) {
 	n := min(len(p), len(m.data)-start)
 	m.resident.load(m.data, start, start+n)
 	if !copyMapped(p, m.data[start:]) {
-		return 0, &fs.PathError{Op: "read", Path: m.path, Err: errFault}
+		return 0, m.fault()
 	}
 	if n < len(p) {
 		return n, io.EOF
 	}
 	return n, nil
+}
+
+// fault reports a truncated file as a plain read would.
+func (m *mappedReader) fault() error {
+	if info, err := os.Stat(m.path); err == nil && info.Size() < m.Size() {
+		return io.EOF
+	}
+	return &fs.PathError{Op: "read", Path: m.path, Err: errFault}
 }
 
 // emptyRead says why a read has nothing to copy.
@@ -89,6 +99,9 @@ func (m *mappedReader) emptyRead(p []byte, off int64) error {
 	return nil
 }
 
+// The processor finds longer stretches by itself.
+const maxCPUPrefetchBytes = 4 << 10
+
 func (m *mappedReader) Prefetch(off, n int64) {
 	if off < 0 || off >= m.Size() || n <= 0 {
 		return
@@ -96,6 +109,8 @@ func (m *mappedReader) Prefetch(off, n int64) {
 	start, end := int(pageStart(off)), int(off+min(n, m.Size()-off))
 	if !m.resident.holds(start, end) {
 		advise(m.data[start:end], unix.MADV_WILLNEED)
+	} else if n <= maxCPUPrefetchBytes {
+		cpu.Prefetch(m.data[off:end])
 	}
 }
 

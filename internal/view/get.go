@@ -74,10 +74,7 @@ func (r *Reader) GetMany(keys [][]byte, found func(i int, record *base.Record)) 
 	q.frame.freeze(r.views.Clock)
 	for i, key := range keys {
 		if i%prefetchKeys == 0 && len(keys) > 1 {
-			for _, ahead := range keys[i:min(i+prefetchKeys, len(keys))] {
-				q.SetKey(ahead)
-				prefetch(q)
-			}
+			prefetch(q, keys[i:min(i+prefetchKeys, len(keys))])
 		}
 		q.SetKey(key)
 		if err := r.find(q); err == nil {
@@ -89,12 +86,23 @@ func (r *Reader) GetMany(keys [][]byte, found func(i int, record *base.Record)) 
 	return nil
 }
 
-func prefetch(q *query) {
+// prefetch makes two passes, each of which starts loading what the next will wait for.
+func prefetch(q *query, keys [][]byte) {
 	runs := q.frame.view.Tree.Runs
-	for i := range runs {
-		run := &runs[i]
-		if at, ok := run.Find(q.Key); ok && run.Files[at].Prefetch(&q.Query) {
-			return
+	for _, blocks := range [...]bool{false, true} {
+		for _, key := range keys {
+			q.SetKey(key)
+			for i := range runs {
+				at, ok := runs[i].Find(key)
+				if !ok {
+					continue
+				}
+				if file := runs[i].Files[at]; !blocks {
+					file.PrefetchFilter(&q.Query)
+				} else if file.Prefetch(&q.Query) {
+					break
+				}
+			}
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
+	"math/bits"
 )
 
 // ValueKind is a family of values.
@@ -25,58 +26,60 @@ const Versions = 4
 // Next returns the version that overwrites v.
 func (v Version) Next() Version { return (v + 1) % Versions }
 
-// A value is one of the pool's records, with a stamp of its key and version on it.
-// The pool is large enough that a block seldom holds a record twice.
+// Values are made afresh from their stamps, since fetching them from a pool would cost as
+// much as a cache miss in the engine. Only JSON, which is slow to make, is one of a pool of
+// records with its stamp in it. That is large enough that a block seldom holds a record twice.
 type valuePool struct {
-	records [][]byte // a power of two of them
-	text    bool
+	kind    ValueKind
+	size    int
+	records [][]byte // for JSON; a power of two of them
 }
 
 const (
 	stampBytes = 8
 	jsonStart  = `{"id":"`
+	// A Half value repeats each piece of noise, as LevelDB's db_bench does.
+	pieceBytes = 46 // two of them and the stamp make 100
 )
 
 func newValuePool(kind ValueKind, size int) (valuePool, error) {
-	var appendRecord func(dst []byte, size int, r *Rand) []byte
+	pool := valuePool{kind: kind, size: size}
 	switch kind {
-	case Half:
-		appendRecord = appendHalf
-	case Incompressible:
-		appendRecord = appendNoise
+	case Half, Incompressible:
+		return pool, nil
 	case JSON:
-		appendRecord = appendJSON
-	default:
-		return valuePool{}, fmt.Errorf("unknown value kind %q", kind)
+		count := 1024
+		for count > 4 && count > (2<<20)/max(size, 1) {
+			count /= 2
+		}
+		r := NewRand(1)
+		for range count {
+			pool.records = append(pool.records, appendJSON(make([]byte, 0, size), size, &r))
+		}
+		return pool, nil
 	}
-	count := 4096
-	for count > 4 && count > (2<<20)/max(size, 1) {
-		count /= 2
-	}
-	pool := valuePool{records: make([][]byte, count), text: kind == JSON}
-	r := NewRand(1)
-	for i := range pool.records {
-		pool.records[i] = appendRecord(make([]byte, 0, size), size, &r)
-	}
-	return pool, nil
+	return pool, fmt.Errorf("unknown value kind %q", kind)
 }
 
-func appendNoise(dst []byte, size int, r *Rand) []byte {
-	for range size {
-		dst = append(dst, byte(r.Uint64()))
-	}
-	return dst
-}
+// pair is two pieces of a value, and room for fill to run over.
+type pair [2*pieceBytes + 8]byte
 
-// appendHalf writes each piece of noise twice, as LevelDB's db_bench does.
-func appendHalf(dst []byte, size int, r *Rand) []byte {
-	const pieceBytes = 46 // two of them and the stamp make 100
-	dst = appendNoise(dst, stampBytes, r)
-	for len(dst) < size {
-		dst = appendNoise(dst, pieceBytes, r)
-		dst = append(dst, dst[len(dst)-pieceBytes:]...)
+func (p *valuePool) fill(next *pair, state *uint64) {
+	fresh := 2 * pieceBytes
+	if p.kind == Half {
+		fresh = pieceBytes
 	}
-	return dst[:size]
+	for i := 0; i < fresh; i += 8 {
+		*state += golden
+		hi, lo := bits.Mul64(*state, *state^0xe7037ed1a0b428db)
+		binary.LittleEndian.PutUint64(next[i:], hi^lo)
+		if p.kind == Half {
+			binary.LittleEndian.PutUint64(next[pieceBytes+i:], hi^lo)
+		}
+	}
+	if p.kind == Half {
+		next[pieceBytes], next[pieceBytes+1] = next[0], next[1]
+	}
 }
 
 func appendJSON(dst []byte, size int, r *Rand) []byte {
@@ -92,34 +95,45 @@ func appendJSON(dst []byte, size int, r *Rand) []byte {
 	return append(dst, "]}"...)
 }
 
-// recipe returns a value's record, its stamp, and where the stamp goes.
-func (p *valuePool) recipe(id ID, v Version) (record []byte, stamp uint64, at int) {
-	stamp = mix(^(uint64(id)*Versions + uint64(v)))
-	record = p.records[stamp>>40&uint64(len(p.records)-1)]
-	if p.text {
-		return record, hexDigits(uint32(stamp)), len(jsonStart)
-	}
-	return record, stamp, 0
-}
+func stampOf(id ID, v Version) uint64 { return mix(^(uint64(id)*Versions + uint64(v))) }
+
+func (p *valuePool) record(stamp uint64) []byte { return p.records[stamp>>40&uint64(len(p.records)-1)] }
 
 // AppendValue appends a version of a key's value to dst.
 func (s *Set) AppendValue(dst []byte, id ID, v Version) []byte {
-	record, stamp, at := s.values.recipe(id, v)
-	start := len(dst)
-	dst = append(dst, record...)
-	if len(record) >= stampBytes {
-		binary.LittleEndian.PutUint64(dst[start+at:], stamp)
+	p, stamp, start := &s.values, stampOf(id, v), len(dst)
+	if p.kind == JSON {
+		dst = append(dst, p.record(stamp)...)
+		binary.LittleEndian.PutUint64(dst[start+len(jsonStart):], hexDigits(uint32(stamp)))
+		return dst
 	}
-	return dst
+	dst = binary.LittleEndian.AppendUint64(dst, stamp)
+	var next pair
+	for len(dst) < start+p.size {
+		p.fill(&next, &stamp)
+		dst = append(dst, next[:2*pieceBytes]...)
+	}
+	return dst[:start+p.size]
 }
 
 // IsValue reports whether every byte of value is that version of the key's value.
 func (s *Set) IsValue(value []byte, id ID, v Version) bool {
-	record, stamp, at := s.values.recipe(id, v)
-	if len(value) < at+stampBytes || len(record) < stampBytes {
-		return bytes.Equal(value, record)
+	p, stamp := &s.values, stampOf(id, v)
+	if p.kind == JSON {
+		const rest = len(jsonStart) + stampBytes
+		record := p.record(stamp)
+		return len(value) == len(record) && string(value[:len(jsonStart)]) == jsonStart &&
+			binary.LittleEndian.Uint64(value[len(jsonStart):]) == hexDigits(uint32(stamp)) && bytes.Equal(value[rest:], record[rest:])
 	}
-	return binary.LittleEndian.Uint64(value[at:]) == stamp &&
-		bytes.Equal(value[at+stampBytes:], record[at+stampBytes:]) &&
-		(at == 0 || string(value[:len(jsonStart)]) == jsonStart)
+	var next pair
+	if len(value) != p.size || len(value) < stampBytes {
+		return bytes.Equal(value, binary.LittleEndian.AppendUint64(next[:0], stamp)[:min(p.size, stampBytes)]) && len(value) == p.size
+	}
+	same := binary.LittleEndian.Uint64(value) == stamp
+	for value = value[stampBytes:]; same && len(value) > 0; {
+		p.fill(&next, &stamp)
+		n := min(len(value), 2*pieceBytes)
+		same, value = bytes.Equal(value[:n], next[:n]), value[n:]
+	}
+	return same
 }

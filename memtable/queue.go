@@ -1,0 +1,85 @@
+package memtable
+
+import (
+	"math/bits"
+	"slices"
+	"sync"
+)
+
+// A large tree does not fit the processor's cache, so an insert at a random place waits for
+// memory several times. Items therefore queue, until a reader needs them or there are many,
+// and then enter the tree in nearly sorted order, which visits each leaf once.
+const (
+	maxQueue         = 32 << 10
+	maxSearchedQueue = 16 // a point read searches this many in place
+	minSortedQueue   = 1 << 10
+)
+
+func (m *Memtable) enqueue(i item) {
+	if m.queue = append(m.queue, i); len(m.queue) == maxQueue {
+		m.drain()
+	}
+}
+
+// find returns the newest item for a key.
+func (m *Memtable) find(key item) (item, bool) {
+	for _, queued := range slices.Backward(m.queue) {
+		if queued.head == key.head && !m.arena.less(queued, key) && !m.arena.less(key, queued) {
+			return queued, true
+		}
+	}
+	return m.keys.Get(key)
+}
+
+var sortBuffers = sync.Pool{New: func() any { return new([maxQueue]item) }}
+
+func (m *Memtable) drain() {
+	queue := m.queue
+	if len(queue) >= minSortedQueue {
+		buffer := sortBuffers.Get().(*[maxQueue]item)
+		defer sortBuffers.Put(buffer)
+		queue = roughSort(queue, buffer[:len(queue)])
+	}
+	for _, i := range queue {
+		m.keys.ReplaceOrInsert(i)
+	}
+	m.queue = m.queue[:0]
+}
+
+// roughKey is an item's class and the start of its head.
+func (i item) roughKey() uint64 { return i.place&^addressMask | i.head>>(64-addressBits) }
+
+// roughSort orders items by the first few bytes in which their rough keys differ, and returns
+// whichever of the two slices then holds them. It is a radix sort, so a key's items keep their
+// order and the newest still enters the tree last.
+func roughSort(items, spare []item) []item {
+	const enoughBits = 16 // to tell a tree's leaves apart, with some to spare for text
+	var differing uint64
+	for _, i := range items {
+		differing |= i.roughKey() ^ items[0].roughKey()
+	}
+	lowest := 64
+	for lowest > 0 && bits.OnesCount64(differing>>lowest) < enoughBits {
+		lowest -= 8
+	}
+	for shift := lowest; shift < 64; shift += 8 {
+		if byte(differing>>shift) == 0 {
+			continue
+		}
+		var next [256]int32
+		for _, i := range items {
+			next[byte(i.roughKey()>>(shift&63))]++
+		}
+		start := int32(0)
+		for digit, count := range next {
+			next[digit], start = start, start+count
+		}
+		for _, i := range items {
+			at := &next[byte(i.roughKey()>>(shift&63))]
+			spare[*at] = i
+			*at++
+		}
+		items, spare = spare, items
+	}
+	return items
+}
