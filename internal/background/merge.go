@@ -159,7 +159,7 @@ func (s *Scheduler) pick() {
 			situation.Running = append(situation.Running, j.Job)
 		}
 		planned := s.config.Policy.Pick(situation)
-		if planned == nil {
+		if planned == nil || s.parting && planned.Bytes > s.allowance {
 			break
 		}
 		s.begin(planned)
@@ -198,7 +198,7 @@ func (s *Scheduler) finishStep(j *job, step compaction.Step, done Counts, err er
 	s.counts.MergeBytes += done.MergeBytes
 	s.counts.TablesMoved += done.TablesMoved
 	s.counts.TablesDropped += done.TablesDropped
-	if j.Reason == compaction.Idle {
+	if j.Reason == compaction.Idle || s.parting {
 		s.allowance -= done.MergeBytes
 	}
 	switch {

@@ -77,6 +77,7 @@ type Scheduler struct {
 	settling     int  // callers of WaitIdle
 	allowance    int64
 	mergeFailure failure
+	parting      bool // Close is waiting, and no job may write more than the allowance
 }
 
 // New returns a scheduler for a store whose tables hold every commit up to flushed.
@@ -186,8 +187,28 @@ func (s *Scheduler) WaitIdle(ctx context.Context) error {
 	s.settling++
 	defer func() { s.settling-- }()
 	s.stale = true
-	return s.await(ctx, func() bool { return s.sealed == nil && !s.stale && len(s.jobs)+len(s.requests) == 0 },
-		&s.flushFailure, &s.mergeFailure)
+	return s.await(ctx, s.settled, &s.flushFailure, &s.mergeFailure)
+}
+
+// maxPartingBytes is what merges may write during Close: about a tenth of a second's worth.
+const maxPartingBytes = 32 << 20
+
+// settleBeforeClose does the merges that idleness would, if they are quick. A small store that
+// is loaded and closed is often read next by a process that is read-only or short-lived.
+func (s *Scheduler) settleBeforeClose() {
+	s.allowance = min(2*compaction.AllowancePerByte*s.counts.FlushBytes, maxPartingBytes)
+	s.parting, s.quiet, s.stale = true, true, true
+	for _, j := range s.jobs {
+		if j.owed > s.allowance {
+			j.abandon()
+		}
+	}
+	// A failure here loses nothing, and the next Open will meet it again.
+	_ = s.awaitUnless(s.config.Catalog.Err, s.settled, &s.mergeFailure)
+}
+
+func (s *Scheduler) settled() bool {
+	return s.sealed == nil && !s.stale && len(s.jobs)+len(s.requests) == 0
 }
 
 // Close ends all work. It flushes, so that the next Open has nothing to replay, or failing
@@ -206,6 +227,9 @@ func (s *Scheduler) Close() error {
 		}
 	}
 	s.mu.Lock()
+	if s.sealed == nil {
+		s.settleBeforeClose()
+	}
 	s.stopped = true
 	s.flushFailure.retryNow()
 	s.mergeFailure.retryNow()
