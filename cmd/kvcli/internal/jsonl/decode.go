@@ -12,6 +12,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
+const lineRule = "but JSON Lines has one whole {...} on each line"
+
 // A Decoder turns lines into records. The zero Decoder reads what Append writes.
 type Decoder struct {
 	// KeyField, if set, names the field that holds the key, and the whole line is the
@@ -27,8 +29,10 @@ type Decoder struct {
 func (d *Decoder) Decode(line []byte) (Record, error) {
 	d.input = *bytes.NewBuffer(line) // jsontext reads a Buffer in place
 	d.json.Reset(&d.input)
-	if kind := d.json.PeekKind(); kind != '{' {
-		return Record{}, errors.New("not a JSON object: JSON Lines has one whole {...} on each line")
+	if kind := d.json.PeekKind(); kind == '[' {
+		return Record{}, errors.New("an array, " + lineRule + "; jq -c '.[]' converts it")
+	} else if kind != '{' {
+		return Record{}, errors.New("not a JSON object, " + lineRule)
 	}
 	decode := d.decodeRecord
 	if d.KeyField != "" {
@@ -39,7 +43,7 @@ func (d *Decoder) Decode(line []byte) (Record, error) {
 		return Record{}, describe(err)
 	}
 	if end := d.json.InputOffset(); len(bytes.TrimSpace(line[end:])) > 0 {
-		return Record{}, fmt.Errorf("text follows the object, at byte %d", end+1)
+		return Record{}, fmt.Errorf("text follows the object, at byte %d, %s, and lines end in LF or CRLF", end+1, lineRule)
 	}
 	return r, nil
 }
@@ -50,7 +54,7 @@ func describe(err error) error {
 	case !ok:
 		return err
 	case errors.Is(err, io.ErrUnexpectedEOF):
-		return errors.New("the line ends inside its object: JSON Lines has one whole {...} on each line")
+		return errors.New("the line ends inside its object, " + lineRule)
 	}
 	return fmt.Errorf("bad JSON at byte %d: %w", syntax.ByteOffset+1, syntax.Err)
 }
@@ -176,9 +180,20 @@ func appendBase64(dst []byte, v jsontext.Value) ([]byte, error) {
 	return base64.StdEncoding.AppendDecode(dst, text)
 }
 
-func parseExpiry(v jsontext.Value) (t time.Time, err error) {
-	if t.UnmarshalJSON(v) != nil { // null leaves t zero
-		return t, fmt.Errorf(`%.40s is not a time like "2030-01-02T15:04:05Z"`, v)
+// expiryLayouts are RFC 3339 and its spellings by strftime and databases. A time without
+// a zone would be a guess.
+var expiryLayouts = []string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05Z07"}
+
+func parseExpiry(v jsontext.Value) (time.Time, error) {
+	if v.Kind() == 'n' {
+		return time.Time{}, nil
 	}
-	return t, nil
+	if text, err := jsontext.AppendUnquote(nil, v); err == nil {
+		for _, layout := range expiryLayouts {
+			if t, err := time.Parse(layout, strings.Replace(string(text), " ", "T", 1)); err == nil {
+				return t, nil
+			}
+		}
+	}
+	return time.Time{}, fmt.Errorf(`%.40s is not a time with a zone, like "2030-01-02T15:04:05Z"`, v)
 }

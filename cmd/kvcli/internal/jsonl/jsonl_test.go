@@ -25,9 +25,20 @@ func TestDecode(t *testing.T) {
 	}
 }
 
+func TestExpirySpellings(t *testing.T) {
+	want := time.Date(2030, 1, 2, 3, 4, 5, 5e8, time.UTC)
+	for _, text := range []string{"2030-01-02T03:04:05.5Z", "2030-01-02 04:04:05.5+01:00", "2030-01-02T04:34:05.5+0130", "2030-01-02 01:04:05.5-02"} {
+		r, err := new(Decoder).Decode([]byte(`{"key":"","value":"","expires":"` + text + `"}`))
+		if err != nil || !r.Expires.Equal(want) {
+			t.Errorf("%s gives %v, %v", text, r.Expires, err)
+		}
+	}
+}
+
 func TestDecodeNamesTheCause(t *testing.T) {
 	for _, c := range []struct{ field, line, want string }{
-		{"", `[{"key":"a"}]`, "not a JSON object"},
+		{"", `[{"key":"a"}]`, "an array"},
+		{"", `// note`, "not a JSON object"},
 		{"", `{`, "ends inside"},
 		{"", `{"key":"a","value":"b`, "ends inside"},
 		{"", `{"key":"a","value":"b"},`, "text follows the object, at byte 24"},
@@ -39,7 +50,7 @@ func TestDecodeNamesTheCause(t *testing.T) {
 		{"", `{"key":"a","value":null}`, "null cannot be stored"},
 		{"", `{"key":"a","value":"b","ttl":5}`, `unexpected field "ttl"`},
 		{"", `{"key":"a","value_base64":"!"}`, "illegal base64"},
-		{"", `{"key":"a","value":"","expires":"2030-01-02"}`, "is not a time"},
+		{"", `{"key":"a","value":"","expires":"2030-01-02T03:04:05"}`, "is not a time with a zone"},
 		{"", "{\"key\":\"caf\xe9\",\"value\":\"\"}", "invalid UTF-8"},
 		{"", `{"key":"\ud800","value":""}`, "surrogate"},
 		{"id", `{"ID":1}`, `no field "id"`},

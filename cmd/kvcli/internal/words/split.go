@@ -74,11 +74,10 @@ func skipBlanks(line string, i int) int {
 
 // next reads the word that begins at start, and returns where it ends.
 func next(line string, start int) (word Word, end int, err error) {
-	end = start
-	for end < len(line) && !isBlank(line[end]) {
-		end++
-	}
-	word = Word{Text: line[start:end], Literal: isQuote(line[start]), Offset: start}
+	// Two searches for one byte are far quicker than one for either.
+	bare, _, _ := strings.Cut(line[start:], " ")
+	bare, _, _ = strings.Cut(bare, "\t")
+	word, end = Word{Text: bare, Literal: isQuote(line[start]), Offset: start}, start+len(bare)
 	quote := start
 	if word.IsFlag() {
 		quote += strings.IndexByte(word.Text, '=') + 1

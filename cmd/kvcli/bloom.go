@@ -1,0 +1,60 @@
+package main
+
+import (
+	"cmp"
+	"io"
+
+	"github.com/siftkv/sift"
+	"github.com/siftkv/sift/filter"
+)
+
+// A keyFilter is a filter being built, in one of the file formats.
+type keyFilter struct {
+	add   func(key []byte)
+	write func(io.Writer) error
+}
+
+func newKeyFilter(format string, keys uint64, rate float64) (keyFilter, error) {
+	if format == "guava" {
+		f, err := filter.NewClassic(keys, rate)
+		return keyFilter{f.Add, f.WriteGuava}, err
+	}
+	f, err := filter.New(keys, rate)
+	return keyFilter{f.Add, func(w io.Writer) error {
+		_, err := f.WriteTo(w)
+		return err
+	}}, err
+}
+
+func (s *session) bloom(c *call) error {
+	if _, err := s.store.existing(); err != nil {
+		return err
+	}
+	result := struct {
+		Keys   int64   `json:"keys"`
+		Format string  `json:"format"`
+		Rate   float64 `json:"rate"`
+	}{Format: cmp.Or(c.format, "sift"), Rate: cmp.Or(c.rate, 0.01)}
+	// No key can appear between the two passes: we hold the lock, or a fixed view.
+	n, err := s.countKeys(c)
+	if err != nil {
+		return err
+	}
+	f, err := newKeyFilter(result.Format, uint64(max(n, 1)), result.Rate)
+	if err != nil {
+		return usageError{err}
+	}
+	result.Keys, err = s.walk(c, "hashing", func(cursor *sift.Cursor) error {
+		f.add(cursor.Key())
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	if err := createFile(c.args[0], c.force, f.write); err != nil {
+		return err
+	}
+	return report(s, result, func() {
+		s.printf("wrote a %s filter of %s, for %s false positives\n", result.Format, counted(result.Keys, "key"), percent(result.Rate))
+	})
+}

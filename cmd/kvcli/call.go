@@ -1,0 +1,163 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/siftkv/sift"
+	"github.com/siftkv/sift/cmd/kvcli/internal/words"
+)
+
+// A call is one parsed command line.
+type call struct {
+	ctx   context.Context
+	args  []string
+	given []string // the flags' names
+	options
+}
+
+// A parser reuses one call, as a script may have millions of lines.
+type parser struct {
+	call  call
+	flags *pflag.FlagSet
+}
+
+func newParser() *parser {
+	p := new(parser)
+	p.flags = defineFlags(&p.call.options)
+	return p
+}
+
+// parse sorts words into flags and arguments. The call lasts until the next parse.
+// pflag's own loop would take -5, or a quoted "--x", for a flag.
+func (p *parser) parse(line []words.Word, defaults options) (*call, error) {
+	c := &p.call
+	*c = call{args: c.args[:0], given: c.given[:0], options: defaults}
+	flagsEnded := false
+	for i := 0; i < len(line); i++ {
+		word := line[i]
+		switch {
+		case word.Text == "-h" && len(c.args) == 0:
+			c.help = true
+		case flagsEnded || !word.IsFlag():
+			c.args = append(c.args, word.Text)
+		case word.Text == "--":
+			flagsEnded = true
+		default:
+			used, err := p.setFlag(word.Text[2:], line[i+1:])
+			if err != nil {
+				return c, err
+			}
+			i += used
+		}
+	}
+	if c.escapes {
+		return c, c.unescape()
+	}
+	return c, nil
+}
+
+// setFlag handles "name" or "name=value", and returns how many following words it used.
+func (p *parser) setFlag(text string, following []words.Word) (used int, err error) {
+	name, value, hasValue := strings.Cut(text, "=")
+	flag := p.flags.Lookup(name)
+	switch {
+	case flag == nil:
+		var names []string
+		p.flags.VisitAll(func(f *pflag.Flag) { names = append(names, f.Name) })
+		if guess := closest(name, names); guess != "" {
+			return 0, usagef("unknown flag --%s; did you mean --%s?", name, guess)
+		}
+		return 0, usagef("unknown flag --%s; if it is data, put -- before it", name)
+	case hasValue:
+	case flag.NoOptDefVal != "":
+		value = flag.NoOptDefVal
+	case len(following) == 0 || following[0].IsFlag():
+		return 0, usagef("--%s needs a value", name)
+	default:
+		value, used = following[0].Text, 1
+	}
+	if err := flag.Value.Set(value); err != nil {
+		return 0, usagef("--%s %s: %w", name, brief([]byte(value)), err)
+	}
+	p.call.given = append(p.call.given, name)
+	return used, nil
+}
+
+// unescape serves --escapes. It leaves the first argument alone, which is a path.
+func (c *call) unescape() error {
+	texts := []*string{&c.prefix, &c.from, &c.to}
+	for i := 1; i < len(c.args); i++ {
+		texts = append(texts, &c.args[i])
+	}
+	for _, text := range texts {
+		var err error
+		if *text, err = words.Unescape(*text); err != nil {
+			return usageError{err}
+		}
+	}
+	return nil
+}
+
+func (c *call) has(flag string) bool { return slices.Contains(c.given, flag) }
+
+// checkFlags accepts the flags of cmd, which is nil when a shell or script starts.
+func (c *call) checkFlags(cmd *command) error {
+	for _, name := range c.given {
+		switch {
+		case slices.Contains(commonFlags, name) || isProcessFlag(name):
+		case cmd == nil:
+			return usagef("--%s needs a command", name)
+		case !slices.Contains(cmd.flags, name):
+			return usagef("%s has no --%s; see help %[1]s", cmd.name, name)
+		}
+	}
+	return nil
+}
+
+// check compares c's flags and arguments with what cmd takes.
+func (c *call) check(cmd *command) error {
+	if err := c.checkFlags(cmd); err != nil {
+		return err
+	}
+	least, most := cmd.arity()
+	if len(c.args) < least {
+		return usagef("usage: %s, as in: %s", cmd.usage(), cmd.example)
+	}
+	if len(c.args) <= most {
+		return nil
+	}
+	extra, hint := c.args[most], "see help "+cmd.name
+	switch {
+	case slices.ContainsFunc(c.args, func(arg string) bool { return len(arg) > 1 && arg[0] == '-' && slices.Contains(cmd.flags, arg[1:]) }):
+		hint = "flags start with two dashes"
+	case most > 0:
+		hint = "put quotes around text with spaces"
+	case slices.Contains(cmd.flags, "from"):
+		hint = "choose keys with --prefix, --from and --to"
+	}
+	return usagef("unexpected %s after %s; %s", brief([]byte(extra)), cmd.usage(), hint)
+}
+
+// keyRange returns the keys that --prefix, --from and --to all allow.
+func (c *call) keyRange() (sift.Range, error) {
+	if c.to != "" && c.from > c.to {
+		return sift.Range{}, usageError{errors.New("--from is after --to; they keep their order under --reverse too")}
+	}
+	r := sift.Prefix([]byte(c.prefix))
+	if c.from > string(r.Start) {
+		r.Start = []byte(c.from)
+	}
+	if c.to != "" && (len(r.End) == 0 || c.to < string(r.End)) {
+		r.End = []byte(c.to)
+	}
+	if len(r.End) > 0 && bytes.Compare(r.Start, r.End) > 0 {
+		r.Start = r.End
+	}
+	return r, nil
+}

@@ -1,0 +1,253 @@
+package main
+
+import (
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+
+	"github.com/siftkv/sift/cmd/kvcli/internal/words"
+)
+
+// A command is a row of the table that drives parsing, help and completion in all modes.
+type command struct {
+	name string
+	// params names the arguments: [X] is optional, and X... repeats. Completion knows
+	// KEY, FILE, DST and COMMAND.
+	params  []string
+	flags   []string
+	summary string
+	detail  string
+	example string
+	run     func(*session, *call) error
+
+	worksInBatch bool
+	needsNoStore bool
+}
+
+type commandGroup struct {
+	title    string
+	commands []*command
+}
+
+// commandTable is set by init, because help is both in it and reads it.
+var commandTable []commandGroup
+
+func init() {
+	commandTable = []commandGroup{
+		{"Data", dataCommands},
+		{"Insight", insightCommands},
+		{"Care", careCommands},
+		{"Moving data", transferCommands},
+		{"Shell", []*command{{
+			name: "help", params: []string{"[COMMAND]"}, run: (*session).help, worksInBatch: true, needsNoStore: true,
+			summary: "list the commands, or describe one",
+			example: "help scan",
+		}, {
+			name: "exit", run: func(s *session, _ *call) error { return s.exit() }, worksInBatch: true,
+			summary: "leave the shell, or end a script",
+			example: "exit",
+		}}},
+	}
+}
+
+func rangeFlags(more ...string) []string { return append([]string{"prefix", "from", "to"}, more...) }
+
+var dataCommands = []*command{{
+	name: "put", params: []string{"KEY", "[VALUE]"}, flags: []string{"ttl", "file"}, run: (*session).put, worksInBatch: true,
+	summary: "store a value",
+	detail:  "Without --ttl, any expiry that the key had is cleared.",
+	example: `put session:7 "Ada Lovelace" --ttl 1h`,
+}, {
+	name: "get", params: []string{"KEY"}, run: (*session).get, worksInBatch: true,
+	summary: "print a value",
+	detail:  "A terminal gets it quoted. A pipe gets the exact bytes, and a newline too in a script.",
+	example: "get session:7",
+}, {
+	name: "ttl", params: []string{"KEY"}, run: (*session).ttl, worksInBatch: true,
+	summary: "print how long a key has left",
+	example: "ttl session:7",
+}, {
+	name: "del", params: []string{"KEY..."}, run: (*session).del, worksInBatch: true,
+	summary: "delete keys",
+	detail:  "They go together or not at all. An absent key is no error.",
+	example: "del session:7 session:8",
+}, {
+	name: "scan", flags: rangeFlags("reverse", "limit", "keys-only"), run: (*session).scan, worksInBatch: true,
+	summary: "list keys and values in order",
+	example: "scan --prefix sample: --limit 10",
+}, {
+	name: "count", flags: rangeFlags("reverse", "limit", "keys-only"), run: (*session).count, worksInBatch: true,
+	summary: "count what scan would list",
+	example: "count --from a --to n",
+}, {
+	name: "delrange", params: []string{"[FROM]", "[TO]"}, flags: rangeFlags("all", "dry-run"), run: (*session).delrange, worksInBatch: true,
+	summary: "delete a range of keys",
+	detail:  "FROM is included and TO is not. No bound may be empty, so that an unset variable cannot wipe a store.",
+	example: "delrange --prefix session: --dry-run",
+}, {
+	name: "begin", run: (*session).begin,
+	summary: "start an atomic batch",
+	detail:  "Reads see the batch's writes. The store gets them at commit, all or none.",
+	example: "begin",
+}, {
+	name: "commit", run: (*session).commit, worksInBatch: true,
+	summary: "apply the batch",
+	example: "commit",
+}, {
+	name: "rollback", run: (*session).rollback, worksInBatch: true,
+	summary: "drop the batch",
+	example: "rollback",
+}}
+
+var insightCommands = []*command{{
+	name: "fill", params: []string{"N"}, flags: []string{"prefix"}, run: (*session).fill,
+	summary: "write N sample keys",
+	detail:  "The keys are sample:1 to sample:N. They land in several runs, so that explain has filters to show.",
+	example: "fill 100000",
+}, {
+	name: "explain", params: []string{"KEY"}, run: (*session).explain,
+	summary: "draw a read's way through memtables, filters and tables",
+	example: "explain sample:42",
+}, {
+	name: "tree", flags: []string{"tables"}, run: (*session).tree,
+	summary: "draw the sorted runs and their sizes",
+	example: "tree --tables",
+}, {
+	name: "stats", run: (*session).stats,
+	summary: "print sizes, filter figures and counters",
+	detail:  "Counters cover this process only, so they say most in the shell or a script.",
+	example: "stats",
+}, {
+	name: "filters", flags: []string{"probes"}, run: (*session).filters,
+	summary: "measure each filter's false positives against its design",
+	detail:  "It asks each filter about random absent keys within its table's range.",
+	example: "filters --probes 20000",
+}, {
+	name: "inspect", params: []string{"FILE"}, flags: []string{"entries"}, run: (*session).inspect, needsNoStore: true,
+	summary: "decode a table, log or manifest",
+	detail:  "FILE is a path, or a name in the store's directory. The store is not opened, so it may be damaged.",
+	example: "inspect sift-000004.sst --entries",
+}}
+
+var careCommands = []*command{{
+	name: "flush", run: (*session).flush,
+	summary: "write the memtable to a table",
+	example: "flush",
+}, {
+	name: "compact", flags: rangeFlags(), run: (*session).compact,
+	summary: "merge into one run, and drop dead data",
+	example: "compact --prefix sample:",
+}, {
+	name: "verify", run: (*session).verify,
+	summary: "check every checksum, key order and filter",
+	example: "verify",
+}, {
+	name: "repair", params: []string{"DST"}, run: (*session).repair,
+	summary: "copy what can be saved to a new store",
+	detail:  "The damaged store is left as it is. Key ranges that may be missing or stale are listed.",
+	example: "repair rescued",
+}, {
+	name: "checkpoint", params: []string{"DST"}, run: (*session).checkpoint,
+	summary: "make a consistent copy, even beside a running service",
+	example: "checkpoint backup",
+}, {
+	name: "config", flags: []string{"filter", "bits-per-key", "prefix-bytes", "compaction", "compression"}, run: (*session).config,
+	summary: "show or change the options that the store remembers",
+	detail:  "A change applies to tables written from then on.",
+	example: "config --filter ribbon --bits-per-key 12",
+}, {
+	name: "bloom", params: []string{"FILE"}, flags: rangeFlags("format", "rate", "force"), run: (*session).bloom,
+	summary: "write a Bloom filter of the keys",
+	detail:  "Go reads it with filter.Read. Java reads --format guava with BloomFilter.readFrom.",
+	example: "bloom keys.bloom --format guava --rate 0.001",
+}}
+
+var transferCommands = []*command{{
+	name: "export", params: []string{"[FILE]"}, flags: rangeFlags("force"), run: (*session).export,
+	summary: "write JSON Lines, to standard output by default",
+	detail:  `Each line is {"key":...,"value":...}. Binary data and expiry survive an import.`,
+	example: "export samples.jsonl --prefix sample:",
+}, {
+	name: "import", params: []string{"FILE"}, flags: []string{"key", "prefix"}, run: (*session).importFile,
+	summary: "load JSON Lines; FILE - is standard input",
+	detail:  "It reads what export writes or, with --key, any objects. At a bad line it stops, and keeps all before it.",
+	example: "import users.jsonl --key id --prefix user:",
+}}
+
+// synonyms are what other shells call our commands.
+var synonyms = map[string]string{
+	"set": "put", "insert": "put", "delete": "del", "rm": "del", "remove": "del", "keys": "scan", "ls": "scan",
+	"list": "scan", "select": "scan", "info": "stats", "status": "stats", "backup": "checkpoint", "dump": "export",
+	"load": "import", "multi": "begin", "exec": "commit", "abort": "rollback", "check": "verify", "?": "help", "q": "exit",
+}
+
+func commandNames() (names []string) {
+	for _, group := range commandTable {
+		for _, cmd := range group.commands {
+			names = append(names, cmd.name)
+		}
+	}
+	return names
+}
+
+func findCommand(name string) *command {
+	if name == "quit" {
+		name = "exit"
+	}
+	for _, group := range commandTable {
+		if i := slices.IndexFunc(group.commands, func(c *command) bool { return c.name == name }); i >= 0 {
+			return group.commands[i]
+		}
+	}
+	return nil
+}
+
+// lookUp finds a command in any letter case, or suggests one.
+func lookUp(typed string) (*command, error) {
+	name := strings.ToLower(typed)
+	if cmd := findCommand(name); cmd != nil {
+		return cmd, nil
+	}
+	guess := synonyms[name]
+	if guess == "" {
+		guess = closest(name, commandNames())
+	}
+	if guess == "" {
+		return nil, usagef("unknown command %s; help lists them", brief([]byte(typed)))
+	}
+	return nil, usagef("unknown command %s; did you mean %s?", words.Quote([]byte(typed)), guess)
+}
+
+// closest returns the name that typed most likely meant, or "" if none is near.
+func closest(typed string, names []string) (best string) {
+	letters := func(s string) []byte { return slices.Sorted(slices.Values([]byte(s))) }
+	bestDistance := min(2, len(typed)/2) + 1
+	for _, name := range names {
+		distance := levenshtein.ComputeDistance(typed, name)
+		// Swapped letters and abbreviations are one slip, however many edits they take.
+		if slices.Equal(letters(typed), letters(name)) || strings.HasPrefix(name, typed) {
+			distance = min(distance, 1)
+		}
+		if distance < bestDistance {
+			best, bestDistance = name, distance
+		}
+	}
+	return best
+}
+
+func (c *command) usage() string { return strings.Join(append([]string{c.name}, c.params...), " ") }
+
+// arity returns how few and how many arguments c takes.
+func (c *command) arity() (least, most int) {
+	for _, param := range c.params {
+		if !strings.HasPrefix(param, "[") {
+			least++
+		}
+		if strings.HasSuffix(param, "...") {
+			return least, math.MaxInt
+		}
+	}
+	return least, len(c.params)
+}

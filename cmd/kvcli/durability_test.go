@@ -1,0 +1,126 @@
+package main
+
+import (
+	"io"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/siftkv/sift"
+	"github.com/siftkv/sift/internal/hook"
+	"github.com/siftkv/sift/internal/vfs/faultfs"
+)
+
+const simulatedDir = "/store"
+
+// simulate puts a session's store on a disk that can lose power.
+func simulate(t *testing.T, out io.Writer) (*session, *faultfs.FS) {
+	disk := faultfs.New()
+	t.Cleanup(hook.Set(simulatedDir, hook.Env{FS: disk}))
+	s := newSession(out, false)
+	s.store.dir, s.store.mayBeMissing = simulatedDir, true
+	t.Cleanup(func() { s.close() })
+	return s, disk
+}
+
+// survivors counts the keys that a power cut would leave.
+func survivors(t *testing.T, disk *faultfs.FS) (n int) {
+	hook.Set(simulatedDir, hook.Env{FS: disk.PowerCut(faultfs.Survival{})})
+	db, err := sift.Open(simulatedDir, sift.Options{ReadOnly: true})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer db.Close()
+	for _, err := range db.Scan(sift.Range{}) {
+		if err != nil {
+			t.Fatal(err)
+		}
+		n++
+	}
+	return n
+}
+
+// numberedFile holds n lines with # replaced by the line's number, and then an ending.
+func numberedFile(t *testing.T, n int, line, ending string) *os.File {
+	var text strings.Builder
+	for i := range n {
+		text.WriteString(strings.ReplaceAll(line, "#", strconv.Itoa(i+1)) + "\n")
+	}
+	path := filepath.Join(t.TempDir(), "input")
+	if err := os.WriteFile(path, []byte(text.String()+ending), 0o666); err != nil {
+		t.Fatal(err)
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { f.Close() })
+	return f
+}
+
+type writerFunc func([]byte)
+
+func (f writerFunc) Write(p []byte) (int, error) {
+	f(p)
+	return len(p), nil
+}
+
+func TestWhatAScriptShowsSurvivesAPowerCut(t *testing.T) {
+	const puts = 3000
+	var disk *faultfs.FS
+	shown := 0
+	s, disk := simulate(t, writerFunc(func(p []byte) {
+		if shown += strings.Count(string(p), "\n"); survivors(t, disk) < shown {
+			t.Errorf("%d values were shown, and only %d keys are durable", shown, survivors(t, disk))
+		}
+	}))
+	err := s.script(t.Context(), numberedFile(t, puts, "put # "+strings.Repeat("v", 100)+"\nget #", "put last 1\nget absent"))
+	if syncs := s.store.db.Stats().Writes.Syncs; exitCode(err) != exitAbsent || syncs > puts/10 {
+		t.Errorf("the script made %d syncs, and ended with %v", syncs, err)
+	}
+	if err := s.close(); err != nil || shown != puts || survivors(t, disk) != puts+1 {
+		t.Errorf("%d values were shown, %d keys are durable, and close = %v", shown, survivors(t, disk), err)
+	}
+}
+
+func TestWhatAFailedImportReportsSurvivesAPowerCut(t *testing.T) {
+	s, disk := simulate(t, io.Discard)
+	input := numberedFile(t, 20_000, `{"key":"#","value":"value"}`, "oops")
+	err := s.executeLine(t.Context(), "import '"+input.Name()+"'")
+	if n := survivors(t, disk); err == nil || !strings.Contains(err.Error(), "imported 20,000 records") || n != 20_000 {
+		t.Errorf("%d keys are durable after: %v", n, err)
+	}
+}
+
+func TestFailedSyncIsNeverAcknowledged(t *testing.T) {
+	var shown strings.Builder
+	s, disk := simulate(t, &shown)
+	s.mode = modeShell
+	if err := s.interact("put a 1"); err != nil {
+		t.Fatal(err)
+	}
+	disk.Inject(faultfs.On("*.log", faultfs.Sync).Fail(faultfs.Fault{Err: faultfs.ErrInjected}))
+	if err := s.interact("put b 2"); exitCode(err) != exitOther || shown.String() != "OK\n" {
+		t.Errorf("put = %v, and the shell showed %q", err, shown.String())
+	}
+	if err := s.interact("get a"); err != nil || shown.String() != "OK\n1\n" {
+		t.Errorf("afterwards get = %v, and the shell showed %q", err, shown.String())
+	}
+}
+
+func TestImportCountsOnlyWhatTheStoreTook(t *testing.T) {
+	s, disk := simulate(t, io.Discard)
+	disk.SetCapacity(1 << 20)
+	input := numberedFile(t, 20_000, `{"key":"#","value":"`+strings.Repeat("v", 100)+`"}`, "")
+	err := s.executeLine(t.Context(), "import '"+input.Name()+"'")
+	if err == nil {
+		t.Fatal("the import succeeded on a full disk")
+	}
+	// Either the count is true, or there is none.
+	claim := "imported " + counted(survivors(t, disk), "record")
+	if !strings.Contains(err.Error(), claim) && (strings.Contains(err.Error(), "imported") || !strings.Contains(err.Error(), "may be lost")) {
+		t.Errorf("%v; in truth it %s", err, claim)
+	}
+}

@@ -1,0 +1,158 @@
+package main
+
+import (
+	"encoding"
+	"errors"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/pflag"
+
+	"github.com/siftkv/sift"
+)
+
+// options holds the flags of every command. A zero field was not given.
+type options struct {
+	json, help bool
+
+	version, readOnly, escapes bool
+	memoryBytes, memtableBytes int64
+
+	prefix, from, to  string
+	reverse, keysOnly bool
+	limit             int64
+	all, dryRun       bool
+
+	ttl             time.Duration
+	file            string
+	tables, entries bool
+	probes          int64
+	stored          sift.StoredOptions
+	format          string
+	rate            float64
+	force           bool
+	keyField        string
+}
+
+// commonFlags go with any command, and processFlags only on kvcli's own command line.
+var (
+	commonFlags  = []string{"json", "help"}
+	processFlags = []string{"read-only", "escapes", "memory", "memtable", "version"}
+)
+
+func isProcessFlag(name string) bool { return slices.Contains(processFlags, name) }
+
+// defineFlags binds every flag to its field of o. Back quotes mark a value's name.
+func defineFlags(o *options) *pflag.FlagSet {
+	f := pflag.NewFlagSet("kvcli", pflag.ContinueOnError)
+	f.BoolVar(&o.json, "json", false, "print JSON")
+	f.BoolVar(&o.help, "help", false, "describe the command")
+	f.BoolVar(&o.version, "version", false, "print the version")
+	f.BoolVar(&o.readOnly, "read-only", false, "never lock or change the store")
+	f.BoolVar(&o.escapes, "escapes", false, `resolve escapes such as \x00 in these arguments`)
+	f.Func("memory", "the store's memory budget, a `SIZE` such as 64MiB", into(&o.memoryBytes, parseSize))
+	f.Func("memtable", "the `SIZE` at which a memtable is flushed", into(&o.memtableBytes, parseSize))
+
+	f.StringVar(&o.prefix, "prefix", "", "keys start with `PREFIX`")
+	f.StringVar(&o.from, "from", "", "start at `KEY`")
+	f.StringVar(&o.to, "to", "", "end before `KEY`")
+	f.BoolVar(&o.reverse, "reverse", false, "go from the last key to the first")
+	f.BoolVar(&o.keysOnly, "keys-only", false, "leave the values out")
+	f.Func("limit", "stop after `N` keys", into(&o.limit, parseCount))
+	f.BoolVar(&o.all, "all", false, "every key in the store")
+	f.BoolVar(&o.dryRun, "dry-run", false, "only say what would be deleted")
+
+	f.Func("ttl", "expire after a `DURATION` such as 90s, 1h30m or 7d", into(&o.ttl, parseTTL))
+	f.StringVar(&o.file, "file", "", "take the value from `FILE`; - is standard input")
+	f.BoolVar(&o.tables, "tables", false, "list each run's tables")
+	f.BoolVar(&o.entries, "entries", false, "list the keys and values too")
+	f.Func("probes", "ask each filter about `N` keys", into(&o.probes, parseCount))
+	f.Func("format", "the `FORMAT`: sift (default) or guava", into(&o.format, parseFormat))
+	f.Func("rate", "the false-positive `RATE` (default 0.01)", into(&o.rate, parseRate))
+	f.BoolVar(&o.force, "force", false, "replace FILE if it exists")
+	f.StringVar(&o.keyField, "key", "", "store whole lines under this `FIELD` (a.b if nested)")
+
+	f.Func("filter", "the filters' `KIND`: bloom, ribbon or none", intoText(&o.stored.Filter.Kind))
+	f.Func("bits-per-key", "the filter budget in `BITS`, averaged over the store", into(&o.stored.Filter.BitsPerKey, parsePositive))
+	f.Func("prefix-bytes", "also filter on keys' first `N` bytes; 0 is off", into(&o.stored.Filter.PrefixBytes, parsePrefixBytes))
+	f.Func("compaction", "the `STRATEGY`: adaptive, leveled or tiered", intoText(&o.stored.Compaction))
+	f.Func("compression", "the `CODEC`: snappy or none", intoText(&o.stored.Compression))
+	return f
+}
+
+func into[T any](field *T, parse func(string) (T, error)) func(string) error {
+	return func(text string) (err error) {
+		*field, err = parse(text)
+		return err
+	}
+}
+
+func intoText(field encoding.TextUnmarshaler) func(string) error {
+	return func(text string) error { return field.UnmarshalText([]byte(text)) }
+}
+
+func parseCount(text string) (int64, error) {
+	n, err := strconv.ParseInt(text, 10, 64)
+	if err != nil || n < 1 {
+		return 0, errors.New("want a whole number from 1")
+	}
+	return n, nil
+}
+
+func parsePositive(text string) (float64, error) {
+	x, err := strconv.ParseFloat(text, 64)
+	if err != nil || !(x > 0) || math.IsInf(x, 0) {
+		return 0, errors.New("want a number above 0")
+	}
+	return x, nil
+}
+
+func parseRate(text string) (float64, error) {
+	rate, err := parsePositive(text)
+	if err != nil || rate >= 1 {
+		return 0, errors.New("want a rate between 0 and 1, such as 0.01")
+	}
+	return rate, nil
+}
+
+func parseSize(text string) (int64, error) {
+	n, err := humanize.ParseBytes(text)
+	if err != nil || n == 0 || n > math.MaxInt64 {
+		return 0, errors.New("want a size such as 64MiB")
+	}
+	return int64(n), nil
+}
+
+func parseTTL(text string) (time.Duration, error) {
+	unit := time.Duration(1)
+	if days, ok := strings.CutSuffix(text, "d"); ok {
+		text, unit = days+"h", 24
+	}
+	d, err := time.ParseDuration(text)
+	if err != nil || d <= 0 || d > math.MaxInt64/unit || unit > 1 && strings.ContainsAny(text[:len(text)-1], "hms") {
+		return 0, errors.New("want a positive duration with a unit, such as 90s, 1h30m or 7d")
+	}
+	return d * unit, nil
+}
+
+func parseFormat(text string) (string, error) {
+	if text != "sift" && text != "guava" {
+		return "", errors.New("want sift or guava")
+	}
+	return text, nil
+}
+
+func parsePrefixBytes(text string) (int, error) {
+	n, err := strconv.Atoi(text)
+	if err != nil || n < -1 {
+		return 0, errors.New("want a length, or 0 for none")
+	}
+	if n == 0 {
+		return -1, nil // to the library, 0 keeps the present length
+	}
+	return n, nil
+}

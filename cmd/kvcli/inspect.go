@@ -1,0 +1,25 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+
+	"github.com/siftkv/sift/cmd/kvcli/internal/inspect"
+)
+
+func (s *session) inspect(c *call) error {
+	path := c.args[0]
+	if filepath.Base(path) == path {
+		if _, err := os.Stat(filepath.Join(s.store.dir, path)); err == nil {
+			path = filepath.Join(s.store.dir, path)
+		}
+	}
+	inspector := inspect.Inspector{Entries: c.entries, Check: c.ctx.Err, Emit: func(item inspect.Item) error {
+		if s.json {
+			return s.writeJSON(item.JSON())
+		}
+		_, err := s.out.WriteString(item.String() + "\n")
+		return err
+	}}
+	return s.await("reading", func() error { return inspector.File(path) })
+}

@@ -1,0 +1,82 @@
+package inspect
+
+import (
+	"github.com/siftkv/sift"
+	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/batch"
+	"github.com/siftkv/sift/internal/manifest"
+	"github.com/siftkv/sift/internal/vfs"
+	"github.com/siftkv/sift/wal"
+)
+
+// log describes a write-ahead log or a manifest, which share their framing.
+func (in *Inspector) log(kind base.FileKind, file vfs.Reader, path string) error {
+	log, err := wal.Read(kind, path, file)
+	if err != nil {
+		return err
+	}
+	in.emit(0, string(kind), number("bytes", file.Size()), identity(log.Identity))
+	describe, valid := in.commit, batch.Valid
+	if kind == base.ManifestFile {
+		describe = in.edit
+		valid = func(payload []byte) bool {
+			_, ok := manifest.DecodeEdit(payload)
+			return ok
+		}
+	}
+
+	var before base.Commit // the number that the file's first record follows
+	end, first := int64(base.HeaderBytes), true
+	for found := range log.Records() {
+		if !in.going() {
+			return nil
+		}
+		if first {
+			before, first = found.Number-1, false
+			if found.Offset > end && before > 0 {
+				before-- // at least one record was lost before it
+			}
+		}
+		if end >= 0 && found.Offset > end {
+			in.emit(1, "unreadable", number("offset", end), number("bytes", found.Offset-end))
+		}
+		head := []field{number("number", found.Number), number("offset", found.Offset)}
+		if end = found.End(); !found.Intact || !valid(found.Payload) {
+			in.emit(1, "damaged", head...)
+			end = -1 // not known
+			continue
+		}
+		describe(append(head, number("synced", found.Synced)), found.Payload)
+	}
+	// Whether a bad record is damage or only a torn tail is for recovery's rule to say.
+	_, err = wal.Replay([]*wal.File{log}, before, func(r wal.Record) bool { return valid(r.Payload) })
+	return err
+}
+
+func (in *Inspector) commit(head []field, payload []byte) {
+	writes := 0
+	for r := (batch.Reader{Rest: payload}); r.Next(); {
+		writes++
+	}
+	in.emit(1, "commit", append(head, number("writes", writes), number("bytes", len(payload)))...)
+	for r := (batch.Reader{Rest: payload}); r.Next(); {
+		in.entry(2, r.Record)
+	}
+}
+
+func (in *Inspector) edit(head []field, payload []byte) {
+	e, _ := manifest.DecodeEdit(payload) // the caller has checked it
+	in.emit(1, "edit", append(head, number("flushed", e.Flushed),
+		text("log", base.LogFile.Name(e.Logs[0].File)), text("next_log", base.LogFile.Name(e.Logs[1].File)))...)
+	if e.Settings != in.settings {
+		in.settings = e.Settings
+		in.emit(2, "settings", append(formatFields(e.Settings.TableFormat), text("compaction", sift.Strategy(e.Settings.Strategy).String()))...)
+	}
+	for _, t := range e.Removed {
+		in.emit(2, "remove", number("run_id", t.Run), text("from", t.Bounds.Start))
+	}
+	for _, t := range e.Added {
+		in.emit(2, "add", number("run_id", t.Run), text("from", t.Bounds.Start), text("to", t.Bounds.End),
+			text("file", base.TableFile.Name(t.File)), number("bytes", t.Bytes))
+	}
+}

@@ -1,0 +1,134 @@
+package main
+
+import (
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/siftkv/sift"
+	"github.com/siftkv/sift/filter"
+)
+
+func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"kvcli": main}) }
+
+func TestScripts(t *testing.T) {
+	testscript.Run(t, testscript.Params{
+		Dir: "testdata",
+		Setup: func(env *testscript.Env) error {
+			env.Setenv("GORACE", "atexit_sleep_ms=0")
+			return nil
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"exits": cmdExits, "bytes": cmdBytes, "serve": cmdServe, "damage": cmdDamage,
+			"locate": cmdLocate, "passes": cmdPasses,
+		},
+	})
+}
+
+// exits CODE ARG... runs kvcli, and wants that exit code.
+func cmdExits(ts *testscript.TestScript, _ bool, args []string) {
+	code := 0
+	err := ts.Exec("kvcli", args[1:]...)
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		code, err = exit.ExitCode(), nil
+	}
+	ts.Check(err)
+	if strconv.Itoa(code) != args[0] {
+		ts.Fatalf("exit code %d, want %s", code, args[0])
+	}
+}
+
+// bytes FILE TEXT writes TEXT, with Go's escapes resolved.
+func cmdBytes(ts *testscript.TestScript, _ bool, args []string) {
+	text, err := strconv.Unquote(`"` + strings.ReplaceAll(args[1], `"`, `\"`) + `"`)
+	ts.Check(err)
+	ts.Check(os.WriteFile(ts.MkAbs(args[0]), []byte(text), 0o666))
+}
+
+// serve DIR KEY... plays a running service: it writes the keys and holds the store open.
+func cmdServe(ts *testscript.TestScript, _ bool, args []string) {
+	db, err := sift.Open(ts.MkAbs(args[0]), sift.Options{})
+	ts.Check(err)
+	ts.Defer(func() { db.Close() })
+	for _, key := range args[1:] {
+		ts.Check(db.Put([]byte(key), []byte("served")))
+	}
+}
+
+// locate NAME PATTERN sets $NAME to the largest matching file.
+func cmdLocate(ts *testscript.TestScript, _ bool, args []string) {
+	paths, err := filepath.Glob(ts.MkAbs(args[1]))
+	ts.Check(err)
+	largest := int64(-1)
+	for _, path := range paths {
+		if info, err := os.Stat(path); err == nil && info.Size() > largest {
+			largest = info.Size()
+			ts.Setenv(args[0], path)
+			ts.Setenv(args[0]+"NAME", filepath.Base(path))
+		}
+	}
+	if largest < 0 {
+		ts.Fatalf("nothing matches %s", args[1])
+	}
+}
+
+// damage FILE OFFSET flips a byte.
+func cmdDamage(ts *testscript.TestScript, _ bool, args []string) {
+	offset, err := strconv.Atoi(args[1])
+	ts.Check(err)
+	data := []byte(ts.ReadFile(args[0]))
+	data[offset] ^= 0xff
+	ts.Check(os.WriteFile(ts.MkAbs(args[0]), data, 0o666))
+}
+
+// passes FORMAT FILE KEY... asks a filter file about the keys.
+func cmdPasses(ts *testscript.TestScript, negated bool, args []string) {
+	var f filter.Filter
+	var err error
+	if r := strings.NewReader(ts.ReadFile(args[1])); args[0] == "guava" {
+		f, err = filter.ReadGuava(r)
+	} else {
+		f, err = filter.Read(r)
+	}
+	ts.Check(err)
+	for _, key := range args[2:] {
+		if f.MayContain([]byte(key)) == negated {
+			ts.Fatalf("MayContain(%q) = %v", key, negated)
+		}
+	}
+}
+
+func TestEveryCommandIsScriptedAndDocumented(t *testing.T) {
+	read := func(pattern string) (text string) {
+		paths, _ := filepath.Glob(pattern)
+		for _, path := range paths {
+			data, err := os.ReadFile(path)
+			if err != nil {
+				t.Fatal(err)
+			}
+			text += string(data)
+		}
+		return text
+	}
+	scripts, manual := read("testdata/*.txtar"), read("../../docs/kvcli.md")
+	for _, name := range commandNames() {
+		if !regexp.MustCompile(`(?m)^(kvcli \S+ )?` + name + `\b`).MatchString(scripts) {
+			t.Errorf("no script runs %s", name)
+		}
+		if !strings.Contains(manual, "`"+name) {
+			t.Errorf("the manual lacks %s", name)
+		}
+		for _, flag := range findCommand(name).flags {
+			if !strings.Contains(manual, "--"+flag) {
+				t.Errorf("the manual lacks %s --%s", name, flag)
+			}
+		}
+	}
+}

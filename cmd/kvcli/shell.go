@@ -1,0 +1,100 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"os/signal"
+	"path/filepath"
+
+	"github.com/peterh/liner"
+
+	"github.com/siftkv/sift"
+	"github.com/siftkv/sift/cmd/kvcli/internal/words"
+)
+
+// shell runs commands from a terminal until exit or Ctrl-D.
+func (s *session) shell() error {
+	s.mode = modeShell
+	if !s.terminal {
+		return usagef("the shell needs a terminal for its output; to redirect a command's, run kvcli DIR COMMAND")
+	}
+	// Catch Ctrl-C between commands too, so that one press too many does not end the shell.
+	signal.Notify(make(chan os.Signal, 1), os.Interrupt)
+
+	editor := liner.NewLiner()
+	defer editor.Close()
+	editor.SetCtrlCAborts(true)
+	editor.SetTabCompletionStyle(liner.TabPrints)
+	editor.SetWordCompleter(s.complete)
+	history := loadHistory(editor)
+	s.greet()
+
+	for {
+		line, err := editor.Prompt(s.prompt())
+		if errors.Is(err, liner.ErrPromptAborted) {
+			continue
+		} else if err == io.EOF {
+			s.printf("\n")
+			break
+		} else if err != nil {
+			return err
+		}
+		history.add(line)
+		if err = s.interact(line); errors.Is(err, errExit) {
+			break
+		}
+		s.complain(err)
+	}
+	if b := s.store.batch; b != nil {
+		notice("The batch was not committed: dropped %s.", counted(b.writes.Len(), "write"))
+	}
+	return nil
+}
+
+func (s *session) greet() {
+	need := toChange
+	if s.store.readOnly {
+		need = toRead
+	}
+	switch _, err := s.store.open(need); {
+	case errors.Is(err, sift.ErrLocked):
+		notice("Another process is writing to %s, so this shell is read-only. Each command sees the latest data.", s.store.dir)
+	case err != nil:
+		s.complain(err)
+	case s.store.missing:
+		notice("No store in %s yet: the first write creates it. Try: fill 100000", s.store.dir)
+	}
+	notice("Type help for the commands. Tab completes, and Ctrl-D leaves.")
+}
+
+func (s *session) prompt() string {
+	const maxNameRunes = 20
+	name := []rune(words.Sanitize(filepath.Base(s.store.dir)))
+	prompt := string(name[:min(len(name), maxNameRunes)])
+	switch {
+	case s.store.batch != nil:
+		prompt += " (batch)"
+	case s.store.readOnly || s.store.lockedOut:
+		prompt += " (read-only)"
+	}
+	return prompt + "> "
+}
+
+// interact runs one line, which Ctrl-C cancels.
+func (s *session) interact(line string) error {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	defer stop()
+	s.store.stale = true
+	err := s.executeLine(ctx, line)
+	s.progress.stop()
+	if settleErr := s.settle(); settleErr != nil {
+		s.out.Reset(gate{s})
+		err = settleErr
+	}
+	if errors.Is(err, sift.ErrFailed) {
+		_ = s.store.close() // it fails for the same cause; the next command opens it afresh
+	}
+	return err
+}

@@ -1,0 +1,162 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/siftkv/sift"
+	"github.com/siftkv/sift/cmd/kvcli/internal/words"
+)
+
+// A testShell is a session that believes it is on a terminal.
+type testShell struct {
+	*session
+	t     *testing.T
+	shown strings.Builder
+}
+
+func newTestShell(t *testing.T, dir string) *testShell {
+	sh := &testShell{t: t}
+	sh.session = newSession(&sh.shown, true)
+	sh.mode = modeShell
+	sh.store.dir, sh.store.mayBeMissing = dir, true
+	t.Cleanup(func() { sh.close() })
+	return sh
+}
+
+// enter runs lines that must succeed, and returns what the last one showed.
+func (sh *testShell) enter(lines ...string) string {
+	sh.t.Helper()
+	for _, line := range lines {
+		sh.shown.Reset()
+		if err := sh.interact(line); err != nil {
+			sh.t.Fatalf("%s: %v", line, err)
+		}
+	}
+	return sh.shown.String()
+}
+
+func TestStoredBytesReachNoTerminalAndPasteBack(t *testing.T) {
+	const hostile = `"\x1b]0;title\a\x7f\u009b\u202e\xff\r"`
+	const text = `"\x1b[2J\x7f\u009b\u202e"`
+	sh := newTestShell(t, t.TempDir())
+	sh.enter("put "+hostile+" "+text, "put "+text+" "+hostile, `put "--ttl" '{"a": 1}'`, "flush")
+	table := sh.store.db.Stats().Runs[0].Tables[0].File
+	for _, line := range []string{
+		"get " + hostile, "get " + text, "get --json " + hostile, "scan", "scan --json", "scan --json --keys-only", "export",
+		"explain " + hostile, "tree --tables", "delrange --all --dry-run", "inspect --entries " + table, "inspect --entries --json " + table,
+	} {
+		shown := sh.enter(line)
+		if strings.ContainsFunc(shown, func(r rune) bool { return r != '\n' && !strconv.IsPrint(r) || r == '\ufffd' }) {
+			t.Errorf("%s shows %q", line, shown)
+		}
+	}
+	pasted := newTestShell(t, t.TempDir())
+	for _, row := range strings.Split(sh.enter("scan"), "\n")[:3] {
+		pasted.enter("put " + row)
+	}
+	if got, want := pasted.enter("export"), sh.enter("export"); got != want {
+		t.Errorf("pasting gives\n%swant\n%s", got, want)
+	}
+}
+
+func TestCompletion(t *testing.T) {
+	sh := newTestShell(t, t.TempDir())
+	sh.enter("put apple 1", "put apricot 2", `put "é a" 3`, `put éb 4`, "fill 1000")
+	for line, want := range map[string][]string{
+		"ex":                    {"explain", "export", "exit"},
+		"help ch":               {"help checkpoint "},
+		"scan --re":             {"scan --reverse "},
+		"get ap":                {"get apple", "get apricot"},
+		"del apple apr":         {"del apple apricot "},
+		"put --ttl 1h app":      {"put --ttl 1h apple "},
+		"scan --prefix app":     {"scan --prefix apple "},
+		"get é":                 {`get "é a"`, `get "éb"`},
+		`get "é `:               {`get "é a" `},
+		"import testdata/batch": {"import testdata/batch.txtar "},
+		"put apple ap":          nil,
+		"nonsense ap":           nil,
+	} {
+		head, choices, _ := sh.complete(line, len([]rune(line)))
+		for i := range choices {
+			choices[i] = head + choices[i]
+		}
+		if !slices.Equal(choices, want) {
+			t.Errorf("%q completes to %q, want %q", line, choices, want)
+		}
+	}
+	if _, many, _ := sh.complete("get s", 5); len(many) != maxKeyCompletions || many[len(many)-1] != "sample:999" {
+		t.Errorf("a long list must be cut, and end in the last match: %q", many)
+	}
+}
+
+func TestEveryExampleIsValid(t *testing.T) {
+	for _, name := range commandNames() {
+		cmd := findCommand(name)
+		line, err := words.Split(nil, cmd.example)
+		if err != nil {
+			t.Fatal(err)
+		}
+		c, err := newParser().parse(line, options{})
+		if err != nil || c.args[0] != name {
+			t.Fatalf("%s: %v", cmd.example, err)
+		}
+		if c.args = c.args[1:]; c.check(cmd) != nil {
+			t.Errorf("%s: %v", cmd.example, c.check(cmd))
+		}
+	}
+}
+
+func TestShellBesideAServiceSeesItsWritesAndTakesOverAfterIt(t *testing.T) {
+	dir := t.TempDir()
+	service, sh := newTestShell(t, dir), newTestShell(t, dir)
+	service.enter("put a 1")
+	if err := sh.interact("put a 2"); !errors.Is(err, sift.ErrLocked) || !strings.Contains(sh.prompt(), "read-only") {
+		t.Fatalf("put = %v, with prompt %q", err, sh.prompt())
+	}
+	before := sh.enter("get a")
+	service.enter("put a 3")
+	if after := sh.enter("get a"); before != "1\n" || after != "3\n" {
+		t.Errorf("read %q, then %q", before, after)
+	}
+	if err := service.close(); err != nil {
+		t.Fatal(err)
+	}
+	if sh.enter("put a 4"); strings.Contains(sh.prompt(), "read-only") {
+		t.Errorf("the prompt is still %q", sh.prompt())
+	}
+}
+
+// cancelledAfter ends once it has been asked so many times.
+type cancelledAfter struct {
+	context.Context
+	asks int
+}
+
+func (c *cancelledAfter) Err() error {
+	if c.asks--; c.asks < 0 {
+		return context.Canceled
+	}
+	return nil
+}
+
+func TestCancelledCommandLeavesTheShellAndTheDataWhole(t *testing.T) {
+	sh, out := newTestShell(t, t.TempDir()), filepath.Join(t.TempDir(), "out")
+	sh.enter("fill 1000")
+	for _, line := range []string{"scan", "count", "filters", "delrange --all", "export '" + out + "'", "bloom '" + out + "'"} {
+		if err := sh.executeLine(&cancelledAfter{t.Context(), 10}, line); !errors.Is(err, context.Canceled) {
+			t.Errorf("%s = %v", line, err)
+		}
+	}
+	if left, _ := filepath.Glob(out); len(left) > 0 {
+		t.Errorf("a partial file is left")
+	}
+	if got := sh.enter("flush", "count"); got != "1000\n" {
+		t.Errorf("count = %q", got)
+	}
+}

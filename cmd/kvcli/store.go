@@ -1,0 +1,164 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"github.com/siftkv/sift"
+)
+
+var errNoStore = errors.New("no store")
+
+// An access is what a command needs of the store.
+type access int
+
+const (
+	toRead   access = iota // takes no lock
+	toChange               // takes the lock, but has nothing to do in a new store
+	toCreate
+)
+
+// A store opens its directory as late, and with as few rights, as the commands allow.
+type store struct {
+	dir      string
+	options  sift.Options
+	readOnly bool // by the user's flag
+	// mayBeMissing lets a shell or script read an empty store before its first write.
+	mayBeMissing bool
+
+	db        *sift.DB
+	writable  bool // db holds the lock
+	missing   bool // db is an empty store in memory
+	stale     bool // a db without the lock is to be opened again, to see other processes' writes
+	lockedOut bool // the last try for the lock failed
+
+	single   sift.Batch // reused for each write outside a batch
+	unsynced bool
+	batch    *batch // between begin and its end
+}
+
+// open returns the store with at least the given access.
+func (s *store) open(need access) (*sift.DB, error) {
+	if s.writable || s.batch != nil || s.db != nil && !s.stale && (need == toRead || s.missing && need == toChange) {
+		return s.db, nil
+	}
+	return s.reopen(need, s.options)
+}
+
+func (s *store) reopen(need access, options sift.Options) (*sift.DB, error) {
+	if need != toRead && s.readOnly {
+		return nil, fmt.Errorf("%w: kvcli was started with --read-only", sift.ErrReadOnly)
+	}
+	if err := s.close(); err != nil {
+		return nil, err
+	}
+	options.ReadOnly, options.MustExist = need == toRead, need == toChange
+	db, err := sift.Open(s.dir, options)
+	if need != toRead {
+		s.lockedOut = errors.Is(err, sift.ErrLocked)
+	}
+	missing := need != toCreate && errors.Is(err, fs.ErrNotExist) && !errors.Is(err, sift.ErrCorrupt)
+	switch {
+	case missing && s.mayBeMissing:
+		db, err = sift.Open("", sift.Options{InMemory: true})
+	case missing:
+		err = s.noStore()
+	case errors.Is(err, sift.ErrInvalid):
+		err = usageError{err}
+	case errors.Is(err, sift.ErrLocked):
+		err = fmt.Errorf("%w; another process is writing, so only reads work", err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	s.db, s.missing, s.writable, s.stale = db, missing, need != toRead && !missing, false
+	return db, nil
+}
+
+// existing opens the store for a command that makes no sense on a missing one.
+func (s *store) existing() (*sift.DB, error) {
+	db, err := s.open(toRead)
+	if err == nil && s.missing {
+		return nil, s.noStore()
+	}
+	return db, err
+}
+
+func (s *store) noStore() error { return fmt.Errorf("%w in %s", errNoStore, s.dir) }
+
+// close drops any open batch. The next open starts afresh.
+func (s *store) close() error {
+	s.dropBatch()
+	if s.db == nil {
+		return nil
+	}
+	db := s.db
+	s.db, s.writable, s.missing, s.unsynced = nil, false, false, false
+	return db.Close()
+}
+
+// A reader is the store, or a batch's view of it.
+type reader interface {
+	GetEntry(key []byte) (sift.Entry, error)
+	NewCursor(r sift.Range) (*sift.Cursor, error)
+}
+
+func (s *store) reader() (reader, error) {
+	if s.batch != nil {
+		return s.batch.view, nil
+	}
+	return s.open(toRead)
+}
+
+// apply commits b, and leaves its sync to the session.
+func (s *store) apply(need access, b *sift.Batch) error {
+	db, err := s.open(need)
+	if err != nil {
+		return err
+	}
+	b.NoSync = true
+	if err := db.Apply(b); err != nil {
+		return err
+	}
+	s.unsynced = true
+	return nil
+}
+
+func (s *store) sync() error {
+	if !s.unsynced {
+		return nil
+	}
+	if err := s.db.Sync(); err != nil {
+		return fmt.Errorf("the latest writes may be lost: %w", err)
+	}
+	s.unsynced = false
+	return nil
+}
+
+// write makes one atomic change, which comes in two forms: for a batch, and for the
+// transaction that shows an open batch to reads.
+func (s *store) write(need access, record func(*sift.Batch), preview func(*sift.Txn) error) error {
+	if s.batch == nil {
+		s.single.Reset()
+		record(&s.single)
+		return s.apply(need, &s.single)
+	}
+	if err := preview(s.batch.view); err != nil {
+		return err
+	}
+	record(&s.batch.writes)
+	return nil
+}
+
+// checkEntry finds what the library would refuse, before a store is created for it or
+// a whole batch fails on it.
+func checkEntry(keyBytes, valueBytes int) error {
+	switch {
+	case keyBytes > sift.MaxKeyBytes:
+		return fmt.Errorf("a key of %s bytes is over the limit of %s", number(keyBytes), number(sift.MaxKeyBytes))
+	case valueBytes > sift.MaxValueBytes:
+		return fmt.Errorf("the value is over the limit of %s", size(sift.MaxValueBytes))
+	}
+	return nil
+}
