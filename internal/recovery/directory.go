@@ -1,12 +1,15 @@
 package recovery
 
 import (
+	"bufio"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/vfs"
@@ -84,16 +87,51 @@ func (d *Directory) hasRecords(num base.FileNum) (bool, error) {
 const creationFiles = 3
 
 // unborn reports whether the directory holds no more than an interrupted creation leaves.
+// That includes later files if the first log is still there: an Open may have trusted a
+// first manifest that was readable, but that a power cut then took back.
 func (d *Directory) unborn() (bool, error) {
-	if len(d.Files[base.TableFile]) > 0 || d.nextFile() > creationFiles+1 {
+	if len(d.Files[base.TableFile]) > 0 || d.nextFile() > creationFiles+1 && !slices.Contains(d.Files[base.LogFile], 1) {
 		return false, nil
 	}
 	for _, num := range d.Files[base.LogFile] {
-		if used, err := d.hasRecords(num); used || err != nil {
+		if blank, err := d.isBlank(num); !blank {
 			return false, err
 		}
 	}
 	return true, nil
+}
+
+// isBlank reports whether a log has only zeros after its header, sound or not. Anything
+// else there is somebody's data, even if it cannot be read.
+func (d *Directory) isBlank(num base.FileNum) (bool, error) {
+	file, err := d.FS.Open(d.PathOf(base.LogFile, num))
+	if err != nil {
+		return false, err
+	}
+	defer file.Close()
+	body := bufio.NewReader(io.NewSectionReader(file, base.HeaderBytes, file.Size()))
+	for {
+		if b, err := body.ReadByte(); errors.Is(err, io.EOF) {
+			return true, nil
+		} else if err != nil || b != 0 {
+			return false, err
+		}
+	}
+}
+
+// removeUnborn empties an unborn store. The later files go first, and durably, since without
+// the first log they would look like what is left of a real store.
+func (d *Directory) removeUnborn() error {
+	if len(d.Files) == 0 {
+		return nil
+	}
+	if err := d.remove(func(num base.FileNum) bool { return num > creationFiles }); err != nil {
+		return err
+	}
+	if err := d.FS.SyncDir(d.Path); err != nil {
+		return err
+	}
+	return d.remove(func(num base.FileNum) bool { return num <= creationFiles })
 }
 
 // remove removes the files for which unwanted is true. Manifests go first, and durably,
@@ -119,20 +157,32 @@ func (d *Directory) remove(unwanted func(base.FileNum) bool) error {
 }
 
 // MakeDir makes a directory and its parents, if need be, and makes their names durable.
+// It syncs every parent, since one that exists may be the work of a call that was cut short.
 func MakeDir(files vfs.FS, path string) error {
+	if err := makeDirs(files, path); err != nil {
+		return err
+	}
+	for dir := filepath.Clean(path); dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		// One that we may not read, or on a read-only file system, holds no entry of our making.
+		err := files.SyncDir(filepath.Dir(dir))
+		if err != nil && !errors.Is(err, fs.ErrPermission) && !errors.Is(err, errors.ErrUnsupported) &&
+			!errors.Is(err, syscall.EROFS) && !errors.Is(err, syscall.EINVAL) {
+			return err
+		}
+	}
+	return nil
+}
+
+func makeDirs(files vfs.FS, path string) error {
 	parent := filepath.Dir(filepath.Clean(path))
 	err := files.Mkdir(path)
 	if errors.Is(err, fs.ErrNotExist) && parent != filepath.Clean(path) {
-		if err = MakeDir(files, parent); err == nil {
+		if err = makeDirs(files, parent); err == nil {
 			err = files.Mkdir(path)
 		}
 	}
-	if err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
+	if errors.Is(err, fs.ErrExist) {
+		return nil
 	}
-	// A parent that we may not read holds no entry of our making.
-	if err := files.SyncDir(parent); err != nil && !errors.Is(err, fs.ErrPermission) {
-		return err
-	}
-	return nil
+	return err
 }

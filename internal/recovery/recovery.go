@@ -103,7 +103,7 @@ func Open(config Config) (*Store, error) {
 	case err == nil:
 		err = d.checkOurs()
 	case errors.Is(err, fs.ErrNotExist) && !config.MustExist:
-		err = MakeDir(config.FS, config.Dir)
+		err = makeDirs(config.FS, config.Dir)
 	}
 	if err != nil {
 		return nil, err
@@ -165,7 +165,7 @@ func (d *Directory) create(config Config, set *tables.Set) (*contents, error) {
 	if config.MustExist {
 		return nil, d.errNoStore()
 	}
-	if err := d.remove(func(base.FileNum) bool { return true }); err != nil {
+	if err := d.removeUnborn(); err != nil {
 		return nil, err
 	}
 	clear(d.Files)
