@@ -87,9 +87,17 @@ func (osFS) List(dir string) ([]string, error) {
 	return names, nil
 }
 
-func (osFS) Mkdir(dir string) error     { return os.Mkdir(dir, dirPerm) }
-func (osFS) Remove(path string) error   { return os.Remove(path) }
-func (osFS) Link(from, to string) error { return os.Link(from, to) }
+func (osFS) Mkdir(dir string) error   { return os.Mkdir(dir, dirPerm) }
+func (osFS) Remove(path string) error { return os.Remove(path) }
+
+func (osFS) Link(from, to string) error {
+	if runtime.GOOS == "windows" {
+		// There an open file cannot be removed by any of its names, so two stores that
+		// shared one would be in each other's way.
+		return &os.LinkError{Op: "link", Old: from, New: to, Err: errors.ErrUnsupported}
+	}
+	return os.Link(from, to)
+}
 
 func (osFS) Rename(from, to string) error {
 	if _, err := os.Lstat(to); err == nil {

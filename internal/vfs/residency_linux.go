@@ -2,6 +2,7 @@ package vfs
 
 import (
 	"math/rand/v2"
+	"runtime"
 	"sync/atomic"
 	"unsafe"
 
@@ -71,9 +72,10 @@ func (r residency) fetch(data []byte, start, end int) {
 
 		present := inCore(span)
 		if wanted&^present != 0 {
-			if pages > 1 {
-				advise(data[start:stop], unix.MADV_WILLNEED) // one request, not one for each page
-			}
+			// Start the read and let other goroutines start theirs. The scheduler would take
+			// about as long as the disk to notice a blocked thread and replace it.
+			advise(data[start:stop], unix.MADV_WILLNEED)
+			runtime.Gosched()
 			advise(data[start:stop], unix.MADV_POPULATE_READ) // refused before Linux 5.14
 		}
 		r[word].Store(present | wanted)

@@ -131,6 +131,9 @@ func TestLogInterleavesAppendsWritesAndSyncs(t *testing.T) {
 }
 
 func TestNamesFollowTheSameRules(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("Link is refused on Windows")
+	}
 	eachFS(t, func(t *testing.T, fsys vfs.FS, at func(string) string) {
 		must(t, fsys.Mkdir(at("d")))
 		writeFile(t, fsys, at("d/b"), []byte("data"))

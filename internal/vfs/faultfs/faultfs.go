@@ -44,7 +44,7 @@ func (f *FS) Inject(in Injector) {
 }
 
 // FollowWindowsRules makes open files, and directories that hold any, impossible
-// to remove or rename.
+// to remove or rename. Link is refused, as [vfs.OS] refuses it there.
 func (f *FS) FollowWindowsRules() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -239,6 +239,9 @@ func (f *FS) Rename(from, to string) error {
 // Link implements [vfs.FS].
 func (f *FS) Link(from, to string) error {
 	return f.doAtomic(Link, to, func() error {
+		if f.windows {
+			return errors.ErrUnsupported
+		}
 		return f.changeNames(func() error { return f.root.Link(from, to) }, to)
 	})
 }
