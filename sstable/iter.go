@@ -43,6 +43,13 @@ func (it *Iter) Seek(table *Reader, keys base.Range, backward bool) {
 	it.done, it.directory, it.index, it.scanned, it.ahead = false, nil, nil, 0, 0
 }
 
+// Continue is Seek for a later table of the same walk. It passes the cache by, or a long
+// scan would leave a block of every table there.
+func (it *Iter) Continue(table *Reader, keys base.Range) {
+	it.Seek(table, keys, it.backward)
+	it.scanned = 1
+}
+
 // Next returns the next records in the walk's order, or none at its end. They are valid
 // until the next call.
 func (it *Iter) Next() ([]base.Record, error) {

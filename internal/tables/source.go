@@ -16,6 +16,7 @@ type Source struct {
 	iter     sstable.Iter
 	keys     base.Range
 	backward bool
+	begun    bool  // a table has been read since Seek
 	table    int   // the next to enter
 	reading  *File // nil between tables
 }
@@ -39,7 +40,7 @@ func NewMergeSource(run *Run) *Source {
 // Seek implements merge.Source.
 func (s *Source) Seek(keys base.Range, backward bool) {
 	s.leave()
-	s.keys, s.backward = keys, backward
+	s.keys, s.backward, s.begun = keys, backward, false
 	switch {
 	case !backward:
 		s.table = s.run.starts.Rank(keys.Start)
@@ -89,7 +90,12 @@ func (s *Source) enter() (more bool, err error) {
 		}
 	}
 	s.reading = file
-	s.iter.Seek(file.Reader, keys, s.backward)
+	if s.begun {
+		s.iter.Continue(file.Reader, keys)
+	} else {
+		s.iter.Seek(file.Reader, keys, s.backward)
+	}
+	s.begun = true
 	return true, nil
 }
 
