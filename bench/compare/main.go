@@ -73,7 +73,7 @@ func parseFlags(args []string, stderr io.Writer) (options, error) {
 	flags.IntVar(&o.repeats, "repeats", 3, "runs of each engine, of which the median is reported")
 	flags.BoolVar(&o.thorough, "thorough", false, "repeat a workload even for peers that the first run left far behind")
 	flags.DurationVar(&o.time, "time", 0, "time for each workload that is not a fill (default 1s, less in the wide suite)")
-	flags.DurationVar(&o.fillCap, "fill-cap", 0, "stop a fill's puts after this long (default 20s for each 5M keys or 580 MB)")
+	flags.DurationVar(&o.fillCap, "fill-cap", 0, "stop Badger's and goleveldb's fills after this long (default 10s for each 5M keys or 580 MB, and 6s at least)")
 	flags.StringVar(&o.keep, "keep", "", "keep loaded stores in this `directory`, and reuse those that are there")
 	flags.StringVar(&o.out, "out", "results/compare", "`prefix` of the .json, .md, .png and .pprof files")
 	flags.BoolVar(&o.reportOnly, "report", false, "run nothing, and only report the saved results")
@@ -103,10 +103,10 @@ func (o options) jobs() (jobs []workload.Job, err error) {
 			if _, err := dataset.New(data); err != nil {
 				return nil, err
 			}
-			scale := max(float64(data.Keys)/5e6, float64(data.Keys)*float64(data.ValueBytes+16)/580e6, 0.2)
+			scale := max(float64(data.Keys)/5e6, float64(data.Keys)*float64(data.ValueBytes+16)/580e6, 0.6)
 			jobs = append(jobs, workload.Job{
 				Data: data, Workloads: p.workloads, Time: cmp.Or(o.time, p.time), Profiles: o.profiles,
-				FillCap:       cmp.Or(o.fillCap, time.Duration(scale*float64(20*time.Second))),
+				FillCap:       cmp.Or(o.fillCap, time.Duration(scale*float64(10*time.Second))),
 				ProfilePrefix: o.out + "-" + name,
 			})
 		}

@@ -104,9 +104,9 @@ func (floorMark) DrawGlyph(c *draw.Canvas, style draw.GlyphStyle, at vg.Point) {
 // saveChart plots every engine's lead over the best LSM peer, a line for each row. It
 // writes nothing if no peer ran.
 func saveChart(path string, groups [][]comparison) error {
-	const farBehind = 0.05 // what is further is drawn here
+	const cutOff = 50.0 // what is further ahead or behind is drawn here
 	p := report.NewChart(groups[0][0].data.String(),
-		fmt.Sprintf("times better than the best LSM peer (log scale, cut off at %g)", farBehind), "")
+		fmt.Sprintf("times better than the best LSM peer (log scale, cut off at %gx either way)", cutOff), "")
 	if len(groups) > 1 {
 		p.Title.Text = ""
 	}
@@ -126,8 +126,10 @@ func saveChart(path string, groups [][]comparison) error {
 			y--
 			labels = append(labels, plot.Tick{Value: y, Label: c.title})
 			floors = append(floors, plotter.XY{X: c.floorOn(c.data), Y: y})
-			for name := range c.cells {
-				points[name] = append(points[name], plotter.XY{X: max(farBehind, c.lead(name)), Y: y})
+			for name, cell := range c.cells {
+				if !cell.Partial || c.unit == perSecond {
+					points[name] = append(points[name], plotter.XY{X: min(max(1/cutOff, c.lead(name)), cutOff), Y: y})
+				}
 			}
 		}
 	}

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"image/color"
 	"slices"
 
@@ -12,6 +11,7 @@ import (
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
 
+	"github.com/siftkv/sift/bench/internal/engine"
 	"github.com/siftkv/sift/bench/internal/report"
 )
 
@@ -43,9 +43,9 @@ func (o options) saveCharts(all results) error {
 	}
 	return errors.Join(
 		save("bits", lineChart("After settling, "+size, "stored filter bits a key", swept("bits"), settled, bits)),
-		save("loading", lineChart("During the load, "+size, "stored filter bits a key", swept("bits"), loading, bits)),
+		save("loading", lineChart("During a load at full speed, "+size, "stored filter bits a key", swept("bits"), loading, bits)),
 		save("size", bySize),
-		save("split", splitChart("sift's Bloom filters at 10 bits a key, "+size, swept("split"))),
+		save("split", splitChart("During a load that merges keep up with: Bloom, 10 bits a key, "+size, swept("split"))),
 	)
 }
 
@@ -86,35 +86,40 @@ func lineChart(title, xLabel string, found results, phase func(result) state, x 
 	return p
 }
 
-// splitChart draws split and even budgets side by side, for each strategy and phase.
+// splitChart draws split and even budgets side by side for each of sift's strategies,
+// and then the peers, whose budgets are even.
 func splitChart(title string, found results) *plot.Plot {
-	if len(found) != 2*len(strategies) {
+	if found == nil {
 		return nil
 	}
 	p := report.NewChart(title, "", wastedLabel)
+	split := &plotter.BarChart{Width: 26, Color: report.Marker(0).Color}
+	even := &plotter.BarChart{Width: 26, Color: report.Marker(1).Color}
+	theory := &plotter.Scatter{GlyphStyle: draw.GlyphStyle{Color: color.Black, Radius: 3, Shape: draw.CrossGlyph{}}}
 	var labels []string
-	var theory plotter.XYs
-	for i, budget := range []string{"split budget", "even budget"} {
-		labels = nil
-		offset := 0.35 * (float64(i) - 0.5)
-		bars := &plotter.BarChart{XMin: offset, Width: 24, Color: report.Marker(i).Color}
-		for _, phase := range []struct {
-			name  string
-			state func(result) state
-		}{{"loading", loading}, {"settled", settled}} {
-			for j, strategy := range strategies {
-				s := phase.state(found[2*j+i])
-				theory = append(theory, plotter.XY{X: float64(len(labels)) + offset, Y: 1000 * s.Theory})
-				bars.Values = append(bars.Values, 1000*s.Absent.Blocks)
-				labels = append(labels, fmt.Sprintf("%s\n%s", cmp.Or(strategy, "adaptive"), phase.name))
+	for _, r := range found {
+		label, bar := r.Setup.Engine, *even
+		if r.Setup.Engine == engine.Sift {
+			label, bar.XMin = "sift, "+cmp.Or(r.Setup.Strategy, "adaptive"), 0.19
+			if !r.Setup.Even {
+				bar = *split
+				bar.XMin = -0.19
 			}
 		}
-		p.Add(bars)
-		p.Legend.Add(budget, bars)
+		if !slices.Contains(labels, label) {
+			labels = append(labels, label)
+		}
+		bar.XMin += float64(len(labels) - 1)
+		bar.Values = plotter.Values{1000 * r.Loading.Absent.Blocks}
+		p.Add(&bar)
+		if r.Loading.Theory > 0 {
+			theory.XYs = append(theory.XYs, plotter.XY{X: bar.XMin, Y: 1000 * r.Loading.Theory})
+		}
 	}
-	marks := &plotter.Scatter{XYs: theory, GlyphStyle: draw.GlyphStyle{Color: color.Black, Radius: 3, Shape: draw.CrossGlyph{}}}
-	p.Add(marks)
-	p.Legend.Add("theory", marks)
+	p.Add(theory)
+	p.Legend.Add("split budget", split)
+	p.Legend.Add("even budget", even)
+	p.Legend.Add("theory", theory)
 	p.NominalX(labels...)
 	return p
 }

@@ -1,6 +1,10 @@
 package main
 
-import "github.com/siftkv/sift/bench/internal/engine"
+import (
+	"slices"
+
+	"github.com/siftkv/sift/bench/internal/engine"
+)
 
 const defaultBits = 10
 
@@ -36,12 +40,15 @@ var sweeps = []sweep{
 		return all
 	}},
 	{"split", "Compaction strategy, with split and even budgets", func(base setup) (all []setup) {
+		// Under a writer at full speed, every strategy's merges fall equally far behind.
+		base.Paced = true
+		peers := slices.DeleteFunc(contenders(base), func(s setup) bool { return s.Engine == engine.Sift || s.Ribbon })
 		for _, base.Strategy = range strategies {
 			for _, base.Even = range []bool{false, true} {
 				all = append(all, base)
 			}
 		}
-		return all
+		return append(all, peers...)
 	}},
 	{"size", "Store size", func(base setup) (all []setup) {
 		for _, base.Keys = range []int{base.Keys / 3, base.Keys, 3 * base.Keys} {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"time"
 
 	"github.com/siftkv/sift/bench/internal/dataset"
 	"github.com/siftkv/sift/bench/internal/engine"
@@ -22,6 +23,7 @@ type setup struct {
 	Ribbon        bool    `json:",omitempty"`
 	Even          bool    `json:",omitempty"` // sift does not split its budget
 	Strategy      string  `json:",omitempty"` // sift's, if not the default
+	Paced         bool    `json:",omitempty"` // the writer lets merges catch up after each memtable
 	Sequential    bool    `json:",omitempty"`
 	Compacted     bool    `json:",omitempty"` // to one run, after the load
 }
@@ -38,7 +40,7 @@ func (s setup) family() string {
 	for _, trait := range []struct {
 		has  bool
 		name string
-	}{{s.Strategy != "", s.Strategy}, {s.Even, "even"}, {s.Sequential, "in order"}, {s.Compacted, "one run"}} {
+	}{{s.Strategy != "", s.Strategy}, {s.Even, "even"}, {s.Paced, "paced"}, {s.Sequential, "in order"}, {s.Compacted, "one run"}} {
 		if trait.has {
 			name += ", " + trait.name
 		}
@@ -136,7 +138,7 @@ func (t *trial) load() (mean state, err error) {
 	loaded := 0
 	for pause := range pauses {
 		next := t.Keys - (pauses-1-pause)*(t.Keys/2/pauses)
-		if err := t.worker.Load(loaded, next); err != nil {
+		if err := t.write(loaded, next); err != nil {
 			return mean, err
 		}
 		loaded = next
@@ -146,6 +148,34 @@ func (t *trial) load() (mean state, err error) {
 		}
 	}
 	return mean, nil
+}
+
+// write loads the keys from one place to another in the order of loading.
+func (t *trial) write(from, to int) error {
+	const entryBytes = 160 // with room for each engine's overhead, so that it has not flushed yet
+	step := int(t.MemtableBytes / entryBytes)
+	for ; t.Paced && from/step < to/step; from += step - from%step {
+		if err := errors.Join(t.worker.Load(from, from+step-from%step), t.catchUp()); err != nil {
+			return err
+		}
+	}
+	return t.worker.Load(from, to)
+}
+
+// catchUp flushes, and waits for the merges that would run while writes go on. For
+// sift these are fewer than WaitIdle's.
+func (t *trial) catchUp() error {
+	store, ok := t.store.(*engine.SiftStore)
+	if !ok {
+		_, err := t.store.Settle()
+		return err
+	}
+	err := store.DB.Flush()
+	engine.AwaitQuiet(10*time.Millisecond, func() (int64, bool) {
+		merges := store.DB.Stats().Compaction
+		return merges.Merges, merges.DebtBytes > 0 && store.DB.Err() == nil
+	})
+	return err
 }
 
 func (t *trial) settle() (s state, err error) {

@@ -51,8 +51,8 @@ func TestShuffleIsAPermutation(t *testing.T) {
 }
 
 func TestAnyChangedByteFailsTheCheck(t *testing.T) {
-	for _, kind := range []ValueKind{Half, Incompressible, JSON} {
-		s := mustSet(t, Spec{Keys: 100, KeyShape: Random, ValueKind: kind, ValueBytes: 160})
+	for size, kind := range map[int]ValueKind{100: Half, 150: Incompressible, 160: JSON, 1000: Half} {
+		s := mustSet(t, Spec{Keys: 100, KeyShape: Random, ValueKind: kind, ValueBytes: size})
 		value := s.AppendValue(nil, 7, 1)
 		if !s.IsValue(value, 7, 1) || s.IsValue(value, 7, 2) || s.IsValue(value, 8, 1) || s.IsValue(value[:20], 7, 1) {
 			t.Errorf("%s: the check confuses values", kind)

@@ -27,12 +27,13 @@ const Versions = 4
 func (v Version) Next() Version { return (v + 1) % Versions }
 
 // Values are made afresh from their stamps, since fetching them from a pool would cost as
-// much as a cache miss in the engine. Only JSON, which is slow to make, is one of a pool of
-// records with its stamp in it. That is large enough that a block seldom holds a record twice.
+// much as a cache miss in the engine. Only JSON and long values, which are slow to make, are
+// records from a pool with a stamp in them. A block seldom holds a record twice.
 type valuePool struct {
 	kind    ValueKind
 	size    int
-	records [][]byte // for JSON; a power of two of them
+	records [][]byte // a power of two of them, or none
+	stampAt int
 }
 
 const (
@@ -43,22 +44,27 @@ const (
 )
 
 func newValuePool(kind ValueKind, size int) (valuePool, error) {
+	const longBytes = 512
 	pool := valuePool{kind: kind, size: size}
-	switch kind {
-	case Half, Incompressible:
-		return pool, nil
-	case JSON:
-		count := 1024
-		for count > 4 && count > (2<<20)/max(size, 1) {
-			count /= 2
-		}
-		r := NewRand(1)
-		for range count {
-			pool.records = append(pool.records, appendJSON(make([]byte, 0, size), size, &r))
-		}
+	if kind != Half && kind != Incompressible && kind != JSON {
+		return pool, fmt.Errorf("unknown value kind %q", kind)
+	}
+	if kind != JSON && size < longBytes {
 		return pool, nil
 	}
-	return pool, fmt.Errorf("unknown value kind %q", kind)
+	count := 1024
+	for count > 4 && count > (2<<20)/max(size, 1) {
+		count /= 2
+	}
+	r := NewRand(1)
+	for range count {
+		if record := make([]byte, 0, size); kind == JSON {
+			pool.records, pool.stampAt = append(pool.records, appendJSON(record, size, &r)), len(jsonStart)
+		} else {
+			pool.records = append(pool.records, pool.appendFresh(record, r.Uint64()))
+		}
+	}
+	return pool, nil
 }
 
 // pair is two pieces of a value, and room for fill to run over.
@@ -97,33 +103,46 @@ func appendJSON(dst []byte, size int, r *Rand) []byte {
 
 func stampOf(id ID, v Version) uint64 { return mix(^(uint64(id)*Versions + uint64(v))) }
 
-func (p *valuePool) record(stamp uint64) []byte { return p.records[stamp>>40&uint64(len(p.records)-1)] }
-
-// AppendValue appends a version of a key's value to dst.
-func (s *Set) AppendValue(dst []byte, id ID, v Version) []byte {
-	p, stamp, start := &s.values, stampOf(id, v), len(dst)
+// record returns a pooled value's record, and its stamp in the form that is written.
+func (p *valuePool) record(stamp uint64) ([]byte, uint64) {
+	record := p.records[stamp>>40&uint64(len(p.records)-1)]
 	if p.kind == JSON {
-		dst = append(dst, p.record(stamp)...)
-		binary.LittleEndian.PutUint64(dst[start+len(jsonStart):], hexDigits(uint32(stamp)))
-		return dst
+		return record, hexDigits(uint32(stamp))
 	}
+	return record, stamp
+}
+
+func (p *valuePool) appendFresh(dst []byte, stamp uint64) []byte {
+	end := len(dst) + p.size
 	dst = binary.LittleEndian.AppendUint64(dst, stamp)
 	var next pair
-	for len(dst) < start+p.size {
+	for len(dst) < end {
 		p.fill(&next, &stamp)
 		dst = append(dst, next[:2*pieceBytes]...)
 	}
-	return dst[:start+p.size]
+	return dst[:end]
+}
+
+// AppendValue appends a version of a key's value to dst.
+func (s *Set) AppendValue(dst []byte, id ID, v Version) []byte {
+	p, start := &s.values, len(dst)
+	if p.records == nil {
+		return p.appendFresh(dst, stampOf(id, v))
+	}
+	record, stamp := p.record(stampOf(id, v))
+	dst = append(dst, record...)
+	binary.LittleEndian.PutUint64(dst[start+p.stampAt:], stamp)
+	return dst
 }
 
 // IsValue reports whether every byte of value is that version of the key's value.
 func (s *Set) IsValue(value []byte, id ID, v Version) bool {
 	p, stamp := &s.values, stampOf(id, v)
-	if p.kind == JSON {
-		const rest = len(jsonStart) + stampBytes
-		record := p.record(stamp)
-		return len(value) == len(record) && string(value[:len(jsonStart)]) == jsonStart &&
-			binary.LittleEndian.Uint64(value[len(jsonStart):]) == hexDigits(uint32(stamp)) && bytes.Equal(value[rest:], record[rest:])
+	if p.records != nil {
+		record, stamp := p.record(stamp)
+		at, rest := p.stampAt, p.stampAt+stampBytes
+		return len(value) == len(record) && bytes.Equal(value[:at], record[:at]) &&
+			binary.LittleEndian.Uint64(value[at:]) == stamp && bytes.Equal(value[rest:], record[rest:])
 	}
 	var next pair
 	if len(value) != p.size || len(value) < stampBytes {

@@ -40,7 +40,7 @@ func (s *badgerStore) NewClient(ReadPath) Client { return &badgerClient{db: s.db
 
 // Badger cannot be told to flush, so its last memtable goes free.
 func (s *badgerStore) Settle() (time.Duration, error) {
-	return awaitQuiet(150*time.Millisecond, func() (size int64, owed bool) {
+	return AwaitQuiet(150*time.Millisecond, func() (size int64, owed bool) {
 		levels := s.db.Levels()
 		for _, l := range levels {
 			size += l.Size

@@ -165,9 +165,9 @@ func (basicClient) Update(_, _ [][]byte, _ func(int, []byte)) error {
 	return errors.ErrUnsupported
 }
 
-// awaitQuiet serves engines that have no call to wait for their merges. It polls
+// AwaitQuiet serves engines that have no call to wait for their merges. It polls
 // until the engine has been idle, with its progress unchanged, for all of window.
-func awaitQuiet(window time.Duration, poll func() (progress int64, busy bool)) time.Duration {
+func AwaitQuiet(window time.Duration, poll func() (progress int64, busy bool)) time.Duration {
 	last, since := int64(-1), time.Now()
 	for time.Since(since) < window {
 		if progress, busy := poll(); busy || progress != last {

@@ -48,7 +48,7 @@ func (s *levelStore) Settle() (time.Duration, error) {
 		return 0, err
 	}
 	txn.Discard()
-	confirming := awaitQuiet(150*time.Millisecond, func() (int64, bool) {
+	confirming := AwaitQuiet(150*time.Millisecond, func() (int64, bool) {
 		var stats leveldb.DBStats
 		err = errors.Join(err, s.db.Stats(&stats))
 		return int64(stats.IOWrite), false

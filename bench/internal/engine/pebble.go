@@ -70,7 +70,7 @@ func (s *pebbleStore) Settle() (time.Duration, error) {
 	if err := s.db.Flush(); err != nil {
 		return 0, err
 	}
-	return awaitQuiet(30*time.Millisecond, func() (int64, bool) {
+	return AwaitQuiet(30*time.Millisecond, func() (int64, bool) {
 		m := s.db.Metrics()
 		return m.Compact.Count, m.Compact.NumInProgress+m.Flush.NumInProgress > 0
 	}), nil

@@ -55,6 +55,12 @@ func (s *SiftStore) Settle() (time.Duration, error) { return 0, s.DB.WaitIdle(co
 // Sync implements Store.
 func (s *SiftStore) Sync() error { return s.DB.Sync() }
 
+// Checkpoint implements Store.
+func (s *SiftStore) Checkpoint(dir string) error { return s.DB.Checkpoint(context.Background(), dir) }
+
+// Verify implements Store.
+func (s *SiftStore) Verify() error { return s.DB.Verify(context.Background()) }
+
 // Compact implements Store.
 func (s *SiftStore) Compact() error { return s.DB.Compact(context.Background(), sift.Range{}) }
 

@@ -38,9 +38,9 @@ func NewChart(title, xLabel, yLabel string) *plot.Plot {
 	p := plot.New()
 	p.Title.Text, p.X.Label.Text, p.Y.Label.Text = title, xLabel, yLabel
 	p.Title.Padding = vg.Points(8)
-	p.Legend.TextStyle.Font.Size = vg.Points(10)
+	p.Legend.TextStyle.Font.Size, p.Legend.Padding = vg.Points(10), vg.Points(4)
 	grid := plotter.NewGrid()
-	grid.Vertical.Color, grid.Horizontal.Color = color.Gray{Y: 230}, color.Gray{Y: 230}
+	grid.Vertical.Color, grid.Horizontal.Color = color.Gray{Y: 210}, color.Gray{Y: 210}
 	p.Add(grid)
 	return p
 }
@@ -49,6 +49,7 @@ func NewChart(title, xLabel, yLabel string) *plot.Plot {
 // and 5 times the powers of ten.
 func LogAxis(axis *plot.Axis) {
 	axis.Scale, axis.Min, axis.Max = plot.LogScale{}, axis.Min/1.2, axis.Max*1.2
+	axis.Label.Position = draw.PosRight // plot pads a centred label as if the axis were linear
 	axis.Tick.Marker = plot.TickerFunc(func(low, high float64) (ticks []plot.Tick) {
 		for power := math.Floor(math.Log10(low)); power <= math.Log10(high); power++ {
 			for _, step := range []float64{1, 2, 5} {

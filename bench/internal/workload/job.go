@@ -26,7 +26,7 @@ type Job struct {
 	Workloads []string
 	Dir       string        // for this engine and data set alone; a loaded store there is reused
 	Time      time.Duration // for each workload that is not a fixed amount of work
-	FillCap   time.Duration // after which a fill stops putting; 0 means never
+	FillCap   time.Duration // after which the slower peers' fills stop putting
 	Profiles  []string      // "cpu", "mutex", "block" or "allocs"
 	// ProfilePrefix starts the profiles' paths.
 	ProfilePrefix string

@@ -13,8 +13,11 @@ func putLoaded(w *Worker, i int) error { return w.put(w.loadedID(i*w.count+w.ind
 
 // timeFill runs a loop on the open store until flushes and merges have caught up.
 func (s *session) timeFill(l loop, op operation) (timing, error) {
-	if s.Engine == engine.Bolt && l.box > 0 {
-		l.box = min(l.box, 2*s.Time) // it would take minutes, and no floor depends on it
+	switch s.Engine {
+	case engine.Bolt: // it would take minutes, and no floor depends on it
+		l.box = min(s.FillCap, 2*s.Time)
+	case engine.Badger, engine.LevelDB: // which are far behind on large fills
+		l.box = s.FillCap
 	}
 	return timed(func() (timing, error) {
 		t, err := s.repeat(s.store, engine.PlainGet, l, op)
@@ -31,7 +34,7 @@ func fill(s *session, row string) error {
 	if err := s.openEmpty(s.defaults()); err != nil {
 		return err
 	}
-	t, err := s.timeFill(loop{limit: s.data.Keys, box: s.FillCap}, putLoaded)
+	t, err := s.timeFill(loop{limit: s.data.Keys}, putLoaded)
 	if err != nil {
 		return err
 	}
@@ -73,7 +76,7 @@ func fillInBatches(s *session, row string) error {
 		return err
 	}
 	keys, size := s.data.Keys, s.worker().batchSize()
-	t, err := s.timeFill(loop{limit: (keys + size - 1) / size, box: s.FillCap, slow: true},
+	t, err := s.timeFill(loop{limit: (keys + size - 1) / size, slow: true},
 		func(w *Worker, i int) error { return w.Load(i*size, min(keys, (i+1)*size)) })
 	if err != nil {
 		return err
