@@ -25,7 +25,7 @@ type RepairReport struct {
 	// deleted keys may be back. Every other key is right. After the loss of the manifest or of
 	// a log record, it is the one range of all keys, though most are likely to be right.
 	Suspect []Range
-	// Damaged names the files that were damaged, or missing though the manifest names them.
+	// Damaged names the files that were damaged or missing. A missing manifest is "sift-*.manifest".
 	Damaged []string
 
 	Keys       int64 // in the new store

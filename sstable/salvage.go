@@ -72,6 +72,7 @@ func Salvage(file vfs.Reader, path string, id base.Identity, buffer *[]byte) (*S
 		s.Damaged, end = true, len(data)
 	}
 	s.scan(data[:end])
+	s.Damaged = s.Damaged || s.Props == nil
 	found := s.Salvaged
 	return &found, nil
 }

@@ -50,7 +50,27 @@ func (r *repairer) replayLogs() (err error) {
 	for path := range r.fs.unreadable {
 		return base.Corrupt(path, 0, "a sector is unreadable") // Its zeros may have passed for the log's end.
 	}
+	if err := r.checkNoneLeft(logs, r.state.Flushed+base.Commit(len(records))); err != nil {
+		return err
+	}
 	r.addRecords(records)
+	return nil
+}
+
+// checkNoneLeft calls it damage if a sound record lies beyond the last one replayed. Open must
+// take a gap among unsynced records for a crash, but one who asks for a repair has reason not to.
+func (r *repairer) checkNoneLeft(logs [2]vfs.Reader, last base.Commit) error {
+	for i, file := range logs {
+		log, err := wal.Read(base.LogFile, r.dir.PathOf(base.LogFile, r.state.Logs[i].File), file)
+		if err != nil {
+			return err
+		}
+		for found := range log.Records() {
+			if found.Intact && found.Number > last {
+				return base.Corrupt(log.Path, found.Offset, "an earlier record is missing")
+			}
+		}
+	}
 	return nil
 }
 

@@ -30,6 +30,9 @@ type Report struct {
 	Keys, Tables, Blocks, LogRecords int64
 }
 
+// missingManifest stands for a name that nothing records.
+const missingManifest = "sift-*." + string(base.ManifestFile)
+
 // layer is a source with its age.
 type layer struct {
 	merge.Source
@@ -110,6 +113,9 @@ func (r *repairer) readManifest(src string) error {
 		r.state = &state
 	default:
 		r.doubtEverything()
+		if len(r.dir.Files[base.ManifestFile]) == 0 {
+			r.blame(missingManifest)
+		}
 		for _, num := range r.dir.Files[base.ManifestFile] {
 			r.blame(base.ManifestFile.Name(num))
 		}

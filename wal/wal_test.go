@@ -1,0 +1,139 @@
+package wal
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"slices"
+	"testing"
+
+	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/formattest"
+	"github.com/siftkv/sift/internal/vfs"
+)
+
+const testIdentity = 0x1122334455667788
+
+func encode(records ...Record) []byte {
+	data := base.LogFile.AppendHeader(nil, base.Header{Identity: testIdentity})
+	for _, r := range records {
+		data = append(r.appendHeader(data, testIdentity, int64(len(data))), r.Payload...)
+	}
+	return data
+}
+
+const testRecordBytes = RecordHeaderBytes + 1
+
+func record(number, synced base.Commit) Record { return Record{number, synced, []byte{byte(number)}} }
+
+func replay(t *testing.T, contents ...[]byte) (base.Commit, error) {
+	var files []*File
+	for _, data := range contents {
+		file, err := Parse(base.LogFile, "log", data)
+		if err != nil {
+			return 0, err
+		}
+		files = append(files, file)
+	}
+	next := base.Commit(1)
+	return Replay(files, 0, func(r Record) bool {
+		if r.Number != next {
+			t.Fatalf("got record %d, want %d", r.Number, next)
+		}
+		next++
+		return true
+	})
+}
+
+func TestLayout(t *testing.T) {
+	formattest.Golden(t, encode(Record{Number: 7, Synced: 5, Payload: []byte("abc")}), `
+		736966746c6f6700 01000000 8877665544332211 0000000000000000 c5ca2885 # header
+		0387499b d984be0a 03000000 02000000 0700000000000000 616263          # record`)
+}
+
+func TestWrittenRecordsAreReadBack(t *testing.T) {
+	files := vfs.NewMem()
+	w, err := Create(files, base.LogFile, "log")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var want []Record
+	for i, size := range []int{0, 1, maxBufferedBytes - RecordHeaderBytes, 3 * maxBufferedBytes, 10} {
+		want = append(want, Record{base.Commit(i + 1), base.Commit(i / 2), bytes.Repeat([]byte{byte(i)}, size)})
+		err = errors.Join(err, w.Add(want[i]))
+	}
+	err = errors.Join(err, w.Sync(), w.Close())
+	file, loadErr := Load(files, base.LogFile, "log")
+	if err != nil || loadErr != nil {
+		t.Fatal(err, loadErr)
+	}
+	if !slices.EqualFunc(slices.Collect(file.Records()), want, func(f Found, r Record) bool {
+		return f.Intact && f.Number == r.Number && f.Synced == r.Synced && bytes.Equal(f.Payload, r.Payload)
+	}) {
+		t.Error("the records differ")
+	}
+}
+
+func TestABadRecordIsDamageOnlyIfALaterOneVouchesForIt(t *testing.T) {
+	for at := base.HeaderBytes; at < base.HeaderBytes+4*testRecordBytes; at++ {
+		data := encode(record(1, 0), record(2, 1), record(3, 1), record(4, 2))
+		data[at] ^= 0x10
+		before := (at - base.HeaderBytes) / testRecordBytes
+		last, err := replay(t, data)
+		corrupt, damaged := errors.AsType[*base.CorruptError](err)
+		if last != base.Commit(before) || damaged != (before < 2) || damaged && corrupt.Offset != int64(base.HeaderBytes+before*testRecordBytes) {
+			t.Errorf("a flip at %d gave %d records and %v", at, last, err)
+		}
+	}
+}
+
+func TestACutLogIsAPrefixUnlessTheNextVouchesForMore(t *testing.T) {
+	data := encode(record(1, 0), record(2, 1))
+	for size := base.HeaderBytes; size < len(data); size++ {
+		want := base.Commit((size - base.HeaderBytes) / testRecordBytes)
+		if last, err := replay(t, data[:size], encode(record(3, 0))); last != want || err != nil {
+			t.Errorf("a cut at %d gave %d records and %v", size, last, err)
+		}
+		if _, err := replay(t, data[:size], encode(record(3, 2))); !errors.Is(err, base.ErrCorrupt) {
+			t.Errorf("a cut at %d of synced records gave %v", size, err)
+		}
+	}
+}
+
+func TestARecordPassesOnlyInItsOwnPlace(t *testing.T) {
+	body := encode(record(1, 0))[base.HeaderBytes:]
+	moved := append(append(encode(), 0), body...)
+	foreign := append(base.LogFile.AppendHeader(nil, base.Header{Identity: 1}), body...)
+	for _, data := range [][]byte{moved, foreign} {
+		if last, err := replay(t, data); last != 0 || err != nil {
+			t.Errorf("got %d records and %v", last, err)
+		}
+	}
+}
+
+// reseal gives a mutated log sound checksums, so that the code behind them sees the mutation.
+func reseal(data []byte) []byte {
+	const id base.Identity = testIdentity
+	data = append(encode(), data[min(len(data), base.HeaderBytes):]...)
+	for at := base.HeaderBytes; at+RecordHeaderBytes <= len(data); {
+		h, payload := data[at:], data[at+RecordHeaderBytes:]
+		payload = payload[:min(binary.LittleEndian.Uint32(h[8:]), uint32(len(payload)))]
+		binary.LittleEndian.PutUint32(h[4:], id.Checksum(int64(at), payload))
+		binary.LittleEndian.PutUint32(h, id.Checksum(int64(at), h[4:RecordHeaderBytes]))
+		at += RecordHeaderBytes + len(payload)
+	}
+	return data
+}
+
+func FuzzReplay(f *testing.F) {
+	f.Add(encode(record(1, 0), record(2, 1)), encode(record(3, 1)))
+	f.Add(append(encode(record(1, 0)), make([]byte, 100)...), encode(record(5, 4)))
+	f.Fuzz(func(t *testing.T, first, second []byte) {
+		formattest.BoundAllocation(t, len(first)+len(second), 4, func() {
+			_, _ = replay(t, first, second)
+			if _, err := replay(t, reseal(first), reseal(second)); err != nil && !errors.Is(err, base.ErrCorrupt) {
+				t.Fatal(err)
+			}
+		})
+	})
+}
