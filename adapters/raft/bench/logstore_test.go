@@ -31,7 +31,7 @@ type store interface {
 	io.Closer
 }
 
-// Both sync every write. Bolt has the free-list settings that make it fastest.
+// Both sync every write. Bolt is spared writing its free list.
 var stores = []struct {
 	name string
 	open func(dir string) (store, error)
