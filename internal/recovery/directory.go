@@ -163,14 +163,23 @@ func MakeDir(files vfs.FS, path string) error {
 		return err
 	}
 	for dir := filepath.Clean(path); dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-		// One that we may not read, or on a read-only file system, holds no entry of our making.
-		err := files.SyncDir(filepath.Dir(dir))
-		if err != nil && !errors.Is(err, fs.ErrPermission) && !errors.Is(err, errors.ErrUnsupported) &&
-			!errors.Is(err, syscall.EROFS) && !errors.Is(err, syscall.EINVAL) {
+		if err := syncName(files, dir); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// syncName makes a directory's own name durable.
+func syncName(files vfs.FS, dir string) error {
+	err := files.SyncDir(filepath.Dir(filepath.Clean(dir)))
+	// A parent that we may not read, or on a read-only file system, holds no entry of our making.
+	for _, harmless := range []error{fs.ErrPermission, errors.ErrUnsupported, syscall.EROFS, syscall.EINVAL} {
+		if errors.Is(err, harmless) {
+			return nil
+		}
+	}
+	return err
 }
 
 func makeDirs(files vfs.FS, path string) error {

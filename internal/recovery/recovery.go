@@ -125,6 +125,12 @@ func openLocked(config Config) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
+	// A killed Checkpoint or Restore may have left a whole store under a name that is not durable.
+	if len(d.Files) > 0 {
+		if err := syncName(config.FS, config.Dir); err != nil {
+			return nil, err
+		}
+	}
 	set := tables.NewSet(config.FS, config.Dir, config.Cache)
 	found, err := d.load(set)
 	if errors.Is(err, errUnborn) {
