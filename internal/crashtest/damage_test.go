@@ -64,36 +64,54 @@ func (d disk) closeUnmerged(db *sift.DB) {
 	must(d.t, db.Close())
 }
 
-// try holds a damaged image to the promise: every answer is right or is ErrCorrupt,
-// before and after a merge that could launder the damage.
+// try holds a damaged image to the promise: every answer is right or is ErrCorrupt. It reads
+// the image as it is, and then after a merge that could launder the damage.
 func (s *specimen) try(what string, image disk) {
 	s.t.Helper()
 	s.tried++
-	db, err := image.openOrUntouched(what, tiny)
-	if err != nil {
+	if !s.whileOpen(what, image, readOnly, s.readAndVerify) {
 		s.refused++
+	}
+	s.whileOpen(what+", after a merge", image, tiny, s.mergeAndRead)
+}
+
+func (s *specimen) whileOpen(what string, image disk, opts sift.Options, use func(string, *sift.DB)) (opened bool) {
+	db, err := image.openOrUntouched(what, opts)
+	if err != nil {
 		s.wantCorrupt(what, err)
-		return
+		return false
 	}
 	defer db.Close()
+	use(what, db)
+	return true
+}
+
+func (s *specimen) read(what string, db *sift.DB) (failed bool) {
 	excused, err := wrongAnswer(db, s.want, s.keys, sift.ErrCorrupt)
 	if err != nil {
 		s.t.Fatalf("%s: %v", what, err)
 	}
-	switch err := db.Verify(context.Background()); {
-	case excused > 0:
+	return excused > 0
+}
+
+func (s *specimen) readAndVerify(what string, db *sift.DB) {
+	failed, err := s.read(what, db), db.Verify(context.Background())
+	switch {
+	case failed:
 		s.readErrors++
-		s.wantCorrupt(what+", in Verify", err)
 	case err != nil:
 		s.verifyErrors++
-		s.wantCorrupt(what+", in Verify", err)
+	default:
+		return
 	}
+	s.wantCorrupt(what+", in Verify", err)
+}
+
+func (s *specimen) mergeAndRead(what string, db *sift.DB) {
 	if err := db.Compact(context.Background(), sift.Range{}); err != nil {
 		s.wantCorrupt(what, err)
 	}
-	if _, err := wrongAnswer(db, s.want, s.keys, sift.ErrCorrupt); err != nil {
-		s.t.Fatalf("%s, after a merge: %v", what, err)
-	}
+	s.read(what, db)
 }
 
 func (s *specimen) wantCorrupt(what string, err error) {

@@ -139,3 +139,20 @@ func TestCreationSurvivesAnyChainOfCrashes(t *testing.T) {
 	}
 	t.Logf("%d chains of up to %d crashes", chains, length)
 }
+
+// A process that is killed just after it renames a checkpoint into place leaves a whole
+// store whose name is not yet durable.
+func TestWritesToACheckpointLeftByACrashSurvive(t *testing.T) {
+	t.Parallel()
+	inBubble(t, "killed", func(t *testing.T) {
+		for _, p := range adaptive.crashPoints(t) {
+			target := p.image.sibling(checkpointName)
+			if _, err := target.List(target.dir); err == nil && !p.copyPromised {
+				want := fill(t, target.open(tiny), newGenerator(1, 40, 6, 50), p.copied, 1)
+				target.powerCut(faultfs.Survival{}).holds(p.when, want)
+				return
+			}
+		}
+		t.Fatal("no crash point lies between the rename and the end of Checkpoint")
+	})
+}
