@@ -120,7 +120,9 @@ func exercise(t *testing.T, data, key []byte) {
 	_, shareErr := r.Share(base.Prefix(key))
 	_, rangeErr := walk(r, base.Prefix(key), len(key)%2 == 0)
 	r.Weigh(&q)
-	r.Prefetch(&q)
+	var p Prefetcher
+	p.Add(r, q.Key, q.Hash)
+	p.Run(&q.Buffers)
 	for _, err := range []error{verifyErr, forwardErr, backwardErr, getErr, prefixErr, shareErr, rangeErr} {
 		if err != nil && (verifyErr == nil || !errors.Is(err, base.ErrCorrupt) && !errors.Is(err, base.ErrInvalid)) {
 			t.Fatal(err)

@@ -54,12 +54,12 @@ func (r *Reader) Get(q *Query) (probe base.Probe, err error) {
 	return probe, nil
 }
 
-func (r *Reader) locate(s *segment, q *Query) (extent, error) {
-	x, err := r.index(s, &q.Buffers)
+func (r *Reader) locate(s *segment, key []byte, b *Buffers) (extent, error) {
+	x, err := r.index(s, b)
 	if err != nil {
 		return extent{}, err
 	}
-	return s.extent(x, x.fences.Rank(q.Key)), nil
+	return s.extent(x, x.fences.Rank(key)), nil
 }
 
 func (r *Reader) search(s *segment, q *Query) (bool, error) {
@@ -80,32 +80,22 @@ func (r *Reader) search(s *segment, q *Query) (bool, error) {
 	return found, nil
 }
 
-// segmentIfMayHold returns the segment whose filter passes q's key, if there is one.
-func (r *Reader) segmentIfMayHold(q *Query) (*segment, error) {
-	d, err := r.directory()
-	if err != nil || len(d.segments) == 0 {
-		return nil, err
-	}
-	s := &d.segments[d.fences.Rank(q.Key)]
-	if passed, err := r.mayContain(s, q.Hash, &q.Buffers); !passed || err != nil {
-		return nil, err
-	}
-	return s, nil
-}
-
 // Weigh reports whether the table may have a record for q's key, range deletes aside, and
 // estimates its size on disk without reading it. An unreadable table may have any key.
 func (r *Reader) Weigh(q *Query) (bytes int64, mayHold bool) {
-	s, err := r.segmentIfMayHold(q)
-	if s == nil {
+	d, err := r.directory()
+	if err != nil || len(d.segments) == 0 {
 		return 0, err != nil
 	}
-	at, _ := r.locate(s, q)
-	props := &r.loaded.Load().props
+	s := &d.segments[d.fences.Rank(q.Key)]
+	if passed, err := r.mayContain(s, q.Hash, &q.Buffers); !passed || err != nil {
+		return 0, err != nil
+	}
+	at, _ := r.locate(s, q.Key, &q.Buffers)
 	if at.size > 2*targetBlockBytes {
 		return at.size, true // Only a large record, which is alone, makes a block so large.
 	}
-	return min(at.size, r.file.Size()/max(props.Keys, 1)), true
+	return min(at.size, r.file.Size()/max(d.props.Keys, 1)), true
 }
 
 // MayHold reports whether the table may have a record for key, range deletes aside. It does
@@ -117,26 +107,6 @@ func (r *Reader) MayHold(key []byte, h filter.Hash) bool {
 	}
 	loaded := d.segments[d.fences.Rank(key)].filter.Load()
 	return loaded == nil || loaded.MayContainHash(h)
-}
-
-// PrefetchFilter starts loading what Get would first wait for, if that is in memory.
-func (r *Reader) PrefetchFilter(q *Query) {
-	if d := r.loaded.Load(); d != nil && len(d.segments) > 0 {
-		d.segments[d.fences.Rank(q.Key)].prefetch(q.Hash)
-	}
-}
-
-// Prefetch starts to fetch the block that Get would read, and reports whether there is
-// one. It leaves errors for Get to find.
-func (r *Reader) Prefetch(q *Query) bool {
-	s, _ := r.segmentIfMayHold(q)
-	if s == nil {
-		return false
-	}
-	if at, err := r.locate(s, q); err == nil {
-		r.file.Prefetch(at.offset, at.size)
-	}
-	return true
 }
 
 // MayHoldRange asks the prefix filter whether the table may have a record in keys, range
@@ -167,11 +137,8 @@ func (r *Reader) Share(keys base.Range) (float64, error) {
 	if err != nil || len(d.segments) == 0 {
 		return 1, err
 	}
-	q := Query{Buffers: Buffers{Uncached: true}}
-	locate := func(key []byte) (extent, error) {
-		q.Key = key
-		return r.locate(&d.segments[d.fences.Rank(key)], &q)
-	}
+	b := &Buffers{Uncached: true}
+	locate := func(key []byte) (extent, error) { return r.locate(&d.segments[d.fences.Rank(key)], key, b) }
 	start, end := d.segments[0].dataOffset, d.segments[0].filterOffset
 	first, err := locate(keys.Start)
 	last := extent{offset: end}

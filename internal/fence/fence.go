@@ -13,6 +13,7 @@ import (
 	"sort"
 
 	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/cpu"
 )
 
 // An encoded list, little-endian:
@@ -166,13 +167,24 @@ func atMost(head, target uint64) int {
 	return 1 - int(above)
 }
 
-func (l *List) rankOfHead(target uint64) int {
-	rank := 0
+// narrow returns the stretch of entries in which the summary puts a head.
+func (l *List) narrow(target uint64) (start, n int) {
 	for _, head := range l.summary[:l.summarised] {
-		rank += atMost(head, target)
+		start += atMost(head, target)
 	}
-	rank *= int(l.stride)
-	n := min(int(l.stride)-1, l.Len()-rank)
+	start *= int(l.stride)
+	return start, min(int(l.stride)-1, l.Len()-start)
+}
+
+// Prefetch starts loading the entries that Rank will look at.
+func (l *List) Prefetch(key []byte) {
+	if start, n := l.narrow(head(key[min(len(l.prefix), len(key)):])); n > 0 {
+		cpu.Prefetch(l.entries[entryBytes*start:][:entryBytes*min(n, maxCounted)])
+	}
+}
+
+func (l *List) rankOfHead(target uint64) int {
+	rank, n := l.narrow(target)
 	for ; n > maxCounted; n -= n / 2 {
 		rank += n / 2 * atMost(l.head(rank+n/2-1), target)
 	}

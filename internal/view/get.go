@@ -3,6 +3,7 @@ package view
 import (
 	"sync"
 
+	"github.com/siftkv/sift/filter"
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/batch"
 	"github.com/siftkv/sift/internal/manifest"
@@ -12,9 +13,10 @@ import (
 // query is the memory of one point read.
 type query struct {
 	sstable.Query
-	stripe base.Stripe
-	frame  frame
-	trace  *[]Step
+	stripe     base.Stripe
+	frame      frame
+	trace      *[]Step
+	prefetcher sstable.Prefetcher
 }
 
 var queries = sync.Pool{New: func() any { return &query{stripe: base.NextStripe()} }}
@@ -86,25 +88,17 @@ func (r *Reader) GetMany(keys [][]byte, found func(i int, record *base.Record)) 
 	return nil
 }
 
-// prefetch makes two passes, each of which starts loading what the next will wait for.
 func prefetch(q *query, keys [][]byte) {
 	runs := q.frame.view.Tree.Runs
-	for _, blocks := range [...]bool{false, true} {
-		for _, key := range keys {
-			q.SetKey(key)
-			for i := range runs {
-				at, ok := runs[i].Find(key)
-				if !ok {
-					continue
-				}
-				if file := runs[i].Files[at]; !blocks {
-					file.PrefetchFilter(&q.Query)
-				} else if file.Prefetch(&q.Query) {
-					break
-				}
+	for _, key := range keys {
+		h := filter.Sum(key)
+		for i := range runs {
+			if at, ok := runs[i].Find(key); ok {
+				q.prefetcher.Add(runs[i].Files[at].Reader, key, h)
 			}
 		}
 	}
+	q.prefetcher.Run(&q.Buffers)
 }
 
 // Explain reads key as Get does, but counts nothing. It returns a step for every memtable

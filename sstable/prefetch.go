@@ -1,0 +1,53 @@
+package sstable
+
+import "github.com/siftkv/sift/filter"
+
+// Prefetcher starts fetching, from memory or from the disk, what several point reads will
+// need. It works in passes, each a loop so short that the processor overlaps its misses. It
+// leaves errors for the reads to find.
+type Prefetcher struct{ reads []plannedRead }
+
+type plannedRead struct {
+	table   *Reader
+	segment *segment
+	key     []byte
+	hash    filter.Hash
+	block   extent
+}
+
+// Add notes that key may be read from table. It keeps key until Run.
+func (p *Prefetcher) Add(table *Reader, key []byte, h filter.Hash) {
+	if d, err := table.directory(); err == nil && len(d.segments) > 0 {
+		p.reads = append(p.reads, plannedRead{table: table, segment: &d.segments[d.fences.Rank(key)], key: key, hash: h})
+	}
+}
+
+// Run starts the fetches, and forgets the reads.
+func (p *Prefetcher) Run(b *Buffers) {
+	for i := range p.reads {
+		p.reads[i].segment.prefetch(p.reads[i].hash)
+	}
+	passed := p.reads[:0]
+	for _, read := range p.reads {
+		if may, err := read.table.mayContain(read.segment, read.hash, b); may && err == nil {
+			passed = append(passed, read)
+		}
+	}
+	for i := range passed {
+		if x := passed[i].segment.index.Load(); x != nil {
+			x.fences.Prefetch(passed[i].key)
+		}
+	}
+	for i := range passed {
+		read := &passed[i]
+		read.block, _ = read.table.locate(read.segment, read.key, b)
+	}
+	// One byte of each first: finding the page costs more than the rest of its block.
+	for _, most := range [...]int64{1, maxDataBytes} {
+		for i := range passed {
+			passed[i].table.file.Prefetch(passed[i].block.offset, min(passed[i].block.size, most))
+		}
+	}
+	clear(p.reads)
+	p.reads = p.reads[:0]
+}
