@@ -10,12 +10,14 @@ import (
 
 const (
 	// budgetTolerance is how far the store's mean bits a key may stray from the budget.
-	budgetTolerance = 0.028
+	budgetTolerance = 0.025
 	// One run takes at most this much of the tolerance that is left, so that the smaller
 	// runs after it, which gain most from a bit, can still have theirs.
 	slackShare = 0.7
 	// maxExtraBits stops a tiny run's filter from growing past any use.
 	maxExtraBits = 14
+	// maxRepaidShare is how much of its bits a run gives up, or takes on, to bring the mean back.
+	maxRepaidShare = 0.1
 )
 
 // FlushFormat returns the format for a new run of count keys that spans the given range.
@@ -49,26 +51,33 @@ func (p Policy) format(runs []manifest.Run, replaced map[*manifest.Table]bool, k
 		}
 		return float64(t.Scale(t.Props.Keys))
 	}
-	grid := newGrid(runs)
-	lo, hi := grid.span(keys)
-	sizes := []float64{float64(count)}
+	var beside []manifest.Run
 	total, overspent := float64(count), 0.0
-	for i, run := range runs {
+	for _, run := range runs {
 		for _, t := range run {
-			total += kept(t)
-			overspent += kept(t) * (t.Props.Format.BitsPerKey - p.BitsPerKey)
+			n := kept(t)
+			total, overspent = total+n, overspent+n*(t.Props.Format.BitsPerKey-p.BitsPerKey)
 		}
-		if slices.ContainsFunc(run.Overlapping(keys), func(t *manifest.Table) bool { return kept(t) > 0 }) {
-			sums := grid.spread(runs[i:i+1], kept)
-			sizes = append(sizes, sums[hi]-sums[lo])
+		if tables := run.Overlapping(keys); slices.ContainsFunc(tables, func(t *manifest.Table) bool { return kept(t) > 0 }) {
+			beside = append(beside, tables)
 		}
 	}
-	if len(sizes) == 1 {
+	if len(beside) == 0 {
 		return format
 	}
+	grid := newGrid(beside)
+	lo, hi := grid.span(keys)
+	sizes := []float64{float64(count)}
+	for i := range beside {
+		sums := grid.spread(beside[i:i+1], kept)
+		sizes = append(sizes, sums[hi]-sums[lo])
+	}
 	slack := budgetTolerance * p.BitsPerKey * total
-	most := min(max(slackShare*(slack-overspent)/float64(count), 0), maxExtraBits)
-	least := min(-slackShare*(slack+overspent)/float64(count), 0)
+	room := func(bits float64) float64 {
+		// With none left, the run makes up for the others, but not at the price of its filter.
+		return min(max(min(slackShare*bits, bits)/float64(count), -maxRepaidShare*p.BitsPerKey), maxExtraBits)
+	}
+	most, least := room(slack-overspent), -room(slack+overspent)
 	extra := filter.Split(p.Filter, p.BitsPerKey, sizes)[0] - p.BitsPerKey
 	format.BitsPerKey = min(max(p.BitsPerKey+min(max(extra, least), most), filter.MinBitsPerKey), filter.MaxBitsPerKey)
 	return format

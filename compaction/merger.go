@@ -55,8 +55,8 @@ type task struct {
 
 // Flush writes clones of memtables, newest first, as a run that is newer than all of tree.
 func (m *Merger) Flush(p Policy, tree *tables.Tree, now base.Time, clones ...*memtable.Memtable) ([]*manifest.Table, error) {
-	newest := clones[0].Commit()
-	t := &task{below: tree.Runs, now: now, run: manifest.RunID(newest), newest: newest, tableBytes: p.TableBytes}
+	newest, runs := clones[0].Commit(), manifest.Runs(tree.Tables)
+	t := &task{below: tree.Runs, now: now, run: manifest.RunID(newest), newest: newest, tableBytes: p.FlushTableBytes(runs)}
 	hull, count := clones[0].Hull(), 0
 	for _, clone := range clones {
 		source := new(memtable.Source)
@@ -66,7 +66,7 @@ func (m *Merger) Flush(p Policy, tree *tables.Tree, now base.Time, clones ...*me
 		hull, count = hull.Hull(clone.Hull()), count+clone.Len()
 	}
 	t.deletes = base.Union(t.deletes)
-	t.format = p.FlushFormat(manifest.Runs(tree.Tables), hull, int64(count))
+	t.format = p.FlushFormat(runs, hull, int64(count))
 	return m.writeRun(t)
 }
 

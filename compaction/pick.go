@@ -1,6 +1,7 @@
 package compaction
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -42,35 +43,73 @@ func (p Policy) Purge(s Situation, keys base.Range, wholeTables bool) *Job {
 	return (&picker{p, s, s.Runs, nil}).plan(Requested, len(s.Runs), keys)
 }
 
+// Superseded reports whether a running job should start no more steps, because writes have
+// stopped and the merge of the whole store would write its output again.
+func (p Policy) Superseded(s Situation, job *Job) bool {
+	if !s.Idle || p.Strategy == base.Tiered || job.Reason != RunSizes && job.Reason != RunCount || len(s.Runs) == 0 {
+		return false
+	}
+	oldest := len(s.Runs) - 1
+	for oldest > 0 && job.Owns(s.Runs[oldest].ID()) && job.Owns(s.Runs[oldest-1].ID()) {
+		oldest--
+	}
+	newer, older := totalBytes(s.Runs[:oldest]), totalBytes(s.Runs[oldest:])
+	return float64(newer) >= idleDial*float64(older) && newer+older <= s.Allowance
+}
+
 func (p *picker) pick() *Job {
-	if job := p.expired(); job != nil {
-		return job
+	for _, rule := range [...]func() *Job{p.expired, p.unfinished, p.deadSpace, p.reshape, p.wastedReads} {
+		if job := rule(); job != nil {
+			return job
+		}
 	}
-	if job := p.deadSpace(); job != nil {
-		return job
+	return nil
+}
+
+// unfinished takes up a merge that was cut short, which shows as an older run that has
+// commits of newer ones. Runs flushed since are left out: they overlap the finished part.
+func (p *picker) unfinished() *Job {
+	dial := idleDial / 2
+	if p.Strategy == base.Tiered {
+		dial = p.shape().dial / 2
 	}
+	for last := len(p.free) - 1; last > 0 && p.Reopened; last-- {
+		newest := slices.MaxFunc(p.free[last], func(a, b *manifest.Table) int { return cmp.Compare(a.Props.Commit, b.Props.Commit) })
+		first := slices.IndexFunc(p.free, func(run manifest.Run) bool { return run.ID() <= manifest.RunID(newest.Props.Commit) })
+		// A merge of just one key range looks the same, so the rest must be worth merging.
+		if first >= 0 && first < last && sizeRatios(p.free[first : last+1])[last-first] >= dial {
+			return (&picker{p.Policy, p.Situation, p.free[first:], p.below}).plan(Resumed, last-first+1, base.Range{})
+		}
+	}
+	return nil
+}
+
+// reshape merges whole runs for their sizes or their number.
+func (p *picker) reshape() *Job {
 	if len(p.free) < 2 {
 		return nil
 	}
-	ratios := sizeRatios(p.free)
-	if n := widest(ratios, p.dial()); n > 0 {
-		return p.plan(RunSizes, n, base.Range{})
-	}
-	if len(p.Runs) > MaxRuns && len(p.free) > MaxRuns/8 {
-		return p.plan(RunCount, cheapest(p.free), base.Range{})
-	}
-	if p.Strategy == base.Tiered {
-		return nil
-	}
-	// Settling waits for other jobs, or it would merge what it must soon merge again.
-	if p.Idle && len(p.Running) == 0 {
+	shape, ratios := p.shape(), sizeRatios(p.free)
+	crowded := len(p.Runs) > shape.maxRuns
+	if len(p.Running) > 0 {
+		// Small jobs go first, so eager ones would starve a large one. Beside it, merge as
+		// little as keeps writers going.
+		const leastRuns = 4
+		shape.dial, crowded = lazyDial, len(p.Runs) >= shape.slowRuns-1 && len(p.free) >= leastRuns
+	} else if p.Idle && p.Strategy != base.Tiered {
 		for n := widest(ratios, idleDial); n > 0; n = widest(ratios[:n-1], idleDial) {
 			if job := p.plan(Idle, n, base.Range{}); job.Bytes <= p.Allowance {
 				return job
 			}
 		}
 	}
-	return p.wastedReads()
+	if n := widest(ratios, shape.dial); n > 0 {
+		return p.plan(RunSizes, n, base.Range{})
+	}
+	if crowded {
+		return p.plan(RunCount, cheapest(p.free), base.Range{})
+	}
+	return nil
 }
 
 // sizeRatios gives, for each run, the size of those before it over the size of its tables
@@ -79,18 +118,18 @@ func sizeRatios(runs []manifest.Run) []float64 {
 	ratios := make([]float64, len(runs))
 	var newer base.Ranges
 	var newerBytes int64
-	for i, run := range runs {
-		var overlapped int64
-		for _, t := range run {
-			if len(newer.Overlapping(t.Bounds)) > 0 {
-				overlapped += t.Bytes
-			}
-		}
-		ratios[i] = float64(newerBytes) / max(float64(overlapped), 1e-9)
-		for _, t := range run {
+	for i := 1; i < len(runs); i++ {
+		for _, t := range runs[i-1] {
 			newer, newerBytes = append(newer, t.Bounds), newerBytes+t.Bytes
 		}
 		newer = base.Union(newer)
+		var overlapped int64
+		rest := runs[i]
+		for _, keys := range newer {
+			lo, hi := rest.Span(keys)
+			overlapped, rest = overlapped+runBytes(rest[lo:hi]), rest[hi:]
+		}
+		ratios[i] = float64(newerBytes) / max(float64(overlapped), 1e-9)
 	}
 	return ratios
 }
@@ -128,120 +167,9 @@ func runBytes(tables []*manifest.Table) (total int64) {
 	return total
 }
 
-// expired drops, from the oldest run that has any, the tables in which nothing is live and
-// under which there is nothing to uncover.
-func (p *picker) expired() *Job {
-	for i, run := range slices.Backward(p.free) {
-		var steps []Step
-		for _, t := range run {
-			overlaps := func(older manifest.Run) bool { return len(older.Overlapping(t.Bounds)) > 0 }
-			if t.Props.AllDead(p.Now) && !slices.ContainsFunc(p.free[i+1:], overlaps) && !slices.ContainsFunc(p.below, overlaps) {
-				steps = append(steps, Step{Action: Drop, Keys: t.Bounds})
-			}
-		}
-		if len(steps) > 0 {
-			return &Job{Reason: Expired, Newest: run.ID(), Oldest: run.ID(), Steps: steps}
-		}
-	}
-	return nil
-}
-
-// DeadBytes returns a function that estimates the space that merging a table down to the
-// oldest run would free: what it hides, what is dead in it, and its share of the parts of
-// its file that earlier merges took.
-func DeadBytes(runs []manifest.Run, now base.Time) func(*manifest.Table) float64 {
-	remaining := map[base.FileNum]int64{}
+func totalBytes(runs []manifest.Run) (total int64) {
 	for _, run := range runs {
-		for _, t := range run {
-			if t.Bytes < t.FileBytes {
-				remaining[t.File] += t.Bytes
-			}
-		}
+		total += runBytes(run)
 	}
-	return func(t *manifest.Table) float64 {
-		share := float64(t.Props.TombstoneBytes+t.Props.ExpiredBytes(now)) / float64(max(t.Props.RawBytes, 1))
-		if left := remaining[t.File]; left > 0 {
-			share += float64(max(t.FileBytes-left, 0)) / float64(left)
-		}
-		return float64(t.HiddenBytes) + share*float64(t.Bytes)
-	}
-}
-
-// deadSpace purges the key range with the most to free among those that are dead enough.
-func (p *picker) deadSpace() *Job {
-	if len(p.below) > 0 {
-		return nil
-	}
-	share, least := maxDeadShare, float64(p.TableBytes)
-	if p.Idle {
-		share, least = maxIdleDeadShare, 0
-	}
-	deadBytes := DeadBytes(p.Runs, p.Now)
-	keys, ok := bestRange(p.free, deadBytes, func(dead, size float64) bool { return dead > max(share*size, least) })
-	if !ok {
-		return nil
-	}
-	return p.plan(DeadSpace, len(p.free), keys)
-}
-
-// wastedReads starts the widest merge that costs less than reads have lost for want of it.
-func (p *picker) wastedReads() *Job {
-	for n := len(p.free); n > 1 && len(p.Debts) > 0; n-- {
-		oldest := p.free[n-1].ID()
-		debt := func(t *manifest.Table) float64 {
-			if t.Run == oldest {
-				return 0 // Reads would visit the merge's output instead.
-			}
-			return float64(t.Scale(p.Debts[t.File]))
-		}
-		if keys, ok := bestRange(p.free[:n], debt, func(debt, size float64) bool { return debt > size+jobOverheadBytes }); ok {
-			if job := p.plan(Reads, n, keys); job != nil {
-				return job
-			}
-		}
-	}
-	return nil
-}
-
-// bestRange returns the key range with the most gain among those worth merging. It tries
-// the whole key space, and each table's range out to the oldest run's table boundaries.
-func bestRange(runs []manifest.Run, gain func(*manifest.Table) float64, worth func(gain, size float64) bool) (best base.Range, ok bool) {
-	var gainful []*manifest.Table
-	var totalGain, totalSize float64
-	for _, run := range runs {
-		for _, t := range run {
-			totalSize += float64(t.Bytes)
-			if g := gain(t); g > 0 {
-				gainful, totalGain = append(gainful, t), totalGain+g
-			}
-		}
-	}
-	if !worth(totalGain, 0) {
-		return best, false
-	}
-	if worth(totalGain, totalSize) {
-		return base.Range{}, true
-	}
-	grid := newGrid(runs)
-	gains, sizes := grid.spread(runs, gain), grid.spread(runs, func(t *manifest.Table) float64 { return float64(t.Bytes) })
-	bestGain := 0.0
-	for _, t := range gainful {
-		keys := widen(t.Bounds, runs[len(runs)-1])
-		lo, hi := grid.span(keys)
-		if g := gains[hi] - gains[lo]; g > bestGain && worth(g, sizes[hi]-sizes[lo]) {
-			best, bestGain, ok = keys, g, true
-		}
-	}
-	return best, ok
-}
-
-// widen extends keys to cover the tables that it overlaps.
-func widen(keys base.Range, runs ...manifest.Run) base.Range {
-	wide := keys
-	for _, run := range runs {
-		if tables := run.Overlapping(keys); len(tables) > 0 {
-			wide = wide.Hull(tables[0].Bounds).Hull(tables[len(tables)-1].Bounds)
-		}
-	}
-	return wide
+	return total
 }

@@ -45,6 +45,9 @@ func (p *picker) plan(reason Reason, n int, keys base.Range) *Job {
 	runs := p.free[:n]
 	job := &Job{Reason: reason, Newest: runs[0].ID(), Oldest: runs[n-1].ID()}
 	last := n == len(p.free) && len(p.below) == 0
+	if reason != Requested && reason != DeadSpace {
+		keys = keys.Intersect(reach(runs))
+	}
 
 	// Neighbours that need rewriting or are too small to stand alone are rewritten together.
 	var groups []cluster
@@ -86,6 +89,17 @@ func (p *picker) plan(reason Reason, n int, keys base.Range) *Job {
 		job.Format = p.mergeFormat(p.Runs, rewritten)
 	}
 	return job
+}
+
+// reach returns the keys that a merge into the last of the runs can affect: those of the
+// others, out to a neighbour on each side, which may be small enough to join.
+func reach(runs []manifest.Run) base.Range {
+	keys, oldest := runs[0][0].Bounds, runs[len(runs)-1]
+	for _, run := range runs[:len(runs)-1] {
+		keys = keys.Hull(run[0].Bounds).Hull(run[len(run)-1].Bounds)
+	}
+	lo, hi := oldest.Span(keys)
+	return keys.Hull(oldest[max(lo-1, 0)].Bounds).Hull(oldest[min(hi, len(oldest)-1)].Bounds)
 }
 
 // reusable reports whether a cluster is one table that the job need not rewrite. last says

@@ -11,6 +11,8 @@
 package compaction
 
 import (
+	"math"
+
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/manifest"
 )
@@ -22,42 +24,62 @@ type Policy struct {
 	EvenFilters bool  // no split of the filter budget, for comparison
 }
 
-// Hard caps. Over MaxRuns the cheapest merge starts whatever the strategy; writers are
-// slowed from SlowRuns on, and no flush takes a store past StopRuns.
-const (
-	MaxRuns  = 32
-	SlowRuns = 36
-	StopRuns = 48
+// StopRuns is the number of runs that no flush takes a store past.
+const StopRuns = 64
 
-	// The dead share of a key range at which it is rewritten. The first caps space
-	// amplification at 2.
-	maxDeadShare     = 1.0 / 2
-	maxIdleDeadShare = 1.0 / 4
-)
+// shape is all that separates the strategies while writes go on.
+type shape struct {
+	// A run absorbs all newer runs once they are dial times the part of it that they
+	// overlap. Above 1 that is tiering, with about dial+1 runs to a tier. Below 1 it is leveling.
+	dial float64
+	// Over maxRuns the cheapest merge starts, and from slowRuns on writers are slowed.
+	maxRuns, slowRuns int
+}
 
-// dial is the one setting that separates the strategies: a run absorbs all newer runs
-// once they are this many times the part of it that they overlap. Above 1 that is
-// tiering, with about dial+1 runs to a tier. Below 1 it is leveling.
-func (p Policy) dial() float64 {
+func (p Policy) shape() shape {
 	switch p.Strategy {
 	case base.Leveled:
-		return 1.0 / 4
+		return shape{dial: 1.0 / 4, maxRuns: 10, slowRuns: 14}
 	case base.Tiered:
-		return 2.5
+		return shape{dial: 2.5, maxRuns: 24, slowRuns: 36}
 	default:
-		return 14.5
+		return shape{dial: lazyDial, maxRuns: 32, slowRuns: 48}
 	}
 }
 
 const (
+	// lazyDial waits for the cap on runs, unless they overlap little and so merge cheaply.
+	lazyDial = 32
 	// idleDial replaces the dial once writes stop, as far as the allowance goes.
 	idleDial = 1.0 / 16
 	// AllowancePerByte is how many bytes idle merges may write for each one flushed.
 	AllowancePerByte = 8
 
-	tablesPerRun  = 32
+	// The dead share of a key range at which it is rewritten.
+	maxDeadShare     = 1.0 / 2
+	maxIdleDeadShare = 1.0 / 4
+
+	tablesPerRun  = 64
 	maxTableBytes = 256 << 20
 )
+
+// Pressure returns how far merges have fallen behind, as a multiple of a write's flush time
+// by which to delay it. It is what makes the limits on runs and dead space hold when writers
+// are faster than merges.
+func (p Policy) Pressure(runs []manifest.Run, now base.Time) int {
+	const (
+		slackTables = 32 // A few flushes, which can be most of a small store.
+		slope, most = 48, 16
+	)
+	var size, dead float64
+	for _, run := range runs {
+		for _, t := range run {
+			size, dead = size+float64(t.Bytes), dead+deadRecordBytes(t, now)
+		}
+	}
+	excess := (dead-float64(slackTables*p.TableBytes))/max(size, 1) - maxDeadShare
+	return max(len(runs)+1-p.shape().slowRuns, int(math.Ceil(min(max(slope*excess, 0), most))))
+}
 
 // ReadDebt prices the work that reads did in a table as the bytes that a merge handles in
 // the same time. It is waste if the table could have been part of an older run.
@@ -75,6 +97,8 @@ type Situation struct {
 	Debts   map[base.FileNum]int64 // from ReadDebt
 	Now     base.Time
 	Idle    bool // writes have stopped
+	// Reopened says that a merge may have been cut short by Close or a crash.
+	Reopened bool
 	// Allowance is how many bytes may be merged just because writes have stopped.
 	Allowance int64
 }
@@ -85,11 +109,12 @@ type Reason string
 // The reasons, most urgent first.
 const (
 	Expired   Reason = "expired tables"
+	Resumed   Reason = "resumed"
 	DeadSpace Reason = "dead space"
+	Idle      Reason = "idle"
 	RunSizes  Reason = "run sizes"
 	RunCount  Reason = "run count"
 	Reads     Reason = "wasted reads"
-	Idle      Reason = "idle"
 	Requested Reason = "requested"
 )
 
@@ -126,3 +151,10 @@ type Step struct {
 // TableBytesFor returns the Policy.TableBytes that suits a memtable size. A flush makes a
 // few tables, so that a merge of flushed runs can be cut into steps.
 func TableBytesFor(memtableBytes int64) int64 { return min(max(memtableBytes/8, 4<<10), maxTableBytes) }
+
+// FlushTableBytes returns the size at which a flush cuts its tables. It grows with the store,
+// since a sequential load keeps them for good.
+func (p Policy) FlushTableBytes(runs []manifest.Run) int64 {
+	const tablesPerStore = 512
+	return min(max(totalBytes(runs)/tablesPerStore, p.TableBytes), maxTableBytes)
+}

@@ -130,6 +130,7 @@ func (s *Scheduler) flushSealed(merger *compaction.Merger) {
 		s.counts.FlushBytes += bytes
 		s.allowance += compaction.AllowancePerByte * bytes
 		s.stale = true
+		s.updatePressure() // Every merge worker may be in a long step, and so not pick.
 	}
 	s.changed.Broadcast()
 	s.mu.Unlock()

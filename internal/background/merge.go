@@ -68,7 +68,7 @@ func (s *Scheduler) idle() bool { return s.quiet || s.settling > 0 }
 
 // hurried reports whether merges may take every processor, or should leave some to writers.
 func (s *Scheduler) hurried() bool {
-	return s.idle() || s.runs() >= compaction.SlowRuns || slices.ContainsFunc(s.jobs, func(j *job) bool { return j.request != nil })
+	return s.idle() || s.throttle.pressure.Load() > 0 || slices.ContainsFunc(s.jobs, func(j *job) bool { return j.request != nil })
 }
 
 func (s *Scheduler) mergeLoop() {
@@ -135,8 +135,14 @@ func (s *Scheduler) nextJob() (next *job) {
 
 // pick starts every job that is due.
 func (s *Scheduler) pick() {
-	s.forgetFinished()
 	situation := s.situation()
+	s.updatePressure()
+	for _, j := range s.jobs {
+		if s.config.Policy.Superseded(situation, j.Job) {
+			j.waiting = nil
+		}
+	}
+	s.forgetFinished()
 	for len(s.requests) > 0 && !slices.ContainsFunc(s.jobs, func(j *job) bool { return j.request != nil }) {
 		// A request needs every run, so the others stop after their current steps.
 		for _, j := range s.jobs {
@@ -154,7 +160,7 @@ func (s *Scheduler) pick() {
 		}
 	}
 	for {
-		situation.Running, situation.Allowance = situation.Running[:0], s.allowance
+		situation.Running = situation.Running[:0]
 		for _, j := range s.jobs {
 			situation.Running = append(situation.Running, j.Job)
 		}
@@ -164,7 +170,7 @@ func (s *Scheduler) pick() {
 		}
 		s.begin(planned)
 	}
-	if len(s.jobs) == 0 {
+	if s.reopened = false; len(s.jobs) == 0 {
 		s.mergeFailure.clear()
 	}
 }
@@ -172,7 +178,9 @@ func (s *Scheduler) pick() {
 func (s *Scheduler) situation() compaction.Situation {
 	views := s.config.Catalog.Views
 	tree := views.Current().Tree
-	situation := compaction.Situation{Runs: manifest.Runs(tree.Tables), Now: views.Clock.Now(), Idle: s.idle()}
+	situation := compaction.Situation{
+		Runs: manifest.Runs(tree.Tables), Now: views.Clock.Now(), Idle: s.idle(), Reopened: s.reopened, Allowance: s.allowance,
+	}
 	if len(tree.Runs) > 1 {
 		situation.Debts = map[base.FileNum]int64{}
 		for i, file := range tree.Files {

@@ -73,6 +73,7 @@ type Scheduler struct {
 	requests     []*request
 	steps        int  // being carried out
 	stale        bool // the picker has not seen the latest change
+	reopened     bool // the picker has not yet run
 	quiet        bool // nothing has been written for a while
 	settling     int  // callers of WaitIdle
 	allowance    int64
@@ -84,7 +85,7 @@ type Scheduler struct {
 func New(config Config, flushed base.Commit) *Scheduler {
 	s := &Scheduler{
 		config: config, procs: runtime.GOMAXPROCS(0), closing: make(chan struct{}),
-		log: config.Logs[0], spareLog: config.Logs[1], flushed: flushed, stale: true,
+		log: config.Logs[0], spareLog: config.Logs[1], flushed: flushed, stale: true, reopened: true,
 		// Enough to finish the merge that the last Close may have cut short.
 		allowance: config.Catalog.Views.Current().Tree.Bytes(),
 	}

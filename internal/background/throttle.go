@@ -5,12 +5,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/siftkv/sift/compaction"
+	"github.com/siftkv/sift/internal/manifest"
 )
 
 // throttle spreads a wait over many writes, so that none has to take all of it.
 type throttle struct {
 	flushNanosPerKiB atomic.Int64 // of the last full memtable
+	pressure         atomic.Int64 // from the policy
 	slept            atomic.Int64
 
 	mu   sync.Mutex
@@ -28,11 +29,16 @@ func (t *throttle) flushTook(took time.Duration, bytes, fullBytes int64) {
 	}
 }
 
+func (s *Scheduler) updatePressure() {
+	views := s.config.Catalog.Views
+	s.throttle.pressure.Store(int64(s.config.Policy.Pressure(manifest.Runs(views.Current().Tree.Tables), views.Clock.Now())))
+}
+
 // Throttle delays a write of the given size if flushes or merges are falling behind.
 func (s *Scheduler) Throttle(bytes int) {
 	view := s.config.Catalog.Views.Current()
 	// The delay is a multiple of the time that flushing those bytes will take.
-	multiple := int64(max(len(view.Tree.Runs)+1-compaction.SlowRuns, 0))
+	multiple := s.throttle.pressure.Load()
 	if len(view.Memtables) > 1 && view.Memtables[0].Bytes() > s.config.MemtableBytes/8*7 {
 		multiple += 3
 	}
