@@ -1,0 +1,114 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"log"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/siftkv/sift"
+	"github.com/siftkv/sift/filter"
+)
+
+const (
+	maxBodyBytes = 1 << 20
+	rememberURLs = 1_000_000
+)
+
+// A cache is an http.RoundTripper that stores a response only when its URL comes a second time.
+type cache struct {
+	db *sift.DB
+
+	mu   sync.Mutex
+	door *filter.Doorkeeper
+
+	hits, writes, firstSightings atomic.Int64
+}
+
+func newCache(db *sift.DB) *cache { return &cache{db: db, door: filter.NewDoorkeeper(rememberURLs)} }
+
+func (c *cache) proxyTo(origin *url.URL) http.Handler {
+	return &httputil.ReverseProxy{Transport: c, Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(origin) }}
+}
+
+func (c *cache) RoundTrip(req *http.Request) (*http.Response, error) {
+	key := []byte(req.URL.String())
+	if req.Method != http.MethodGet || hasAny(req.Header, "Authorization", "Cookie", "Range") || len(key) > sift.MaxKeyBytes {
+		return http.DefaultTransport.RoundTrip(req)
+	}
+	stored, err := c.db.Get(key)
+	if err == nil {
+		c.hits.Add(1)
+		return http.ReadResponse(bufio.NewReader(bytes.NewReader(stored)), req)
+	}
+	if !errors.Is(err, sift.ErrNotFound) {
+		return nil, err
+	}
+
+	resp, err := http.DefaultTransport.RoundTrip(req)
+	if err != nil {
+		return nil, err
+	}
+	ttl := lifetime(resp)
+	if ttl == 0 {
+		return resp, nil
+	}
+	if !c.seen(key) {
+		c.firstSightings.Add(1)
+		return resp, nil
+	}
+	whole, err := httputil.DumpResponse(resp, true)
+	if err != nil {
+		return nil, errors.Join(err, resp.Body.Close())
+	}
+	if err := c.db.PutTTL(key, whole, ttl); err != nil {
+		log.Print(err) // the client can still have its answer
+		return resp, nil
+	}
+	c.writes.Add(1)
+	return resp, nil
+}
+
+func (c *cache) seen(key []byte) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.door.Seen(key)
+}
+
+// String compares the writes with those of a cache that stores every URL at first sight.
+func (c *cache) String() string {
+	return fmt.Sprintf("%d hits, %d writes; storing on the first request would have written %d",
+		c.hits.Load(), c.writes.Load(), c.firstSightings.Load())
+}
+
+var plainMaxAge = regexp.MustCompile(`^(?:public, *)?max-age=(\d{1,9})$`)
+
+// lifetime returns how long resp may be served to anyone. It says zero to all but the plainest case.
+func lifetime(resp *http.Response) time.Duration {
+	maxAge := plainMaxAge.FindStringSubmatch(strings.Join(resp.Header.Values("Cache-Control"), ","))
+	if maxAge == nil || resp.StatusCode != http.StatusOK || resp.ContentLength < 0 || resp.ContentLength > maxBodyBytes ||
+		hasAny(resp.Header, "Set-Cookie", "Vary", "Content-Encoding", "Age") {
+		return 0
+	}
+	seconds, _ := strconv.Atoi(maxAge[1]) // nine digits always fit
+	return time.Duration(seconds) * time.Second
+}
+
+func hasAny(header http.Header, names ...string) bool {
+	for _, name := range names {
+		if header.Get(name) != "" {
+			return true
+		}
+	}
+	return false
+}
