@@ -27,6 +27,8 @@ type Merger struct {
 	// Yield, if not nil, is called every millisecond or so. It may block to let other work
 	// go first, or return an error to end the merge.
 	Yield func() error
+	// FlushKeys limits Flush to a range, so that several mergers can share one run's work.
+	FlushKeys base.Range
 
 	writer sstable.Writer
 }
@@ -56,7 +58,7 @@ type task struct {
 // Flush writes clones of memtables, newest first, as a run that is newer than all of tree.
 func (m *Merger) Flush(p Policy, tree *tables.Tree, now base.Time, clones ...*memtable.Memtable) ([]*manifest.Table, error) {
 	newest, runs := clones[0].Commit(), manifest.Runs(tree.Tables)
-	t := &task{below: tree.Runs, now: now, run: manifest.RunID(newest), newest: newest, tableBytes: p.FlushTableBytes(runs)}
+	t := &task{keys: m.FlushKeys, below: tree.Runs, now: now, run: manifest.RunID(newest), newest: newest, tableBytes: p.FlushTableBytes(runs)}
 	hull, count := clones[0].Hull(), 0
 	for _, clone := range clones {
 		source := new(memtable.Source)

@@ -39,7 +39,7 @@ func Write(ctx context.Context, from *catalog.Catalog, settings base.Settings, t
 				done[t.File] = true
 			}
 		}
-		run, err := merger.Flush(to.Policy(settings), tree, from.Views.Clock.Now(), memtables...)
+		run, err := flush(merger, to.Policy(settings), tree, from.Views.Clock.Now(), memtables)
 		return append(run, tree.Tables...), err
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"sync"
 
 	"github.com/siftkv/sift/compaction"
 	"github.com/siftkv/sift/internal/base"
@@ -57,18 +58,17 @@ func (d Destination) Build(ctx context.Context, summary manifest.Summary, fill F
 		return err
 	}
 	state := manifest.State{Summary: summary}
-	files := catalog.New(d.FS, s.path, state, tables.NewSet(d.FS, s.path, nil), nil)
+	files := catalog.New(plainLogs{d.FS}, s.path, state, tables.NewSet(d.FS, s.path, nil), nil)
+	// The logs' syncs overlap each other and the tables'.
+	var errs [len(state.Logs)]error
+	var logs sync.WaitGroup
+	defer logs.Wait() // In case fill panics.
 	for i := range state.Logs {
-		log, err := files.CreateLog()
-		if err != nil {
-			return err
-		}
-		if err := log.Close(); err != nil {
-			return err
-		}
-		state.Logs[i] = log.Name
+		logs.Go(func() { state.Logs[i], errs[i] = emptyLog(files) })
 	}
-	if state.Tables, err = fill(s.path, &compaction.Merger{Files: files, Yield: ctx.Err}); err != nil {
+	state.Tables, err = fill(s.path, &compaction.Merger{Files: files, Yield: ctx.Err})
+	logs.Wait()
+	if err = cmp.Or(err, errors.Join(errs[:]...)); err != nil {
 		return err
 	}
 	// Nobody looks in the stage, so the manifest's sync of the directory serves every file.
@@ -84,6 +84,14 @@ func (d Destination) Build(ctx context.Context, summary manifest.Summary, fill F
 	return err
 }
 
+func emptyLog(files *catalog.Catalog) (manifest.Log, error) {
+	log, err := files.CreateLog()
+	if err != nil {
+		return manifest.Log{}, err
+	}
+	return log.Name, log.Close()
+}
+
 // Load makes a store of the values in sources, newest first, and returns how many there are.
 func (d Destination) Load(ctx context.Context, settings base.Settings, sources ...merge.Source) (keys int64, err error) {
 	summary := manifest.Summary{Settings: settings, Flushed: 1, NextFile: 1}
@@ -95,4 +103,19 @@ func (d Destination) Load(ctx context.Context, settings base.Settings, sources .
 		return run, err
 	})
 	return keys, err
+}
+
+// plainLogs makes logs that reserve no space, since nothing will be added to them.
+type plainLogs struct{ vfs.FS }
+
+func (p plainLogs) CreateLog(path string) (vfs.Log, error) {
+	file, err := p.Create(path)
+	return plainLog{file}, err
+}
+
+type plainLog struct{ vfs.File }
+
+func (l plainLog) Append(p []byte) error {
+	_, err := l.Write(p)
+	return err
 }

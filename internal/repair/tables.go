@@ -128,9 +128,9 @@ func (r *repairer) addStray(ctx context.Context, f *tableFile, buffer *[]byte) e
 	}
 	r.layers = append(r.layers, layer{source, f.salvaged.Commit})
 	if props := f.salvaged.Props; props != nil && r.settings == (base.Settings{}) {
+		// A table's bits and compression may be its own, and not the store's.
 		r.settings = base.DefaultSettings
-		r.settings.TableFormat = props.Format
-		r.settings.BitsPerKey = base.DefaultSettings.BitsPerKey // A table has only its share of the budget.
+		r.settings.Filter, r.settings.PrefixBytes = props.Format.Filter, props.Format.PrefixBytes
 	}
 	return nil
 }

@@ -8,14 +8,18 @@ import (
 	"strconv"
 	"sync"
 	"testing"
+	"testing/synctest"
 
 	"github.com/siftkv/sift"
 	"github.com/siftkv/sift/internal/vfs/faultfs"
 )
 
-func TestCheckpointLinksTablesAndThenLivesApart(t *testing.T) {
+func TestCheckpointLinksTablesAndThenLivesApart(t *testing.T) { synctest.Test(t, linkAndPart) }
+
+func linkAndPart(t *testing.T) {
 	src, dst := t.TempDir(), filepath.Join(t.TempDir(), "copy")
 	db, want := layered(t, src, sift.Options{NoSync: true, Filter: sift.FilterOptions{Kind: sift.Ribbon, PrefixBytes: 5}}, 1)
+	synctest.Wait()
 	ok(t, db.Checkpoint(t.Context(), dst))
 	for _, run := range db.Stats().Runs {
 		for _, table := range run.Tables {
@@ -49,6 +53,23 @@ func TestCheckpointLeavesMemoryAndCrossesFileSystems(t *testing.T) {
 	d.Inject(faultfs.On("*", faultfs.Link).Fail(faultfs.Fault{Err: faultfs.ErrInjected}))
 	ok(t, db.Checkpoint(t.Context(), d.path("dst")))
 	d.mount(d.PowerCut(faultfs.Survival{}))
+	want.check(t, verifiedContents(t, d.path("dst")))
+}
+
+func TestCheckpointSharesOutALargeMemtable(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(5))
+	db, want := layered(t, "", sift.Options{InMemory: true}, 1)
+	want.deleteRange(t, db, sift.Range{Start: key(100), End: key(keySpace - 100)}) // It spans every cut.
+	want.write(t, db, seeded(2), 500)
+	want.put(t, db, sift.Entry{Value: make([]byte, 2<<20)})
+	d := newDisk(t)
+	ok(t, db.Checkpoint(t.Context(), d.path("dst")))
+	want.check(t, verifiedContents(t, d.path("dst")))
+}
+
+func TestCheckpointKeepsTablesClipped(t *testing.T) {
+	d, want := crashed(t, 1)
+	ok(t, open(t, d.path("src"), sift.Options{ReadOnly: true}).Checkpoint(t.Context(), d.path("dst")))
 	want.check(t, verifiedContents(t, d.path("dst")))
 }
 

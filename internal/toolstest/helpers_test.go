@@ -11,10 +11,13 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/siftkv/sift"
 	"github.com/siftkv/sift/internal/hook"
+	"github.com/siftkv/sift/internal/manifest"
+	"github.com/siftkv/sift/internal/recovery"
 	"github.com/siftkv/sift/internal/vfs/faultfs"
 )
 
@@ -151,31 +154,63 @@ func (m model) write(t testing.TB, db *sift.DB, random *rand.Rand, n int) {
 
 func seeded(seed int) *rand.Rand { return rand.New(rand.NewPCG(uint64(seed), 1)) }
 
-// layered opens a store that has several runs, clipped tables and writes in its memtable.
+// layered opens a store that has several runs and writes in its memtable.
 func layered(t testing.TB, dir string, opts sift.Options, seed int) (*sift.DB, model) {
 	opts.Compaction = sift.Tiered
 	db, want, random := open(t, dir, opts), model{}, seeded(seed)
-	for round, n := range []int{1500, 400, 200, 100} {
+	for _, n := range []int{1500, 400, 100} {
 		want.write(t, db, random, n)
 		ok(t, db.Flush())
-		if round == 1 {
-			start := random.IntN(keySpace)
-			ok(t, db.Compact(t.Context(), sift.Range{Start: key(start), End: key(start + 200)}))
-		}
 	}
 	want.write(t, db, random, 60)
 	return db, want
 }
 
-// crashed leaves in "src" what killing a layered store would.
-func crashed(t testing.TB, seed int) (*disk, model) {
-	d := newDisk(t)
-	db, want := layered(t, d.path("src"), sift.Options{}, seed)
-	image := d.Kill()
-	ok(t, db.Close())
+// killMidMerge holds a merge of the whole store at its nth table, which leaves its inputs
+// clipped, calls meanwhile, and returns what a kill would then leave. It needs a bubble.
+func (d *disk) killMidMerge(t *testing.T, db *sift.DB, nth int, meanwhile func()) *faultfs.FS {
+	ok(t, db.Flush())
+	synctest.Wait()
+	block, release := faultfs.On("*.sst", faultfs.Sync).Nth(nth).Block()
+	defer release(faultfs.Fault{})
+	d.Inject(block)
+	go db.Compact(t.Context(), sift.Range{}) //nolint:errcheck // Only its start matters.
+	synctest.Wait()
+	meanwhile()
+	synctest.Wait()
+	return d.Kill()
+}
+
+// crashed leaves in "src" a killed store with several runs, clipped tables and a log.
+func crashed(t *testing.T, seed int) (d *disk, want model) {
+	d = newDisk(t)
+	var image *faultfs.FS
+	synctest.Test(t, func(t *testing.T) {
+		var db *sift.DB
+		db, want = layered(t, d.path("src"), sift.Options{}, seed)
+		image = d.killMidMerge(t, db, 1+seed%3, func() {
+			random := seeded(-seed)
+			want.write(t, db, random, 100)
+			ok(t, db.Flush())
+			want.write(t, db, random, 60)
+		})
+	})
 	d.mount(image)
+	if !slices.ContainsFunc(d.tables("src"), clipped) {
+		t.Fatal("no table is clipped")
+	}
 	return d, want
 }
+
+func (d *disk) tables(dir string) []*manifest.Table {
+	listed, err := recovery.List(d.FS, d.path(dir))
+	ok(d.t, err)
+	state, err := listed.State()
+	ok(d.t, err)
+	return state.Tables
+}
+
+func clipped(t *manifest.Table) bool { return t.Bytes < t.FileBytes }
 
 func contents(t testing.TB, db *sift.DB) model {
 	t.Helper()

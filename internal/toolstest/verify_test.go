@@ -6,8 +6,10 @@ import (
 	"errors"
 	"path/filepath"
 	"testing"
+	"testing/synctest"
 
 	"github.com/siftkv/sift"
+	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/vfs/faultfs"
 )
 
@@ -18,7 +20,9 @@ func wantCorruptFile(t *testing.T, err error, file string) {
 	}
 }
 
-func TestVerifyFindsEveryFlippedByteUnderAnOpenStore(t *testing.T) {
+func TestVerifyFindsEveryFlippedByteUnderAnOpenStore(t *testing.T) { synctest.Test(t, flipEveryByte) }
+
+func flipEveryByte(t *testing.T) {
 	d := newDisk(t)
 	db, want := open(t, d.path("src"), sift.Options{Compaction: sift.Tiered, Filter: sift.FilterOptions{PrefixBytes: 6}}), model{}
 	want.write(t, db, seeded(1), 120)
@@ -29,6 +33,7 @@ func TestVerifyFindsEveryFlippedByteUnderAnOpenStore(t *testing.T) {
 	for range 3 {
 		want.check(t, contents(t, db)) // Fill the cache, which Verify must not trust.
 	}
+	synctest.Wait()
 	flips := 0
 	for file, data := range d.filesIn("src") {
 		if filepath.Ext(file) == ".log" {
@@ -54,7 +59,11 @@ func TestVerifyMissesNoFileThatIsRemovedOrReplaced(t *testing.T) {
 	for _, opts := range []sift.Options{{}, {ReadOnly: true}} {
 		d, _ := crashed(t, 1)
 		db := open(t, d.path("src"), opts)
-		tables := d.named("src", ".sst")
+		ok(t, db.WaitIdle(t.Context()))
+		var tables []string
+		for _, table := range d.tables("src") {
+			tables = append(tables, d.path("src/"+base.TableFile.Name(table.File)))
+		}
 		for _, file := range append(append(d.named("src", ".log"), d.named("src", ".manifest")...), tables[0]) {
 			ok(t, d.Rename(file, d.path("aside")))
 			wantError(t, db.Verify(t.Context()), sift.ErrCorrupt)
