@@ -180,7 +180,7 @@ var transferCommands = []*command{{
 var synonyms = map[string]string{
 	"set": "put", "insert": "put", "delete": "del", "rm": "del", "remove": "del", "keys": "scan", "ls": "scan",
 	"list": "scan", "select": "scan", "info": "stats", "status": "stats", "backup": "checkpoint", "dump": "export",
-	"load": "import", "multi": "begin", "exec": "commit", "abort": "rollback", "check": "verify", "?": "help", "q": "exit",
+	"load": "import", "multi": "begin", "exec": "commit", "abort": "rollback", "check": "verify", "?": "help", "-h": "help", "q": "exit",
 }
 
 func commandNames() (names []string) {

@@ -14,6 +14,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"strings"
 	"syscall"
 
 	"github.com/siftkv/sift/cmd/kvcli/internal/words"
@@ -91,6 +92,9 @@ func (s *session) finish(ctx context.Context, err error) error {
 // takeDir removes DIR from c's arguments, unless the command there needs none.
 func (s *session) takeDir(c *call) error {
 	dir := c.args[0]
+	if strings.HasPrefix(dir, "-") {
+		return usagef("flags start with two dashes; see kvcli help (for a store named %s, write ./%[1]s)", dir)
+	}
 	if cmd := findCommand(dir); cmd != nil {
 		_, err := os.Stat(dir)
 		switch missing := errors.Is(err, fs.ErrNotExist); {

@@ -23,7 +23,7 @@ type progress struct {
 }
 
 // startProgress replaces any earlier display. A total of 0 is unknown, and amount, if
-// not nil, puts the work done into words. Output to the terminal ends the display.
+// not nil, puts the work done into words. Output, unless to a file, ends the display.
 func (s *session) startProgress(label string, total int64, amount func(int64) string) *progress {
 	s.progress.stop()
 	if isTerminal(os.Stderr) {
@@ -95,6 +95,9 @@ func (s *session) await(label string, work func() error) error {
 
 // track returns a reader of f whose progress is shown.
 func (s *session) track(label string, f *os.File) io.Reader {
+	if isTerminal(f) {
+		return f
+	}
 	var total int64
 	if info, err := f.Stat(); err == nil && info.Mode().IsRegular() {
 		total = info.Size()

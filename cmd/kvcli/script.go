@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 
 	"github.com/siftkv/sift"
@@ -15,13 +16,17 @@ import (
 func (s *session) script(ctx context.Context, in *os.File) error {
 	s.mode = modeScript
 	var batchLine int64 // of the latest begin
-	err := lines.Each(ctx, s.track("running", in), lines.Handler{
+	var text io.Reader = in
+	if isRegular(in) { // a pipe may be a program that holds us open, and is mostly idle
+		text = s.track("running", in)
+	}
+	err := lines.Each(ctx, text, lines.Handler{
 		Idle: s.settle,
-		Line: func(number int64, text []byte) error {
+		Line: func(number int64, line []byte) error {
 			if s.store.batch == nil {
 				batchLine = number
 			}
-			return s.executeLine(ctx, string(text))
+			return s.executeLine(ctx, string(line))
 		},
 	})
 	if errors.Is(err, errExit) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"os"
 
 	"github.com/siftkv/sift/cmd/kvcli/internal/words"
 )
@@ -53,7 +54,8 @@ func (g gate) Write(p []byte) (int, error) {
 	if err := g.s.store.sync(); err != nil {
 		return 0, err
 	}
-	if g.s.terminal {
+	// A pipe may well end on the same terminal, as in a pager.
+	if f, ok := g.s.screen.(*os.File); ok && g.s.progress != nil && !isRegular(f) {
 		g.s.progress.stop()
 	}
 	return g.s.screen.Write(p)

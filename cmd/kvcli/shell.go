@@ -17,9 +17,6 @@ import (
 // shell runs commands from a terminal until exit or Ctrl-D.
 func (s *session) shell() error {
 	s.mode = modeShell
-	if !s.terminal {
-		return usagef("the shell needs a terminal for its output; to redirect a command's, run kvcli DIR COMMAND")
-	}
 	// Catch Ctrl-C between commands too, so that one press too many does not end the shell.
 	signal.Notify(make(chan os.Signal, 1), os.Interrupt)
 
@@ -35,8 +32,8 @@ func (s *session) shell() error {
 		line, err := editor.Prompt(s.prompt())
 		if errors.Is(err, liner.ErrPromptAborted) {
 			continue
-		} else if err == io.EOF {
-			s.printf("\n")
+		} else if errors.Is(err, io.EOF) {
+			notice("")
 			break
 		} else if err != nil {
 			return err
@@ -60,7 +57,7 @@ func (s *session) greet() {
 	}
 	switch _, err := s.store.open(need); {
 	case errors.Is(err, sift.ErrLocked):
-		notice("Another process is writing to %s, so this shell is read-only. Each command sees the latest data.", s.store.dir)
+		notice("Another process is writing to %s, so this shell is read-only.", s.store.dir)
 	case err != nil:
 		s.complain(err)
 	case s.store.missing:

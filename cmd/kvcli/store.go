@@ -53,6 +53,7 @@ func (s *store) reopen(need access, options sift.Options) (*sift.DB, error) {
 	if err := s.close(); err != nil {
 		return nil, err
 	}
+	fromFlags := options != sift.Options{}
 	options.ReadOnly, options.MustExist = need == toRead, need == toChange
 	db, err := sift.Open(s.dir, options)
 	if need != toRead {
@@ -64,10 +65,10 @@ func (s *store) reopen(need access, options sift.Options) (*sift.DB, error) {
 		db, err = sift.Open("", sift.Options{InMemory: true})
 	case missing:
 		err = s.noStore()
-	case errors.Is(err, sift.ErrInvalid):
+	case errors.Is(err, sift.ErrInvalid) && fromFlags:
 		err = usageError{err}
 	case errors.Is(err, sift.ErrLocked):
-		err = fmt.Errorf("%w; another process is writing, so only reads work", err)
+		err = fmt.Errorf("%w (another process is writing)", err)
 	}
 	if err != nil {
 		return nil, err

@@ -88,6 +88,21 @@ func FuzzRecordsRoundTrip(f *testing.F) {
 	})
 }
 
+func FuzzShortcutAgreesWithTheGeneralDecoder(f *testing.F) {
+	for c := range 256 {
+		f.Add([]byte(`{"key":"a` + string([]byte{byte(c)}) + `","value":""}`))
+		f.Add([]byte(`{"key": "", "value": "é` + string([]byte{byte(c)}) + `0123456789"}`))
+	}
+	f.Fuzz(func(t *testing.T, line []byte) {
+		if got, ok := decodePlain(line); ok {
+			want, err := new(Decoder).decodeAny(line)
+			if err != nil || !bytes.Equal(got.Key, want.Key) || !bytes.Equal(got.Value, want.Value) {
+				t.Fatalf("%q gives %+v, want %+v, %v", line, got, want, err)
+			}
+		}
+	})
+}
+
 func BenchmarkDecode(b *testing.B) {
 	text := strings.Repeat("0123456789", 10)
 	for _, c := range []struct{ name, field, line string }{

@@ -52,7 +52,7 @@ func Each(ctx context.Context, r io.Reader, h Handler) error {
 	number := int64(1)
 	for {
 		c := receive(ctx, chunks, h.Idle)
-		if c.err == io.EOF {
+		if errors.Is(c.err, io.EOF) {
 			return nil
 		} else if c.err != nil {
 			return &Error{number, c.err}
@@ -115,7 +115,7 @@ func readChunks(ctx context.Context, r io.Reader, chunks chan<- chunk) {
 			whole = len(buf) + i + 1
 		}
 		buf = buf[:len(buf)+n]
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			whole = len(buf)
 		} else if len(buf)-whole > maxLineBytes {
 			err = errors.New("the line is longer than any entry can be")
