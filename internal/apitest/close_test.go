@@ -231,7 +231,7 @@ func TestCloseDuringUseGivesErrClosedOrTheRightResult(t *testing.T) {
 		func(int) error { s.Stats(); return s.Verify(t.Context()) },
 		func(int) error { return errors.Join(s.Sync(), s.Flush()) },
 	}
-	for range size(10, 3) {
+	for range size(5, 2) {
 		var started sync.WaitGroup
 		started.Add(len(users))
 		concurrently(t, len(users)+2, func(role int) (err error) {

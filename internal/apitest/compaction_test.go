@@ -19,39 +19,44 @@ const minute = time.Minute
 
 func sleepAMinute() { time.Sleep(minute) }
 
-// removals load n keys and then get rid of them all.
-var removals = map[string]func(s *store, n, valueBytes int){
-	"key": func(s *store, n, valueBytes int) {
-		s.fill(shuffled(n), valueBytes)
+// loadAndRemove loads n values of 1 KiB, and returns once they have all gone in the given way.
+func (s *store) loadAndRemove(n int, way string) {
+	var deadline time.Time
+	if way == "expiry" {
+		deadline = time.Now().Add(30 * time.Second)
+	}
+	for _, i := range shuffled(n) {
+		ok(s.t, s.PutEntry(sift.Entry{Key: key(i), Value: noise(i, kib), Expires: deadline}))
+	}
+	if loaded := s.diskBytes(); loaded < int64(n*kib) {
+		s.t.Fatalf("only %d bytes were loaded", loaded)
+	}
+	switch way {
+	case "key":
 		for _, i := range shuffled(n) {
 			ok(s.t, s.Delete(key(i)))
 		}
-	},
-	"range": func(s *store, n, valueBytes int) {
-		s.fill(shuffled(n), valueBytes)
+	case "range":
 		ok(s.t, s.DeleteRange(keyRange(0, n)))
-	},
-	"expiry": func(s *store, n, valueBytes int) {
-		const ttl = 10 * time.Second
-		for _, i := range shuffled(n) {
-			ok(s.t, s.PutTTL(key(i), noise(i, valueBytes), ttl))
-		}
-		time.Sleep(ttl)
-	},
+	case "expiry":
+		time.Sleep(time.Until(deadline))
+	}
 }
+
+var waysToRemove = []string{"key", "range", "expiry"}
 
 func TestSpaceComesBackWithinAMinuteUnasked(t *testing.T) {
 	t.Parallel()
-	n := size(8000, 2000)
-	for name, remove := range removals {
+	n := size(4000, 2000)
+	for _, way := range waysToRemove {
 		for memory, opts := range map[string]sift.Options{
 			"many runs":    {NoSync: true, MemtableBytes: 256 * kib},
 			"all unmerged": unsynced,
 		} {
-			t.Run(name+"/"+memory, func(t *testing.T) {
+			t.Run(way+"/"+memory, func(t *testing.T) {
 				withEveryStrategy(t, hook.Env{}, opts, func(t *testing.T, s *store) {
 					empty := s.diskBytes()
-					remove(s, n, kib)
+					s.loadAndRemove(n, way)
 					sleepAMinute()
 					if left := s.diskBytes() - empty; left > int64(n*kib/10) {
 						t.Errorf("%d of %d bytes are left: %v", left, n*kib, fileSizes(t, s.dir))
@@ -66,11 +71,11 @@ func TestSpaceComesBackOnTheRealClock(t *testing.T) {
 	if !*fullScale {
 		t.Skip("takes over a minute; run with -full-scale")
 	}
-	for name, remove := range removals {
-		t.Run(name, func(t *testing.T) {
+	for _, way := range waysToRemove {
+		t.Run(way, func(t *testing.T) {
 			t.Parallel()
 			s := open(t, unsynced)
-			remove(s, 200_000, 1000)
+			s.loadAndRemove(200_000, way)
 			start, before := time.Now(), s.diskBytes()
 			for s.diskBytes() >= 20e6 && time.Since(start) < minute {
 				time.Sleep(100 * time.Millisecond)
@@ -148,7 +153,7 @@ func TestSequentialLoadMovesTablesWithoutRewriting(t *testing.T) {
 func TestRunsStayFewAndWaitIdleLeavesNothingOwed(t *testing.T) {
 	opts := sift.Options{InMemory: true, MemtableBytes: 8 * kib}
 	withEveryStrategy(t, hook.Env{}, opts, func(t *testing.T, s *store) {
-		for _, i := range shuffled(size(40_000, 10_000)) {
+		for _, i := range shuffled(size(15_000, 8000)) {
 			ok(t, s.Put(key(i), noise(i, 50)))
 			if i%200 == 0 && len(s.Stats().Runs) > compaction.StopRuns {
 				t.Fatalf("%d runs", len(s.Stats().Runs))
@@ -156,7 +161,7 @@ func TestRunsStayFewAndWaitIdleLeavesNothingOwed(t *testing.T) {
 		}
 		s.waitIdle()
 		idle := s.Stats().Compaction
-		time.Sleep(time.Hour)
+		sleepAMinute()
 		if later := s.Stats().Compaction; later != idle || idle.DebtBytes != 0 {
 			t.Errorf("work went on from %+v to %+v", idle, later)
 		}

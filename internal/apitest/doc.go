@@ -6,6 +6,8 @@
 //
 // The model test takes more seeds, or repeats one:
 //
-//	go test ./internal/apitest -run Model -seeds 100
-//	go test ./internal/apitest -run Model/tiered/binary -first-seed 42
+//	go test ./internal/apitest -run Model -full-scale -seeds 100 -timeout 0
+//	go test ./internal/apitest -run Model/tiered/binary -full-scale -first-seed 42
+//
+// The flag -full-scale also turns on the tests that take real minutes or gigabytes.
 package apitest

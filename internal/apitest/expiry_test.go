@@ -110,7 +110,7 @@ func TestExpiryIsExactOnEveryReadPath(t *testing.T) {
 				t.Fatalf("the oracle holds %d keys, want %d", len(want.entries), live)
 			}
 			want.checkEveryReader(t, s, keys...)
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 		}
 	})
 }

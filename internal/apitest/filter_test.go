@@ -286,7 +286,7 @@ func TestExplainTellsWhatEachRunDid(t *testing.T) {
 				t.Errorf("Explain(%s) does not add up: %+v", k, trace)
 			}
 		}
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		if trace := s.explain(key(500)); trace.Found || outcomesOf(trace)[sift.Expired] != 1 {
 			t.Errorf("Explain of an expired key = %+v", trace)
 		}

@@ -126,7 +126,7 @@ func checkMemoryBound(t *testing.T, keyBytes, valueBytes int) {
 	before, disk := liveHeapBytes(), &pausableFS{FS: vfs.OS}
 	s := openIn(t, hook.Env{FS: disk}, sift.Options{NoSync: true, MemoryBytes: budget})
 	check := func(i int, during string, cursors int64) {
-		if i%(n/10) != 0 {
+		if i%(n/8) != 0 {
 			return
 		}
 		defer disk.pause()()
@@ -153,7 +153,7 @@ func checkMemoryBound(t *testing.T, keyBytes, valueBytes int) {
 		check(seen, "scanning", 1)
 		seen++
 	}
-	for i := range n {
+	for i := range n/8 + 1 { // enough to fill the budget, as these keys fall all over
 		if got, err := s.Get(keyOf(i)); err != nil || !bytes.Equal(got, value) || seen != n {
 			t.Fatalf("key %d: %d bytes, %v; the scan saw %d of %d keys", i, len(got), err, seen, n)
 		}

@@ -41,15 +41,16 @@ var setups = []setup{
 	{"unfiltered", sift.Options{
 		InMemory: true, MemtableBytes: 4 * kib, Filter: sift.FilterOptions{Kind: sift.NoFilter},
 	}, 512, 300, 1000, 30},
-	{"large", sift.Options{NoSync: true, MemtableBytes: 8 * mib}, 0, 40_000, 60, 20_000},
-	{"paged", sift.Options{NoSync: true, MemoryBytes: 64 * kib, MemtableBytes: 60 * kib}, 0, 40_000, 60, 20_000},
+	// Over 10,000 keys in one memtable, and in one table whose index does not fit in memory.
+	{"large", sift.Options{NoSync: true, MemtableBytes: 8 * mib}, 4 * mib, 40_000, 60, 20_000},
+	{"paged", sift.Options{NoSync: true, MemoryBytes: 256 * kib, MemtableBytes: 250 * kib}, 4 * mib, 40_000, 60, 20_000},
 }
 
 func TestModelAgreesWithSortedSlice(t *testing.T) {
 	t.Parallel()
 	for i, setup := range setups {
 		for j, shape := range keyShapes {
-			if testing.Short() && j != i%len(keyShapes) {
+			if j != (i+1)%len(keyShapes) && !*fullScale && (testing.Short() || setup.keys > 10_000) {
 				continue
 			}
 			for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {

@@ -3,11 +3,14 @@ package apitest
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"io/fs"
 	"log/slog"
 	"math"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -210,4 +213,32 @@ func TestStatsAddUpAndSurviveJSON(t *testing.T) {
 	clear(stats.Runs[0].Tables[0].Range.Start) // a plain value shares nothing with the store
 	clear(stats.Runs[0].Tables[0].Range.End)
 	ok(t, errorOf(s.Get(key(1))))
+}
+
+// checkNames checks that each value prints as its name and parses back from it.
+func checkNames[T interface {
+	comparable
+	fmt.Stringer
+}](t *testing.T, names map[T]string) {
+	t.Helper()
+	for value, name := range names {
+		var parsed T
+		encoded, err := json.Marshal(value)
+		if err = errors.Join(err, json.Unmarshal(encoded, &parsed)); err != nil ||
+			value.String() != name || string(encoded) != strconv.Quote(name) || parsed != value {
+			t.Errorf("%q prints as %q, encodes as %s and parses as %v: %v", name, value, encoded, parsed, err)
+		}
+		wantError(t, "parsing an unknown name", json.Unmarshal([]byte(`"unknown"`), &parsed), sift.ErrInvalid)
+	}
+}
+
+func TestNamedConstantsPrintAndParse(t *testing.T) {
+	checkNames(t, map[sift.FilterKind]string{sift.Bloom: "bloom", sift.Ribbon: "ribbon", sift.NoFilter: "none"})
+	checkNames(t, map[sift.Strategy]string{sift.Adaptive: "adaptive", sift.Leveled: "leveled", sift.Tiered: "tiered"})
+	checkNames(t, map[sift.Compression]string{sift.Snappy: "snappy", sift.NoCompression: "none"})
+	checkNames(t, map[sift.Verdict]string{sift.FilterNotAsked: "not asked", sift.FilterAbsent: "absent", sift.FilterMaybe: "maybe"})
+	checkNames(t, map[sift.Outcome]string{
+		sift.NotHere: "not here", sift.Found: "found", sift.Deleted: "deleted",
+		sift.RangeDeleted: "range deleted", sift.Expired: "expired", sift.NotReached: "not reached",
+	})
 }
