@@ -78,7 +78,7 @@ func (p *picker) unfinished() *Job {
 		first := slices.IndexFunc(p.free, func(run manifest.Run) bool { return run.ID() <= manifest.RunID(newest.Props.Commit) })
 		// A merge of just one key range looks the same, so the rest must be worth merging.
 		if first >= 0 && first < last && sizeRatios(p.free[first : last+1])[last-first] >= dial {
-			return (&picker{p.Policy, p.Situation, p.free[first:], p.below}).plan(Resumed, last-first+1, base.Range{})
+			return p.planRuns(Resumed, first, last+1)
 		}
 	}
 	return nil
@@ -107,7 +107,8 @@ func (p *picker) reshape() *Job {
 		return p.plan(RunSizes, n, base.Range{})
 	}
 	if crowded {
-		return p.plan(RunCount, cheapest(p.free), base.Range{})
+		first, end := cheapest(p.free)
+		return p.planRuns(RunCount, first, end)
 	}
 	return nil
 }
@@ -145,19 +146,24 @@ func widest(ratios []float64, dial float64) int {
 	return 0
 }
 
-// cheapest returns how many runs to merge to gain the most order for each byte written,
-// which is when they are many and alike: it maximises the entropy of their sizes.
-func cheapest(runs []manifest.Run) (n int) {
+// cheapest returns the neighbouring runs whose merge gains the most order for each byte
+// written, which is when they are many and alike: it maximises the entropy of their sizes.
+func cheapest(runs []manifest.Run) (first, end int) {
 	var total, weighted, best float64
 	for i, run := range runs {
 		size := float64(max(runBytes(run), 1))
 		total += size
 		weighted += size * math.Log(size)
-		if entropy := math.Log(total) - weighted/total; i > 0 && (n == 0 || entropy > best) {
-			n, best = i+1, entropy
+		if entropy := math.Log(total) - weighted/total; i > 0 && (end == 0 || entropy > best) {
+			end, best = i+1, entropy
 		}
 	}
-	return n
+	// Far smaller runs would count against the cap for as long as the large ones take.
+	small := totalBytes(runs[:end]) / int64(4*end)
+	for first < end-2 && runBytes(runs[first]) < small {
+		first++
+	}
+	return first, end
 }
 
 func runBytes(tables []*manifest.Table) (total int64) {

@@ -91,6 +91,11 @@ func (p *picker) plan(reason Reason, n int, keys base.Range) *Job {
 	return job
 }
 
+// planRuns plans the merge of all that free[first:end] hold.
+func (p *picker) planRuns(reason Reason, first, end int) *Job {
+	return (&picker{p.Policy, p.Situation, p.free[first:], p.below}).plan(reason, end-first, base.Range{})
+}
+
 // reach returns the keys that a merge into the last of the runs can affect: those of the
 // others, out to a neighbour on each side, which may be small enough to join.
 func reach(runs []manifest.Run) base.Range {

@@ -69,7 +69,7 @@ const (
 func (p Policy) Pressure(runs []manifest.Run, now base.Time) int {
 	const (
 		slackTables = 32 // A few flushes, which can be most of a small store.
-		slope, most = 48, 16
+		slope, most = 160, 32
 	)
 	var size, dead float64
 	for _, run := range runs {

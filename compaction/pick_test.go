@@ -1,0 +1,190 @@
+package compaction_test
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/siftkv/sift/compaction"
+	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/manifest"
+	"github.com/siftkv/sift/sstable"
+)
+
+const (
+	mib = 1 << 20
+	now = base.Time(1000)
+)
+
+// parseRuns reads runs, newest first, such as "a-m:4 m-z:4:expired | a-z:90". A table is
+// its bounds, its MiB, and a trait. The oldest run is number 1.
+func parseRuns(text string) (runs []manifest.Run) {
+	texts := strings.Split(text, "|")
+	for i, each := range texts {
+		var run manifest.Run
+		for _, field := range strings.Fields(each) {
+			t := &manifest.Table{Bounds: base.Range{Start: []byte(field[:1]), End: []byte(field[2:3])}}
+			size, trait, _ := strings.Cut(field[4:], ":")
+			_, _ = fmt.Sscan(size, &t.Bytes) // A slip here shows as a wrong pick.
+			t.Bytes *= mib
+			t.Run, t.File, t.FileBytes = manifest.RunID(len(texts)-i), base.FileNum(100*(len(texts)-i)+len(run)), t.Bytes
+			t.Props = sstable.Properties{Format: base.DefaultSettings.TableFormat, Commit: base.Commit(t.Run), Keys: t.Bytes / 64, RawBytes: t.Bytes}
+			switch trait {
+			case "expired":
+				t.Props.ExpiringKeys, t.Props.ExpiringBytes = t.Props.Keys, t.Bytes
+			case "hides":
+				t.HiddenBytes = 20 * t.Bytes
+			case "merged":
+				t.Props.Commit = 3
+			case "rich":
+				t.Props.Format.BitsPerKey = 20
+			}
+			run = append(run, t)
+		}
+		runs = append(runs, run)
+	}
+	return runs
+}
+
+func alike(n int) string { return strings.Repeat("a-z:4|", n-1) + "a-z:4" }
+
+func policy(strategy base.Strategy) compaction.Policy {
+	p := compaction.Policy{Settings: base.DefaultSettings, TableBytes: 4 * mib}
+	p.Strategy = strategy
+	return p
+}
+
+func describe(job *compaction.Job) string {
+	if job == nil {
+		return ""
+	}
+	text := fmt.Sprintf("%s %d..%d", job.Reason, job.Newest, job.Oldest)
+	for _, step := range job.Steps {
+		text += fmt.Sprintf(", %s %s-%s", [...]string{"rewrite", "move", "drop"}[step.Action], step.Keys.Start, step.Keys.End)
+	}
+	return text
+}
+
+func TestPick(t *testing.T) {
+	type when = compaction.Situation
+	idle, oldestBusy := when{Idle: true, Allowance: 1000 * mib}, when{Running: []*compaction.Job{{Newest: 1, Oldest: 1}}}
+	for _, c := range []struct {
+		name     string
+		strategy base.Strategy
+		runs     string
+		when     when
+		want     string
+	}{
+		{"one run is left alone", base.Leveled, "a-m:1 m-z:1", idle, ""},
+		{"adaptive waits for its cap", base.Adaptive, alike(32), when{}, ""},
+		{"adaptive merges at its cap", base.Adaptive, alike(33), when{}, "run sizes 33..1, rewrite a-z"},
+		{"the cap merges like runs", base.Adaptive, alike(32) + "|a-z:900", when{}, "run count 33..2, rewrite a-z"},
+		{"tiered waits for four", base.Tiered, alike(3), idle, ""},
+		{"tiered merges a tier", base.Tiered, alike(4) + "|a-z:16", when{}, "run sizes 5..2, rewrite a-z"},
+		{"leveled waits for a quarter", base.Leveled, "a-z:4 | a-z:17", when{}, ""},
+		{"leveled merges a quarter", base.Leveled, "a-z:4 | a-z:16", when{}, "run sizes 2..1, rewrite a-z"},
+		{"only overlap is rewritten", base.Leveled, "g-h:4 | a-f:8 f-m:8 m-z:8", when{}, "run sizes 2..1, rewrite f-m"},
+		{"steps follow tables", base.Leveled, "a-z:8 | a-f:8 f-m:8 m-z:8", when{}, "run sizes 2..1, rewrite a-f, rewrite f-m, rewrite m-z"},
+		{"disjoint tables move", base.Adaptive, "m-p:4 p-z:4 | a-m:4", when{}, "run sizes 2..1, move m-z"},
+		{"small neighbours join", base.Adaptive, "p-z:1 | a-m:4 m-p:1", when{}, "run sizes 2..1, rewrite m-z"},
+		{"a filter far off is rewritten", base.Adaptive, "m-z:4:rich | a-m:4", when{}, "run sizes 2..1, rewrite m-z"},
+		{"no eager job beside another", base.Leveled, alike(4), oldestBusy, ""},
+		{"unless writers would be slowed", base.Leveled, alike(13), oldestBusy, "run count 13..2, rewrite a-z"},
+		{"idle settles", base.Adaptive, "a-z:4 | a-z:60", idle, "idle 2..1, rewrite a-z"},
+		{"idle leaves a dominant run", base.Adaptive, "a-z:4 | a-z:70", idle, ""},
+		{"idle keeps to its allowance", base.Adaptive, alike(2) + "|a-z:60", when{Idle: true, Allowance: 8 * mib}, "idle 3..2, rewrite a-z"},
+		{"expired tables are dropped", base.Tiered, "a-m:4:expired m-z:4", when{}, "expired tables 1..1, drop a-m"},
+		{"unless they shadow", base.Tiered, "a-m:4:expired | a-z:90", when{}, ""},
+		{"or shadow a busy run", base.Tiered, "a-m:4:expired | a-z:90", oldestBusy, ""},
+		{"a third dead waits", base.Tiered, "a-z:1:hides | a-z:60", when{}, ""},
+		{"until writes stop", base.Tiered, "a-z:1:hides | a-z:60", when{Idle: true}, "dead space 2..1, rewrite a-z"},
+		{"a dead range goes alone", base.Tiered, "a-b:1:hides | a-f:24 f-z:900", when{}, "dead space 2..1, rewrite a-f"},
+		{"small debts wait", base.Adaptive, alike(2), when{Debts: map[base.FileNum]int64{200: 8 * mib}}, ""},
+		{"reads pay for a merge", base.Adaptive, alike(2) + "|a-z:900", when{Debts: map[base.FileNum]int64{300: 10 * mib}}, "wasted reads 3..2, rewrite a-z"},
+		{"the oldest run has no debt", base.Adaptive, alike(2), when{Debts: map[base.FileNum]int64{100: 900 * mib}}, ""},
+		{"tiered ignores reads", base.Tiered, alike(2), when{Debts: map[base.FileNum]int64{200: 900 * mib}}, ""},
+		{"a cut merge resumes", base.Adaptive, "a-z:4 | m-z:4 | m-z:4 | a-m:12:merged m-z:4", when{Reopened: true}, "resumed 3..1, rewrite m-z"},
+		{"a merged range is not one", base.Adaptive, "m-z:1 | m-z:1 | a-m:12:merged m-z:900", when{Reopened: true}, ""},
+	} {
+		c.when.Runs, c.when.Now = parseRuns(c.runs), now
+		if got := describe(policy(c.strategy).Pick(c.when)); got != c.want {
+			t.Errorf("%s: got %q, want %q", c.name, got, c.want)
+		}
+	}
+}
+
+func TestPurge(t *testing.T) {
+	for _, c := range []struct {
+		runs, start, end string
+		wholeTables      bool
+		want             string
+	}{
+		{"a-m:4 m-z:4", "", "", true, ""},
+		{"a-m:4:rich m-z:4", "", "", true, "requested 1..1, rewrite a-m"},
+		{"a-m:4 | a-m:4 m-z:4", "c", "d", false, "requested 2..1, rewrite c-d"},
+		{"a-m:4 | a-m:4 m-z:4", "c", "d", true, "requested 2..1, rewrite a-m"},
+		{"a-m:4 | a-m:4 m-z:4", "n", "", true, ""},
+	} {
+		keys := base.Range{Start: []byte(c.start), End: []byte(c.end)}
+		if got := describe(policy(base.Adaptive).Purge(compaction.Situation{Runs: parseRuns(c.runs), Now: now}, keys, c.wholeTables)); got != c.want {
+			t.Errorf("%+v: got %q", c, got)
+		}
+	}
+}
+
+func TestPressureFollowsRunsAndDeadSpace(t *testing.T) {
+	for runs, want := range map[string]int{
+		alike(47): 0, alike(48): 1, alike(60): 13,
+		"a-z:5:hides | a-z:100": 0, "a-z:50:hides | a-z:2000": 0, "a-z:500:hides | a-z:10000": 32,
+	} {
+		if got := policy(base.Adaptive).Pressure(parseRuns(runs), now); got != want {
+			t.Errorf("%.30s: got %d, want %d", runs, got, want)
+		}
+	}
+}
+
+func TestOnlyAJobThatSettlingWouldRedoIsSuperseded(t *testing.T) {
+	job := &compaction.Job{Reason: compaction.RunSizes, Newest: 2, Oldest: 1}
+	for runs, want := range map[string]bool{"a-z:9 | a-z:50 | a-z:50": true, "a-z:1 | a-z:50 | a-z:50": false} {
+		s := compaction.Situation{Runs: parseRuns(runs), Idle: true, Allowance: 900 * mib}
+		if policy(base.Adaptive).Superseded(s, job) != want || policy(base.Tiered).Superseded(s, job) {
+			t.Errorf("%s: want %v, and false if tiered", runs, want)
+		}
+	}
+}
+
+func TestCutClipsEveryInputAtTheSameKeys(t *testing.T) {
+	runs := parseRuns("a-z:4 | a-z:4 | a-h:4 h-z:4 | a-z:4")
+	job, keys := &compaction.Job{Newest: 3, Oldest: 2}, base.Range{Start: []byte("f"), End: []byte("m")}
+	var edit manifest.Edit
+	if err := job.Cut(&edit, runs, keys, false, func(int, int, base.Range) (int64, error) { return 9 * mib, nil }); err != nil {
+		t.Fatal(err)
+	}
+	state, _ := manifest.State{Tables: slices.Concat(runs...)}.Apply(&edit)
+	var got []string
+	for _, table := range state.Tables {
+		got = append(got, fmt.Sprintf("%d:%s-%s:%v", table.Run, table.Bounds.Start, table.Bounds.End, table.Bytes < table.FileBytes))
+	}
+	if want := "[4:a-z:false 3:a-f:true 3:m-z:true 2:a-f:true 2:m-z:true 1:a-z:false]"; fmt.Sprint(got) != want {
+		t.Errorf("got %v, want %s", got, want)
+	}
+	broken := errors.New("unreadable")
+	if err := job.Cut(&edit, runs, keys, false, func(int, int, base.Range) (int64, error) { return 0, broken }); !errors.Is(err, broken) {
+		t.Errorf("got %v, want the cause", err)
+	}
+}
+
+func TestFlushFormatFavoursSmallRuns(t *testing.T) {
+	p, runs := policy(base.Adaptive), parseRuns("a-m:900")
+	bits := func(start string) float64 {
+		return p.FlushFormat(runs, base.Range{Start: []byte(start)}, 100_000).BitsPerKey
+	}
+	if over, beside := bits("a"), bits("m"); over < 15 || beside != 10 {
+		t.Errorf("%v bits over a large run, and %v beside it", over, beside)
+	}
+	if p.EvenFilters = true; bits("a") != 10 {
+		t.Errorf("%v bits with no split", bits("a"))
+	}
+}
