@@ -82,7 +82,11 @@ func (b *Batch) Add(r *base.Record) error {
 	if size := len(b.Data) + userBytes; size > base.MaxBatchBytes {
 		return tooLarge("batch", size, base.MaxBatchBytes)
 	}
-	b.Data = r.Append(b.Data, 0)
+	data := r.Append(b.Data, 0)
+	if len(data) > base.MaxBatchBytes { // by the record's header
+		return tooLarge("batch", len(data), base.MaxBatchBytes)
+	}
+	b.Data = data
 	b.Count++
 	b.UserBytes += userBytes
 	return nil
