@@ -87,6 +87,7 @@ func TestPick(t *testing.T) {
 		{"leveled merges a quarter", base.Leveled, "a-z:4 | a-z:16", when{}, "run sizes 2..1, rewrite a-z"},
 		{"only overlap is rewritten", base.Leveled, "g-h:4 | a-f:8 f-m:8 m-z:8", when{}, "run sizes 2..1, rewrite f-m"},
 		{"steps follow tables", base.Leveled, "a-z:8 | a-f:8 f-m:8 m-z:8", when{}, "run sizes 2..1, rewrite a-f, rewrite f-m, rewrite m-z"},
+		{"a gap in one run is no huge step", base.Leveled, "a-z:50 | w-x:1 x-y:1 y-z:1 z-~:1 | a-f:90 f-m:90 m-~:1", when{}, "run sizes 3..1, rewrite a-f, rewrite f-x, rewrite x-y, rewrite y-z, rewrite z-~"},
 		{"disjoint tables move", base.Adaptive, "m-p:4 p-z:4 | a-m:4", when{}, "run sizes 2..1, move m-z"},
 		{"small neighbours join", base.Adaptive, "p-z:1 | a-m:4 m-p:1", when{}, "run sizes 2..1, rewrite m-z"},
 		{"a filter far off is rewritten", base.Adaptive, "m-z:4:rich | a-m:4", when{}, "run sizes 2..1, rewrite m-z"},

@@ -145,13 +145,14 @@ func (p Policy) suits(format base.TableFormat, tolerance float64) bool {
 // appendRewrites cuts a cluster into steps of at least a table each. It cuts between the
 // tables of the run that has the most, taking the other runs to be spread as that one is.
 func appendRewrites(steps []Step, c cluster, tableBytes int64) []Step {
-	byRun := map[manifest.RunID][]*manifest.Table{}
+	byRun := map[manifest.RunID]manifest.Run{}
 	var guide []*manifest.Table
 	for _, t := range c.tables {
 		if byRun[t.Run] = append(byRun[t.Run], t); len(byRun[t.Run]) > len(guide) {
 			guide = byRun[t.Run]
 		}
 	}
+	delete(byRun, guide[0].Run)
 	scale := float64(runBytes(c.tables)) / float64(max(runBytes(guide), 1))
 	step, left := Step{Keys: c.keys}, runBytes(c.tables)
 	for i, t := range guide {
@@ -165,8 +166,27 @@ func appendRewrites(steps []Step, c cluster, tableBytes int64) []Step {
 		}
 		// Equal tables, with a little slack so that no sliver is left over.
 		step.TableBytes = max(step.Bytes, tableBytes) / max(step.Bytes/tableBytes, 1) * 9 / 8
-		steps = append(steps, step)
+		if inner := within(byRun, step.Keys); runBytes(inner.tables) > 2*max(step.Bytes, tableBytes) {
+			// The guide has a gap here, as after a merge that was cut short.
+			steps = appendRewrites(steps, inner, tableBytes)
+		} else {
+			steps = append(steps, step)
+		}
 		step = Step{Keys: base.Range{Start: step.Keys.End, End: c.keys.End}}
 	}
 	return steps
+}
+
+// within returns the tables that lie wholly in keys.
+func within(runs map[manifest.RunID]manifest.Run, keys base.Range) cluster {
+	c := cluster{keys: keys}
+	for _, run := range runs {
+		for _, t := range run.Overlapping(keys) {
+			if keys.Covers(t.Bounds) {
+				c.tables = append(c.tables, t)
+			}
+		}
+	}
+	slices.SortFunc(c.tables, manifest.Order)
+	return c
 }

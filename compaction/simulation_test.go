@@ -100,7 +100,7 @@ func simulate(tb testing.TB, st base.Strategy, keys int, load workload) *store {
 
 func atMost[T int | int64 | float64](t *testing.T, what string, got, limit T) {
 	t.Helper()
-	if !(got <= limit) {
+	if got > limit || math.IsNaN(float64(got)) {
 		t.Errorf("%s: got %v, want at most %v", what, got, limit)
 	}
 }
