@@ -142,6 +142,19 @@ func exercise(t *testing.T, data, key []byte) {
 	}
 }
 
+func TestNoByteBehindASoundChecksumBreaksAReader(t *testing.T) {
+	for _, format := range testFormats {
+		sound := write(t, format, testRecords(36))
+		for at := range sound {
+			for _, b := range []byte{0xff, sound[at] + 1} {
+				data := bytes.Clone(sound)
+				data[at] = b
+				exercise(t, reseal(data, nil), testKey(at%80))
+			}
+		}
+	}
+}
+
 func FuzzTable(f *testing.F) {
 	for i, n := range []int{40, 130, 70} {
 		f.Add(write(f, testFormats[i], testRecords(n)), testKey(n))
