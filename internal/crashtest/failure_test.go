@@ -1,6 +1,7 @@
 package crashtest
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"path"
@@ -237,4 +238,32 @@ func TestFailedManifestUpdateKeepsOldAndNewFiles(t *testing.T) {
 			}
 		}
 	}
+}
+
+// A failed Checkpoint empties the caller's directory and gives it back. No power cut may
+// bring a part of the copy back with it.
+func TestCrashAfterAFailedCheckpointLeavesAWholeStoreOrNone(t *testing.T) {
+	t.Parallel()
+	inBubble(t, "into an empty directory", func(t *testing.T) {
+		r := healthyRun(t)
+		must(t, r.write(), r.flush(), r.write())
+		n := 0
+		for ; ; n++ {
+			target := r.sibling(fmt.Sprint("copy", n))
+			must(t, r.Mkdir(target.dir), r.SyncDir(path.Dir(target.dir)))
+			b, unmount := &breaker{n: int64(n)}, target.mount()
+			r.Inject(b.inject)
+			err := r.db.Checkpoint(context.Background(), target.dir)
+			if unmount(); b.first.Load() == nil {
+				must(t, err)
+				break
+			}
+			for _, cut := range survivals(12, n) {
+				if image := target.powerCut(cut); err == nil || len(image.paths("*")) > 0 {
+					image.holds(fmt.Sprintf("a power cut %+v after %v", cut, b), r.current())
+				}
+			}
+		}
+		t.Logf("%d failed operations", n)
+	})
 }

@@ -62,7 +62,8 @@ func wantFailure(t *testing.T, file string, contents []byte) {
 	replace, err := json.Marshal(map[string]map[string]string{"Replace": {file: mutant}})
 	must(t, err, os.WriteFile(mutant, contents, 0o600), os.WriteFile(overlay, replace, 0o600))
 	for _, args := range [][]string{
-		{".", "-short", "-run", "Crash|Error|Unsynced"},
+		{".", "-run", "Creation|Checkpoint|Unsynced"},
+		{".", "-short", "-run", "Crash|Error"},
 		{"../toolstest", "-run", "PowerCut|FailedOperation"},
 		{".", "-run", "Crash|Error"},
 	} {
