@@ -9,7 +9,6 @@
 package memtable
 
 import (
-	"bytes"
 	"sync"
 	"sync/atomic"
 
@@ -32,12 +31,12 @@ const (
 
 // Memtable has one writer at a time and any number of readers.
 type Memtable struct {
-	arena      *arena
-	filter     keyFilter // shared with clones, for which it is a superset
-	frozen     bool      // a clone: it never changes, so it needs no lock
-	hasKeys    atomic.Bool
-	hasDeletes atomic.Bool
-	clone      atomic.Pointer[Memtable] // the last one, until the next write
+	arena       *arena
+	filter      keyFilter // shared with clones, for which it is a superset
+	frozen      bool      // a clone: it never changes, so it needs no lock
+	hasKeys     atomic.Bool
+	deletesHull atomic.Pointer[base.Range] // covers all of deletes
+	clone       atomic.Pointer[Memtable]   // the last one, until the next write
 
 	_          [64]byte // keeps the writer's stores off the line that every reader loads
 	bytes      atomic.Int64
@@ -164,49 +163,6 @@ func (m *Memtable) remove(key []byte, h filter.Hash) {
 	takeBack(at)
 }
 
-func (m *Memtable) deleteRange(r base.Range) {
-	m.drain()
-	if r.Covers(base.Range{}) {
-		m.keys.Clear(false)
-	}
-	var covered []item
-	m.walk(r, false, func(i item) bool {
-		covered = append(covered, i)
-		return true
-	})
-	for _, i := range covered {
-		m.keys.Delete(i)
-	}
-
-	if m.deletes == nil {
-		m.deletes = btree.NewG(degree/4, func(a, b base.Range) bool { return bytes.Compare(a.Start, b.Start) < 0 })
-		m.hasDeletes.Store(true)
-	}
-	if before, ok := m.deleteAtOrBefore(r.Start); ok && before.Touches(r) {
-		r = r.Hull(before)
-	}
-	var absorbed []base.Range
-	m.deletes.AscendGreaterOrEqual(r, func(next base.Range) bool {
-		if !next.Touches(r) {
-			return false
-		}
-		absorbed, r = append(absorbed, next), r.Hull(next)
-		return true
-	})
-	for _, each := range absorbed {
-		m.deletes.Delete(each)
-	}
-	m.deletes.ReplaceOrInsert(r)
-}
-
-func (m *Memtable) deleteAtOrBefore(key []byte) (r base.Range, ok bool) {
-	m.deletes.DescendLessOrEqual(base.Range{Start: key}, func(found base.Range) bool {
-		r, ok = found, true
-		return false
-	})
-	return r, ok
-}
-
 // MayHold reports whether the memtable may have a record for the key with this hash,
 // range deletes aside.
 func (m *Memtable) MayHold(h filter.Hash) bool { return m.hasKeys.Load() && m.filter.mayContain(h) }
@@ -216,7 +172,7 @@ func (m *Memtable) MayHold(h filter.Hash) bool { return m.hasKeys.Load() && m.fi
 func (m *Memtable) Get(key []byte, h filter.Hash, r *base.Record) base.Probe {
 	// Skipping the lock shows no half batch: none of it can be seen before all its bits are set.
 	probe := base.Probe{Filtered: true, Passed: m.MayHold(h)}
-	if !probe.Passed && !m.hasDeletes.Load() {
+	if !probe.Passed && !m.mayBeDeleted(key) {
 		return probe
 	}
 	if !m.frozen {
@@ -245,14 +201,6 @@ func (m *Memtable) Get(key []byte, h filter.Hash, r *base.Record) base.Probe {
 	return probe
 }
 
-func (m *Memtable) deleted(key []byte) (base.Range, bool) {
-	if m.deletes == nil {
-		return base.Range{}, false
-	}
-	r, ok := m.deleteAtOrBefore(key)
-	return r, ok && r.EndsAfter(key)
-}
-
 // Clone returns a read-only copy in constant time. The next write pays to copy a path
 // of the tree, so clones are shared until then.
 func (m *Memtable) Clone() *Memtable {
@@ -271,7 +219,7 @@ func (m *Memtable) Clone() *Memtable {
 	c.hasKeys.Store(m.keys.Len() > 0)
 	if m.deletes != nil {
 		c.deletes = m.deletes.Clone()
-		c.hasDeletes.Store(true)
+		c.deletesHull.Store(m.deletesHull.Load())
 	}
 	m.clone.Store(c)
 	return c

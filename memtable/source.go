@@ -54,17 +54,6 @@ func (m *Memtable) Hull() base.Range {
 	return base.Range{Start: m.arena.key(first.address()), End: base.Successor(m.arena.key(last.address()))}
 }
 
-// RangeDeletes returns a clone's deleted ranges.
-func (m *Memtable) RangeDeletes() (all base.Ranges) {
-	if m.deletes != nil {
-		m.deletes.Ascend(func(r base.Range) bool {
-			all = append(all, r)
-			return true
-		})
-	}
-	return all
-}
-
 // The B-tree has no cursor, so a Source walks it afresh for each batch. Batches start
 // small, for short scans, and grow.
 const (

@@ -81,8 +81,13 @@ func (it *Iter) Seek(keys base.Range, backward bool) *base.Record {
 	}
 	it.keys, it.backward = keys, backward
 	for i := range it.inputs {
-		it.inputs[i].source.Seek(keys, backward)
-		it.refill(&it.inputs[i])
+		in := &it.inputs[i]
+		if deleted, ok := it.deleted(i, keys.Start); ok && !backward {
+			it.seekPast(in, deleted)
+		} else {
+			in.source.Seek(keys, backward)
+			it.refill(in)
+		}
 		it.tree[n+i] = it.entrant(i)
 	}
 	for node := n - 1; node > 0; node-- {
@@ -193,25 +198,30 @@ func (it *Iter) settle() *base.Record {
 	return nil
 }
 
+// deleted returns a range delete, from a source newer than the i'th, that covers key.
+func (it *Iter) deleted(i int, key []byte) (base.Range, bool) {
+	for _, newer := range it.deleters {
+		if newer >= i || it.err != nil {
+			break
+		}
+		deleted, ok, err := it.inputs[newer].source.Deleted(key)
+		if it.err = err; ok && err == nil {
+			return deleted, true
+		}
+	}
+	return base.Range{}, false
+}
+
 // skipDeleted moves an input past the newer range delete that covers its record, and
 // reports whether there was one or an error.
 func (it *Iter) skipDeleted(i int) bool {
 	in := &it.inputs[i]
-	for _, newer := range it.deleters {
-		if newer >= i {
-			break
-		}
-		deleted, ok, err := it.inputs[newer].source.Deleted(in.records[0].Key)
-		if it.err = err; err != nil {
-			return true
-		}
-		if ok {
-			it.skip(in, deleted)
-			it.replay(i)
-			return true
-		}
+	deleted, ok := it.deleted(i, in.records[0].Key)
+	if ok {
+		it.skip(in, deleted)
+		it.replay(i)
 	}
-	return false
+	return ok || it.err != nil
 }
 
 func (it *Iter) skip(in *input, deleted base.Range) {
@@ -222,6 +232,10 @@ func (it *Iter) skip(in *input, deleted base.Range) {
 		return
 	}
 	it.Hidden++
+	it.seekPast(in, deleted)
+}
+
+func (it *Iter) seekPast(in *input, deleted base.Range) {
 	in.records = nil
 	rest, ok := it.keys.Beyond(deleted)
 	if it.backward {

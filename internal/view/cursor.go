@@ -31,6 +31,7 @@ type walker struct {
 	keys             base.Range
 	backward         bool
 	yielded, skipped int64
+	bridged          int64 // of those skipped and hidden, the ones that no later walk will meet
 
 	pivot     []byte // a bound of keys
 	boundKeys []byte // the memory of bounds
@@ -143,7 +144,28 @@ func (c *Cursor) restart(key []byte, past, backward bool) bool {
 	if w.keys, w.backward = keys, backward; !ok {
 		w.keys = base.Range{Start: []byte{0}, End: []byte{0}}
 	}
-	return c.settle(w.iter.Seek(w.keys, backward))
+	found := c.settle(w.iter.Seek(w.keys, backward))
+	if w.bridged = 0; w.skipped >= minReportedSkips && c.err == nil && w.bridge(c.Record) {
+		w.bridged = w.skipped + w.iter.Hidden
+	}
+	return found
+}
+
+// bridge has the memtable cover the dead records between the start of a walk and its first
+// live one, which is nil if there is none.
+func (w *walker) bridge(first *base.Record) bool {
+	live := w.frame.view.Memtables[0]
+	// A transaction's own deletes may yet be rolled back.
+	if w.frame.memtables[0] != nil || live != w.views.Current().Memtables[0] {
+		return false
+	}
+	gap, ok := w.keys, true
+	if first != nil && w.backward {
+		gap.Start = base.Successor(first.Key)
+	} else if first != nil {
+		gap, ok = gap.Below(first.Key)
+	}
+	return ok && !gap.Empty() && max(len(gap.Start), len(gap.End)) <= base.MaxKeyBytes && live.Bridge(gap)
 }
 
 // settle moves on from a record until it is at a live one.
@@ -171,6 +193,7 @@ func (c *Cursor) endWalk() {
 	skipped, yielded := w.skipped+w.iter.Hidden, w.yielded
 	w.skipped, w.iter.Hidden, w.yielded = 0, 0, 0
 	add(&w.views.counters[w.stripe%base.Stripes].entriesSkipped, skipped)
+	skipped -= w.bridged
 	wasteful := skipped >= minReportedSkips && skipped > 2*yielded
 	if w.position == unplaced || w.keys.Empty() || w.txn == nil && !wasteful {
 		return
