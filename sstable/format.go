@@ -2,7 +2,7 @@
 //
 // A table is cut into segments of a few thousand keys, each with its own filter block
 // and index block, so that a read loads only the part that it needs and a store whose
-// filters outgrow memory can page them. Data blocks are about a kilobyte, which makes
+// filters outgrow memory can page them. Data blocks are one or two kilobytes, which makes
 // decompressing one nearly as cheap as finding it in a cache. Every block's checksum
 // is checked each time that it is read from the file.
 //
@@ -69,7 +69,6 @@ const (
 	codecNone   = 0
 	codecSnappy = 1
 
-	targetBlockBytes = 1024
 	// Blocks are searched from their start, so tiny records must not crowd one.
 	maxBlockRecords = 32
 	segmentKeys     = 4096
@@ -85,7 +84,7 @@ const (
 
 	// Snappy's densest element is three bytes that stand for 64.
 	maxSnappyRatio = 22
-	maxDataBytes   = targetBlockBytes + 3 + base.MaxRecordHeaderBytes + base.MaxKeyBytes + base.MaxValueBytes
+	maxDataBytes   = largeBlockBytes + 3 + base.MaxRecordHeaderBytes + base.MaxKeyBytes + base.MaxValueBytes
 )
 
 // Properties describe a whole table. Raw sizes are of records before compression.
@@ -151,7 +150,7 @@ func (b *block) contents(buffer *[]byte) ([]byte, bool) {
 
 func resize(buffer *[]byte, n int) []byte {
 	if cap(*buffer) < n {
-		*buffer = slices.Grow([]byte(nil), max(n, 2*targetBlockBytes))
+		*buffer = slices.Grow([]byte(nil), max(n, 2*largeBlockBytes))
 	}
 	return (*buffer)[:n]
 }

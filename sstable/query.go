@@ -92,7 +92,7 @@ func (r *Reader) Weigh(q *Query) (bytes int64, mayHold bool) {
 		return 0, err != nil
 	}
 	at, _ := r.locate(s, q.Key, &q.Buffers)
-	if at.size > 2*targetBlockBytes {
+	if at.size > largeBlockBytes+smallBlockBytes {
 		return at.size, true // Only a large record, which is alone, makes a block so large.
 	}
 	return min(at.size, r.file.Size()/max(d.props.Keys, 1)), true

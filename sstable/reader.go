@@ -18,13 +18,14 @@ import (
 // Reader reads a table. It touches the file only when first asked something, so a store
 // opens quickly however large it is. It is safe for concurrent use, except for Close.
 type Reader struct {
-	loaded   atomic.Pointer[directory]
-	file     vfs.Reader
-	cache    *cache.Cache
-	num      base.FileNum
-	identity base.Identity
-	path     string
-	loading  sync.Mutex
+	loaded      atomic.Pointer[directory]
+	file        vfs.Reader
+	cache       *cache.Cache
+	num         base.FileNum
+	identity    base.Identity
+	path        string
+	loading     sync.Mutex
+	filtersKept atomic.Int32
 }
 
 // directory is the small part of a table that stays in memory.

@@ -17,7 +17,7 @@ const (
 	// long as the file at each. This many times the file's size is all that it may checksum
 	// in vain, after which it tries only blocks of ordinary size.
 	searchEffort       = 256
-	ordinaryBlockBytes = 4 * targetBlockBytes
+	ordinaryBlockBytes = 2 * largeBlockBytes
 )
 
 // Salvaged is what can still be read of a table, found without its footer, directory or indexes.

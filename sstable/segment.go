@@ -74,12 +74,24 @@ func (b *Buffers) Trim() {
 	}
 }
 
+// prefetchMeta asks for a segment's filter and index in one request. Once a few segments have
+// been wanted the rest soon will be, so it asks for them all.
+func (r *Reader) prefetchMeta(s *segment) {
+	const few, maxBytes = 3, 4 << 20
+	start, n := s.filterOffset, int64(s.filterSize)+int64(s.indexSize)
+	if r.filtersKept.Add(1) == few {
+		start = r.loaded.Load().segments[0].filterOffset
+		n = min(r.file.Size()-start, maxBytes)
+	}
+	r.file.Prefetch(start, n)
+}
+
 // loadFilter's result is valid until b next reads a filter or an index.
 func (r *Reader) loadFilter(s *segment, b *Buffers) (*filter.Block, error) {
 	size := int64(s.filterSize)
 	keep := !b.Uncached && r.cache.Admits(size)
 	if keep {
-		r.file.Prefetch(s.filterOffset, size+int64(s.indexSize)) // One request serves both.
+		r.prefetchMeta(s)
 	}
 	stored, err := r.readBlock(FilterBlock, s.filterOffset, size, &b.meta)
 	if err != nil {

@@ -45,7 +45,7 @@ func testRecords(n int) []base.Record {
 			r.Value = bytes.Repeat([]byte{byte(i)}, i%23)
 		}
 		if i%999 == 996 {
-			r.Value = make([]byte, 3*targetBlockBytes)
+			r.Value = make([]byte, 3*smallBlockBytes)
 		}
 		if r.Kind == base.KindExpiring {
 			r.Expires = base.Time(i)

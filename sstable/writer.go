@@ -30,6 +30,7 @@ type Writer struct {
 	data        []byte // the block being filled
 	dataRecords int
 	compressed  []byte
+	sizer       blockSizer
 
 	// The segment being filled.
 	hashes      []filter.Hash
@@ -97,7 +98,7 @@ func (w *Writer) Add(r *base.Record) error {
 		return errOrder
 	}
 	// A large record gets a block to itself, so that its neighbours stay cheap to read.
-	full := len(w.data) >= targetBlockBytes || w.dataRecords == maxBlockRecords || len(r.Value) >= targetBlockBytes
+	full := len(w.data) >= w.sizer.target() || w.dataRecords == maxBlockRecords || len(r.Value) >= smallBlockBytes
 	newPrefix := shared+prefixBreakBytes <= w.sharedByAll && w.keys >= minSegmentKeys
 	if newPrefix || full && w.dataRecords > 0 {
 		if err := w.finishData(); err != nil {
@@ -157,6 +158,7 @@ func (w *Writer) finishData() error {
 	if w.props.Format.Snappy {
 		// A saving of under an eighth is not worth decompressing for.
 		compressed := snappy.Encode(resize(&w.compressed, snappy.MaxEncodedLen(len(payload))), payload)
+		w.sizer.note(payload, len(compressed))
 		if len(compressed) < len(payload)-len(payload)/8 {
 			codec, payload = codecSnappy, compressed
 		}
