@@ -90,7 +90,7 @@ type strategy struct {
 	maxPasses float64 // apart from merges that idleness or reads pay for
 }
 
-var strategies = []strategy{{base.Adaptive, "adaptive", 56, 4.5}, {base.Leveled, "leveled", 26, 17}, {base.Tiered, "tiered", 44, 6.5}}
+var strategies = []strategy{{base.Adaptive, "adaptive", 60, 5}, {base.Leveled, "leveled", 26, 17}, {base.Tiered, "tiered", 44, 6.5}}
 
 func simulate(tb testing.TB, st base.Strategy, keys int, load workload) *store {
 	s := newStore(tb, st, samples(keys))

@@ -56,7 +56,8 @@ func deadRecordBytes(t *manifest.Table, now base.Time) float64 {
 
 // deadSpace purges the key range with the most to free among those that are dead enough.
 func (p *picker) deadSpace() *Job {
-	if len(p.below) > 0 {
+	// A purge holds every run and may remove none, so too many runs come first.
+	if len(p.below) > 0 || len(p.Runs) >= p.shape().slowRuns {
 		return nil
 	}
 	share, least := maxDeadShare, float64(p.TableBytes)
