@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -33,6 +34,7 @@ func newSpecimen(t *testing.T, opts sift.Options) (closed, killed *specimen) {
 		g, repeats = newGenerator(1, 140, 6, 8), 1 // a table of fewer keys gets a Bloom filter
 	}
 	opts.MemtableBytes, opts.Compaction = roomy.MemtableBytes, sift.Tiered
+	d.forbidMerges()
 	db, want := d.open(opts), state{}
 	var all []edit
 	for _, key := range g.keys {
@@ -47,7 +49,8 @@ func newSpecimen(t *testing.T, opts sift.Options) (closed, killed *specimen) {
 		want = want.after(batch...)
 	}
 	image := d.killed()
-	d.closeUnmerged(db)
+	must(t, db.Close())
+	d.Inject(nil)
 	db = d.open(readOnly)
 	if runs := db.Stats().Runs; len(runs) != 3 {
 		t.Fatalf("the store has %d runs", len(runs))
@@ -56,12 +59,12 @@ func newSpecimen(t *testing.T, opts sift.Options) (closed, killed *specimen) {
 	return &specimen{disk: d, want: want, keys: g.keys}, &specimen{disk: image, want: want, keys: g.keys}
 }
 
-// closeUnmerged flushes and closes, but denies Close the tables that would merge the runs.
-func (d disk) closeUnmerged(db *sift.DB) {
-	must(d.t, db.Flush())
-	d.Inject(faultfs.On("*.sst", faultfs.Create).Fail(injected))
-	defer d.Inject(nil)
-	must(d.t, db.Close())
+// forbidMerges lets flushes make tables, but not merges, whatever the policy wants.
+func (d disk) forbidMerges() {
+	table := faultfs.On("*.sst", faultfs.Create)
+	d.Inject(faultfs.Match(func(op faultfs.Op) bool {
+		return table(op) && bytes.Contains(debug.Stack(), []byte("(*Merger).Rewrite"))
+	}).Fail(injected))
 }
 
 // try holds a damaged image to the promise: every answer is right or is ErrCorrupt. It reads
@@ -208,6 +211,7 @@ func TestSoundBytesInTheWrongPlaceAreCorrupt(t *testing.T) {
 	t.Parallel()
 	inBubble(t, "closed", func(t *testing.T) {
 		s := &specimen{disk: newDisk(t)}
+		s.forbidMerges()
 		db := s.open(sift.Options{Compression: sift.NoCompression, Compaction: sift.Tiered})
 		for _, letter := range []byte("ab") {
 			var batch []edit
@@ -217,7 +221,7 @@ func TestSoundBytesInTheWrongPlaceAreCorrupt(t *testing.T) {
 			s.want = s.want.after(batch...)
 			must(t, apply(db, false, batch...), db.Flush())
 		}
-		s.closeUnmerged(db)
+		must(t, db.Close())
 
 		type block struct {
 			file       string
