@@ -99,8 +99,9 @@ func (r results) compareRow(data dataset.Spec, row row) comparison {
 	whole := slices.ContainsFunc(peers, func(name string) bool { return c.cells[name].runs > 0 && !c.cells[name].Partial })
 	for _, name := range peers {
 		s, ok := c.cells[name]
-		// Part of a fill is faster, and writes fewer bytes per byte, than the whole would.
-		if !ok || s.Partial && whole {
+		// Part of a fill writes far fewer bytes per byte than the whole would. It is also
+		// a little faster, which is left in the peer's favour.
+		if !ok || s.Partial && whole && row.unit != perSecond {
 			continue
 		}
 		if c.best == "" || c.lead(name) > 1 {

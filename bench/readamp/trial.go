@@ -171,9 +171,10 @@ func (t *trial) catchUp() error {
 		return err
 	}
 	err := store.DB.Flush()
-	engine.AwaitQuiet(10*time.Millisecond, func() (int64, bool) {
-		merges := store.DB.Stats().Compaction
-		return merges.Merges, merges.DebtBytes > 0 && store.DB.Err() == nil
+	// The debt is also zero while a merge is being planned or committed.
+	engine.AwaitQuiet(60*time.Millisecond, func() (int64, bool) {
+		stats := store.DB.Stats()
+		return stats.Compaction.Merges + stats.Writes.MergeBytes, stats.Compaction.DebtBytes > 0 && store.DB.Err() == nil
 	})
 	return err
 }
