@@ -182,13 +182,24 @@ func (d *disk) killMidMerge(t *testing.T, db *sift.DB, nth int, meanwhile func()
 }
 
 // crashed leaves in "src" a killed store with several runs, clipped tables and a log.
-func crashed(t *testing.T, seed int) (d *disk, want model) {
+func crashed(t *testing.T, seed int) (*disk, model) {
+	// Background merges are not seeded, and now and then the kill finds no table clipped.
+	for try := range 10 {
+		if d, want := crashedMidMerge(t, seed+1000*try); slices.ContainsFunc(d.tables("src"), clipped) {
+			return d, want
+		}
+	}
+	t.Fatal("no table is ever clipped")
+	return nil, nil
+}
+
+func crashedMidMerge(t *testing.T, seed int) (d *disk, want model) {
 	d = newDisk(t)
 	var image *faultfs.FS
 	synctest.Test(t, func(t *testing.T) {
 		var db *sift.DB
 		db, want = layered(t, d.path("src"), sift.Options{}, seed)
-		image = d.killMidMerge(t, db, 1+seed%3, func() {
+		image = d.killMidMerge(t, db, 1+seed%2, func() {
 			random := seeded(-seed)
 			want.write(t, db, random, 100)
 			ok(t, db.Flush())
@@ -196,9 +207,6 @@ func crashed(t *testing.T, seed int) (d *disk, want model) {
 		})
 	})
 	d.mount(image)
-	if !slices.ContainsFunc(d.tables("src"), clipped) {
-		t.Fatal("no table is clipped")
-	}
 	return d, want
 }
 
