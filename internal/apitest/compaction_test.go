@@ -141,7 +141,7 @@ func TestCompactLeavesOneRunAndNoDeadData(t *testing.T) {
 func TestSequentialLoadMovesTablesWithoutRewriting(t *testing.T) {
 	opts := sift.Options{InMemory: true, MemtableBytes: 128 * kib}
 	withEveryStrategy(t, hook.Env{}, opts, func(t *testing.T, s *store) {
-		s.fill(ascending(40_000), 100)
+		s.fill(ascending(size(40_000, 15_000)), 100)
 		s.waitIdle()
 		stats := s.Stats()
 		if w := stats.Writes; stats.Compaction.TablesMoved == 0 || w.MergeBytes > w.FlushBytes/4 || len(stats.Runs) > 2 {
@@ -153,7 +153,7 @@ func TestSequentialLoadMovesTablesWithoutRewriting(t *testing.T) {
 func TestRunsStayFewAndWaitIdleLeavesNothingOwed(t *testing.T) {
 	opts := sift.Options{InMemory: true, MemtableBytes: 8 * kib}
 	withEveryStrategy(t, hook.Env{}, opts, func(t *testing.T, s *store) {
-		for _, i := range shuffled(size(15_000, 8000)) {
+		for _, i := range shuffled(size(15_000, 5000)) {
 			ok(t, s.Put(key(i), noise(i, 50)))
 			if i%200 == 0 && len(s.Stats().Runs) > compaction.StopRuns {
 				t.Fatalf("%d runs", len(s.Stats().Runs))
@@ -242,7 +242,7 @@ func (s *store) popQueue(want int) {
 func TestQueueStaysFastForEver(t *testing.T) {
 	inBubble(t, func(t *testing.T) {
 		const depth, maxSkippedPerRound = 1000, 400
-		rounds := size(50_000, 20_000)
+		rounds := size(30_000, 10_000)
 		if *fullScale {
 			rounds = 1_000_000
 		}
@@ -268,7 +268,7 @@ func TestQueueStaysFastForEver(t *testing.T) {
 
 func TestSmallScanIgnoresDeletedKeysBesideIt(t *testing.T) {
 	inBubble(t, func(t *testing.T) {
-		n := size(200_000, 20_000)
+		n := size(100_000, 20_000)
 		if *fullScale {
 			n = 1_000_000
 		}

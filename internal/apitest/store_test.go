@@ -2,6 +2,7 @@ package apitest
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -267,13 +268,9 @@ func shuffled(n int) []int { return seeded(1).Perm(n) }
 func noise(seed, n int) []byte {
 	var source rand.PCG
 	source.Seed(uint64(seed), 1)
-	out := make([]byte, n)
-	var word uint64
-	for i := range out {
-		if i%8 == 0 {
-			word = source.Uint64()
-		}
-		out[i], word = byte(word), word>>8
+	out := make([]byte, 0, n+7)
+	for len(out) < n {
+		out = binary.LittleEndian.AppendUint64(out, source.Uint64())
 	}
-	return out
+	return out[:n:n]
 }
