@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/ipfs/go-datastore v0.9.2
-	github.com/siftkv/sift v0.0.0-20270102041553-db0b3d3d0c50
+	github.com/siftkv/sift v0.0.0-20270102050125-229389d7e4fd
 )
 
 require (
