@@ -154,8 +154,8 @@ func (d disk) openOrUntouched(what string, opts sift.Options) (*sift.DB, error) 
 	return db, err
 }
 
-// refuses checks that Open fails with the cause, for reading and for writing.
-func (d disk) refuses(what string, cause error) (err error) {
+// refusal checks that Open fails with the cause, for reading and for writing, and returns the error.
+func (d disk) refusal(what string, cause error) (err error) {
 	d.t.Helper()
 	for _, opts := range []sift.Options{readOnly, tiny} {
 		var db *sift.DB
@@ -165,6 +165,11 @@ func (d disk) refuses(what string, cause error) (err error) {
 		wantError(d.t, what, err, cause)
 	}
 	return err
+}
+
+func (d disk) isCorrupt(what string) {
+	d.t.Helper()
+	_ = d.refusal(what, sift.ErrCorrupt)
 }
 
 func sameFiles(a, b map[string][]byte) bool { return maps.EqualFunc(a, b, bytes.Equal) }

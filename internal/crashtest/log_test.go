@@ -121,7 +121,7 @@ func TestDamageInsideASyncedLogIsReportedWithItsPlace(t *testing.T) {
 		for _, i := range c.damaged {
 			for off := log.offsets[i]; off < log.offsets[i+1]; off += stride(7) {
 				what := fmt.Sprintf("a flip at %d, in record %d of %d", off, i, c.records)
-				err := d.with(log.name, flipped(log.data, off, 1<<(off%8))).refuses(what, sift.ErrCorrupt)
+				err := d.with(log.name, flipped(log.data, off, 1<<(off%8))).refusal(what, sift.ErrCorrupt)
 				if at, ok := errors.AsType[*sift.CorruptError](err); !ok || at.Offset != int64(log.offsets[i]) ||
 					!strings.HasSuffix(log.name, at.File) {
 					t.Fatalf("%s: %v", what, err)
@@ -160,7 +160,7 @@ func TestLaterWritesNeverSurviveWithoutEarlierOnes(t *testing.T) {
 	defer release(faultfs.Fault{})
 	d.Inject(block)
 	want := fill(t, db, g, state{}, 1)
-	d.killed().without(d.log(0).name).refuses("without the only log in use", sift.ErrCorrupt)
+	d.killed().without(d.log(0).name).isCorrupt("without the only log in use")
 	for len(d.log(1).offsets) < 3 {
 		want = fill(t, db, g, want, 1)
 	}
@@ -168,10 +168,10 @@ func TestLaterWritesNeverSurviveWithoutEarlierOnes(t *testing.T) {
 	d.killed().holds("with two live logs", want)
 	older, newer := d.log(0), d.log(1)
 	for _, off := range older.offsets[:len(older.offsets)-1] {
-		d.with(older.name, older.data[:off]).refuses(fmt.Sprint("the older log cut at ", off), sift.ErrCorrupt)
+		d.with(older.name, older.data[:off]).isCorrupt(fmt.Sprint("the older log cut at ", off))
 	}
-	d.without(older.name).refuses("without the older log", sift.ErrCorrupt)
-	d.without(newer.name).refuses("without the newer log", sift.ErrCorrupt)
+	d.without(older.name).isCorrupt("without the older log")
+	d.without(newer.name).isCorrupt("without the newer log")
 }
 
 func TestLogLargerThanTheMemtableIsRecoveredInFull(t *testing.T) {

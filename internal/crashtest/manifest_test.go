@@ -94,7 +94,7 @@ func TestOpenLeavesOtherPeoplesFilesAlone(t *testing.T) {
 		d := newDisk(t)
 		must(t, d.Mkdir(path.Dir(d.dir)), d.Mkdir(d.dir))
 		addFiles(d)
-		if err := d.refuses("another's directory", sift.ErrInvalid); !strings.Contains(err.Error(), names[0]) {
+		if err := d.refusal("another's directory", sift.ErrInvalid); !strings.Contains(err.Error(), names[0]) {
 			t.Errorf("the error does not say what is there: %v", err)
 		}
 		if files := d.Files(); len(files) != len(names) {
@@ -119,7 +119,7 @@ func TestNewerFormatIsRefusedByName(t *testing.T) {
 	for _, f := range []recordFile{s.manifest(), s.log(0)} {
 		binary.LittleEndian.PutUint32(f.data[8:], base.FormatVersion+1)
 		binary.LittleEndian.PutUint32(f.data[28:], crc32.Checksum(f.data[:28], crc32.MakeTable(crc32.Castagnoli)))
-		if err := s.with(f.name, f.data).refuses(f.name, sift.ErrInvalid); !strings.Contains(err.Error(), "format version") {
+		if err := s.with(f.name, f.data).refusal(f.name, sift.ErrInvalid); !strings.Contains(err.Error(), "format version") {
 			t.Errorf("the error does not name the cause: %v", err)
 		}
 	}
