@@ -46,7 +46,7 @@ func (p Policy) Purge(s Situation, keys base.Range, wholeTables bool) *Job {
 // Superseded reports whether a running job should start no more steps, because writes have
 // stopped and the merge of the whole store would write its output again.
 func (p Policy) Superseded(s Situation, job *Job) bool {
-	if !s.Idle || p.Strategy == base.Tiered || job.Reason != RunSizes && job.Reason != RunCount || len(s.Runs) == 0 {
+	if !p.settles(s) || job.Reason != RunSizes && job.Reason != RunCount || len(s.Runs) == 0 {
 		return false
 	}
 	oldest := len(s.Runs) - 1
@@ -55,6 +55,22 @@ func (p Policy) Superseded(s Situation, job *Job) bool {
 	}
 	newer, older := totalBytes(s.Runs[:oldest]), totalBytes(s.Runs[oldest:])
 	return float64(newer) >= idleDial*float64(older) && newer+older <= s.Allowance
+}
+
+// settles reports whether it is time to merge towards one run. A merge costs by the byte and
+// saves by the key, so a few runs of large records are left until reads show a need.
+func (p Policy) settles(s Situation) bool {
+	const largeRecordBytes, fewRuns = 2 << 10, 8
+	if !s.Idle || p.Strategy == base.Tiered {
+		return false
+	}
+	var keys int64
+	for _, run := range s.Runs {
+		for _, t := range run {
+			keys += t.Scale(t.Props.Keys)
+		}
+	}
+	return len(s.Runs) > fewRuns || totalBytes(s.Runs) < largeRecordBytes*keys
 }
 
 func (p *picker) pick() *Job {
@@ -96,7 +112,7 @@ func (p *picker) reshape() *Job {
 		// little as keeps writers going.
 		const leastRuns = 4
 		shape.dial, crowded = lazyDial, len(p.Runs) >= shape.slowRuns-1 && len(p.free) >= leastRuns
-	} else if p.Idle && p.Strategy != base.Tiered {
+	} else if p.settles(p.Situation) {
 		for n := widest(ratios, idleDial); n > 0; n = widest(ratios[:n-1], idleDial) {
 			if job := p.plan(Idle, n, base.Range{}); job.Bytes <= p.Allowance {
 				return job

@@ -1,12 +1,32 @@
 package memtable
 
 import (
-	"bytes"
+	"math"
 
 	"github.com/google/btree"
 
 	"github.com/siftkv/sift/internal/base"
 )
+
+// deletedRange is ordered by its end, so that one descent finds the range that may hold a key.
+type deletedRange struct {
+	endHead uint64
+	base.Range
+}
+
+func newDeletedRange(r base.Range) deletedRange {
+	if len(r.End) == 0 {
+		return deletedRange{math.MaxUint64, r}
+	}
+	return deletedRange{base.Head(r.End), r}
+}
+
+func (a deletedRange) endsBefore(b deletedRange) bool {
+	if a.endHead != b.endHead {
+		return a.endHead < b.endHead
+	}
+	return len(a.End) > 0 && b.EndsAfter(a.End)
+}
 
 // deleteRange removes the records in r, and shadows older data there. It keeps r.
 func (m *Memtable) deleteRange(r base.Range) {
@@ -66,37 +86,46 @@ func (m *Memtable) shadow(r base.Range, removed []item) {
 	for _, i := range removed {
 		m.keys.Delete(i)
 	}
-	hull := r
 	if m.deletes == nil {
-		m.deletes = btree.NewG(degree/4, func(a, b base.Range) bool { return bytes.Compare(a.Start, b.Start) < 0 })
-	} else {
-		hull = hull.Hull(*m.deletesHull.Load())
+		m.deletes = btree.NewG(degree/4, deletedRange.endsBefore)
 	}
-	m.deletesHull.Store(&hull)
-
-	if before, ok := m.deleteAtOrBefore(r.Start); ok && before.Touches(r) {
-		r = r.Hull(before)
+	if hull := m.deletesHull.Load(); hull == nil {
+		m.deletesHull.Store(new(r))
+	} else if !hull.Covers(r) {
+		m.deletesHull.Store(new(hull.Hull(r)))
 	}
-	var absorbed []base.Range
-	m.deletes.AscendGreaterOrEqual(r, func(next base.Range) bool {
+	var absorbed []deletedRange
+	m.ascendDeletes(r.Start, func(next deletedRange) bool {
 		if !next.Touches(r) {
 			return false
 		}
-		absorbed, r = append(absorbed, next), r.Hull(next)
+		absorbed, r = append(absorbed, next), r.Hull(next.Range)
 		return true
 	})
 	for _, each := range absorbed {
 		m.deletes.Delete(each)
 	}
-	m.deletes.ReplaceOrInsert(r)
+	m.deletes.ReplaceOrInsert(newDeletedRange(r))
 }
 
-func (m *Memtable) deleteAtOrBefore(key []byte) (r base.Range, ok bool) {
-	m.deletes.DescendLessOrEqual(base.Range{Start: key}, func(found base.Range) bool {
-		r, ok = found, true
-		return false
-	})
-	return r, ok
+// ascendDeletes visits the ranges that end at or after key.
+func (m *Memtable) ascendDeletes(key []byte, visit func(deletedRange) bool) {
+	if len(key) == 0 {
+		m.deletes.Ascend(visit)
+	} else {
+		m.deletes.AscendGreaterOrEqual(newDeletedRange(base.Range{End: key}), visit)
+	}
+}
+
+// lastDeleteEnd returns the last end of a deleted range that is at or before key.
+func (m *Memtable) lastDeleteEnd(key []byte) (end []byte) {
+	if len(key) > 0 {
+		m.deletes.DescendLessOrEqual(newDeletedRange(base.Range{End: key}), func(r deletedRange) bool {
+			end = r.End
+			return false
+		})
+	}
+	return end
 }
 
 // mayBeDeleted is deleted without the lock, and may wrongly say yes.
@@ -105,19 +134,28 @@ func (m *Memtable) mayBeDeleted(key []byte) bool {
 	return hull != nil && hull.Contains(key)
 }
 
-func (m *Memtable) deleted(key []byte) (base.Range, bool) {
+// deleted returns the deleted range that holds key, or else false and all that precedes the next.
+func (m *Memtable) deleted(key []byte) (r base.Range, deleted bool) {
 	if m.deletes == nil {
-		return base.Range{}, false
+		return r, false
 	}
-	r, ok := m.deleteAtOrBefore(key)
-	return r, ok && r.EndsAfter(key)
+	m.ascendDeletes(key, func(next deletedRange) bool {
+		if !next.EndsAfter(key) {
+			return true
+		}
+		if r, deleted = next.Range, next.Contains(key); !deleted {
+			r = base.Range{End: next.Start}
+		}
+		return false
+	})
+	return r, deleted
 }
 
 // RangeDeletes returns a clone's deleted ranges.
 func (m *Memtable) RangeDeletes() (all base.Ranges) {
 	if m.deletes != nil {
-		m.deletes.Ascend(func(r base.Range) bool {
-			all = append(all, r)
+		m.deletes.Ascend(func(r deletedRange) bool {
+			all = append(all, r.Range)
 			return true
 		})
 	}

@@ -47,7 +47,7 @@ type Memtable struct {
 	queue   []item // newer than keys, oldest first
 	classes *classes
 	learned bool
-	deletes *btree.BTreeG[base.Range] // disjoint; nil until there is one
+	deletes *btree.BTreeG[deletedRange] // disjoint; nil until there is one
 	commit  base.Commit
 }
 

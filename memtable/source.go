@@ -122,6 +122,9 @@ func (s *Source) HasRangeDeletes() bool { return s.table.deletes != nil }
 
 // Deleted implements merge.Source.
 func (s *Source) Deleted(key []byte) (base.Range, bool, error) {
-	r, ok := s.table.deleted(key)
-	return r, ok, nil
+	r, deleted := s.table.deleted(key)
+	if !deleted {
+		r.Start = s.table.lastDeleteEnd(key)
+	}
+	return r, deleted, nil
 }

@@ -112,13 +112,20 @@ func Union(ranges []Range) Ranges {
 	return joined
 }
 
-// Find returns the range that holds key.
+// Find returns the range that holds key, or else false and the gap that does.
 func (rs Ranges) Find(key []byte) (Range, bool) {
 	i := sort.Search(len(rs), func(i int) bool { return rs[i].EndsAfter(key) })
-	if i == len(rs) || !rs[i].Contains(key) {
-		return Range{}, false
+	var gap Range
+	if i < len(rs) {
+		if rs[i].Contains(key) {
+			return rs[i], true
+		}
+		gap.End = rs[i].Start
 	}
-	return rs[i], true
+	if i > 0 {
+		gap.Start = rs[i-1].End
+	}
+	return gap, false
 }
 
 // Overlapping returns the ranges that share a key with r.

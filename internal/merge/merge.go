@@ -20,13 +20,21 @@ type Source interface {
 	Next() ([]base.Record, error)
 	// HasRangeDeletes reports whether Deleted can ever find anything.
 	HasRangeDeletes() bool
-	// Deleted returns the range delete, shadowing older sources, that covers key.
+	// Deleted reports whether a range delete, shadowing older sources, covers key. It also
+	// returns a range around key for all of which the answer is the same.
 	Deleted(key []byte) (base.Range, bool, error)
 }
 
 type input struct {
 	source  Source
 	records []base.Record // the current one first; empty when exhausted
+}
+
+// deleter is an input that has range deletes, with its last answer about them.
+type deleter struct {
+	input          int
+	span           base.Range
+	known, deleted bool
 }
 
 // entrant is an input in the tournament. The head of its key, inverted when going
@@ -43,7 +51,7 @@ type Iter struct {
 	Hidden int64
 
 	inputs   []input
-	deleters []int     // inputs that have range deletes
+	deleters []deleter
 	tree     []entrant // a tournament: tree[1] wins, and inputs are at len(inputs) and up
 	keys     base.Range
 	backward bool
@@ -54,12 +62,13 @@ type Iter struct {
 // Reset sets the sources, newest first.
 func (it *Iter) Reset(sources []Source) {
 	clear(it.inputs)
+	clear(it.deleters)
 	it.inputs, it.deleters, it.tree = it.inputs[:0], it.deleters[:0], it.tree[:0]
 	for i, source := range sources {
 		it.inputs = append(it.inputs, input{source: source})
 		it.tree = append(it.tree, entrant{}, entrant{})
 		if source.HasRangeDeletes() {
-			it.deleters = append(it.deleters, i)
+			it.deleters = append(it.deleters, deleter{input: i})
 		}
 	}
 	it.err = nil
@@ -200,13 +209,17 @@ func (it *Iter) settle() *base.Record {
 
 // deleted returns a range delete, from a source newer than the i'th, that covers key.
 func (it *Iter) deleted(i int, key []byte) (base.Range, bool) {
-	for _, newer := range it.deleters {
-		if newer >= i || it.err != nil {
+	for d := range it.deleters {
+		newer := &it.deleters[d]
+		if newer.input >= i || it.err != nil {
 			break
 		}
-		deleted, ok, err := it.inputs[newer].source.Deleted(key)
-		if it.err = err; ok && err == nil {
-			return deleted, true
+		if !newer.known || !newer.span.Contains(key) {
+			newer.span, newer.deleted, it.err = it.inputs[newer.input].source.Deleted(key)
+			newer.known = true
+		}
+		if newer.deleted && it.err == nil {
+			return newer.span, true
 		}
 	}
 	return base.Range{}, false
@@ -224,15 +237,20 @@ func (it *Iter) skipDeleted(i int) bool {
 	return ok || it.err != nil
 }
 
+// skip moves an input out of a deleted range. Reading on is cheaper than a seek if that is short.
 func (it *Iter) skip(in *input, deleted base.Range) {
-	if !deleted.Contains(in.records[len(in.records)-1].Key) {
-		for ; deleted.Contains(in.records[0].Key); it.Hidden++ {
-			in.records = in.records[1:]
+	for refilled := false; deleted.Contains(in.records[len(in.records)-1].Key); refilled = true {
+		if it.Hidden++; refilled {
+			it.seekPast(in, deleted)
+			return
 		}
-		return
+		if !it.refill(in) {
+			return
+		}
 	}
-	it.Hidden++
-	it.seekPast(in, deleted)
+	for ; deleted.Contains(in.records[0].Key); it.Hidden++ {
+		in.records = in.records[1:]
+	}
 }
 
 func (it *Iter) seekPast(in *input, deleted base.Range) {

@@ -115,10 +115,26 @@ func (s *Source) HasRangeDeletes() bool { return s.run.hasDeletes }
 // Deleted implements merge.Source.
 func (s *Source) Deleted(key []byte) (base.Range, bool, error) {
 	i, ok := s.run.Find(key)
-	if !ok || s.run.Run[i].Props.RangeDeletes == 0 {
-		return base.Range{}, false, nil
+	if !ok {
+		return s.run.gapAt(i, key), false, nil
+	}
+	t := s.run.Run[i]
+	if t.Props.RangeDeletes == 0 {
+		return t.Bounds, false, nil
 	}
 	deletes, err := s.run.Files[i].RangeDeletes()
-	deleted, ok := deletes.Find(key)
-	return deleted.Intersect(s.run.Run[i].Bounds), ok, err
+	span, deleted := deletes.Find(key)
+	return span.Intersect(t.Bounds), deleted, err
+}
+
+// gapAt returns the range between tables that holds key, for which Find returned i and false.
+func (r *Run) gapAt(i int, key []byte) base.Range {
+	if r.Run[i].Bounds.EndsAfter(key) {
+		return base.Range{End: r.Run[i].Bounds.Start}
+	}
+	gap := base.Range{Start: r.Run[i].Bounds.End}
+	if i+1 < len(r.Run) {
+		gap.End = r.Run[i+1].Bounds.Start
+	}
+	return gap
 }
