@@ -83,7 +83,17 @@ func (r Range) Beyond(o Range) (Range, bool) {
 }
 
 // Clone returns a copy that shares no memory with r.
-func (r Range) Clone() Range { return Range{bytes.Clone(r.Start), bytes.Clone(r.End)} }
+func (r Range) Clone() Range {
+	both, n := slices.Concat(r.Start, r.End), len(r.Start)
+	var clone Range // An open bound stays nil.
+	if n > 0 {
+		clone.Start = both[:n:n]
+	}
+	if len(r.End) > 0 {
+		clone.End = slices.Clip(both[n:])
+	}
+	return clone
+}
 
 // Overlapping returns the interval [lo, hi) of those among n sorted, disjoint
 // ranges that overlap r.

@@ -62,6 +62,7 @@ type Write struct {
 type group struct {
 	writes []*Write
 	done   chan struct{}
+	asleep sync.WaitGroup // the other writers, until they have seen done
 }
 
 // Pipeline is safe for concurrent use.
@@ -76,6 +77,7 @@ type Pipeline struct {
 	unsynced Log // the previous log, if it has records that no sync covers
 	synced   base.Commit
 	accepted []*Write
+	previous *group
 	closed   bool
 
 	mu       sync.Mutex
@@ -114,12 +116,15 @@ func (p *Pipeline) Commit(w *Write) error {
 		g = &group{writes: make([]*Write, 0, p.expected), done: make(chan struct{})}
 		p.forming = g
 	}
-	g.writes = append(g.writes, w)
+	if g.writes = append(g.writes, w); !leads {
+		g.asleep.Add(1)
+	}
 	p.mu.Unlock()
 	if leads {
 		p.lead(g)
 	} else {
 		<-g.done
+		g.asleep.Done()
 	}
 	return w.err
 }
@@ -133,6 +138,7 @@ func (p *Pipeline) lead(g *group) {
 		p.expected += len(p.forming.writes)
 	}
 	p.mu.Unlock()
+	p.previous, g.writes = g, nil
 	close(g.done)
 	p.turn.Unlock()
 }
@@ -141,6 +147,9 @@ func (p *Pipeline) lead(g *group) {
 // join. Without that, writers split into two groups that take turns, at half the rate.
 func (p *Pipeline) gather(g *group) {
 	const patience = 16 // yields with no newcomer, each far shorter than a sync
+	if p.previous != nil {
+		p.previous.asleep.Wait()
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for idle := 0; len(g.writes) < p.expected && idle < patience; idle++ {

@@ -72,15 +72,28 @@ func (r residency) fetch(data []byte, start, end int) {
 
 		present := inCore(span)
 		if wanted&^present != 0 {
-			// Start the read and let other goroutines start theirs. The scheduler would take
-			// about as long as the disk to notice a blocked thread and replace it.
-			advise(data[start:stop], unix.MADV_WILLNEED)
-			runtime.Gosched()
-			advise(data[start:stop], unix.MADV_POPULATE_READ) // refused before Linux 5.14
+			readIn(data[start:stop], pages)
 		}
 		r[word].Store(present | wanted)
 		start = stop
 	}
+}
+
+var coldReaders atomic.Int32
+
+// readIn returns when some pages have come from the disk.
+func readIn(span []byte, pages int) {
+	alone := coldReaders.Add(1) == 1
+	defer coldReaders.Add(-1)
+	if !alone || pages > 1 {
+		advise(span, unix.MADV_WILLNEED) // one request, which does not wait
+	}
+	if !alone {
+		// Let other goroutines start their reads. The scheduler would take about as long as
+		// the disk to notice a blocked thread and replace it.
+		runtime.Gosched()
+	}
+	advise(span, unix.MADV_POPULATE_READ) // refused before Linux 5.14
 }
 
 // inCore returns a bit for each page of span that is in memory. The span starts
