@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/prometheus/client_golang v1.25.0
-	github.com/siftkv/sift v0.0.0-20270102050125-229389d7e4fd
+	github.com/siftkv/sift v0.0.0-20270102051127-f52846478205
 )
 
 require (
