@@ -56,7 +56,8 @@ const (
 // This is what keeps the head of a queue cheap to find. A merge could not: it would first
 // flush the queue, whose entries would then need tombstones again.
 func (m *Memtable) Bridge(gap base.Range) bool {
-	if m.frozen {
+	// A memtable with no commit must stay empty: it has no number for a run of its own.
+	if m.frozen || m.Bytes() == 0 {
 		return false
 	}
 	m.lock()

@@ -241,7 +241,7 @@ func (s *store) popQueue(want int) {
 
 func TestQueueStaysFastForEver(t *testing.T) {
 	inBubble(t, func(t *testing.T) {
-		const depth, maxSkippedPerRound = 1000, 400
+		const depth, maxSkippedPerRound = 1000, 20
 		rounds := size(30_000, 10_000)
 		if *fullScale {
 			rounds = 1_000_000
@@ -262,6 +262,9 @@ func TestQueueStaysFastForEver(t *testing.T) {
 			if perRound := skipped / int64(rounds/10); perRound > maxSkippedPerRound {
 				t.Fatalf("in tenth %d of the run, a round skipped %d dead entries", tenth, perRound)
 			}
+		}
+		if merges := s.Stats().Compaction.Merges; merges > int64(rounds/10_000) {
+			t.Errorf("%d rounds took %d merges", rounds, merges)
 		}
 	})
 }
