@@ -19,7 +19,7 @@ import (
 	"github.com/siftkv/sift/internal/view"
 )
 
-// DB is an open store. It is safe for concurrent use.
+// DB is a store that [Open] returned. It is safe for concurrent use.
 type DB struct {
 	reader
 	writer

@@ -119,7 +119,7 @@ func (s *slab) clone(p []byte) []byte {
 	return owned
 }
 
-// Snapshot is the store as it was at one moment, at which its clock also stands still. It
+// Snapshot is the store as it was at [DB.NewSnapshot], when its clock also stopped. It
 // is safe for concurrent use. It keeps replaced files and memtables until it is closed.
 type Snapshot struct {
 	reader

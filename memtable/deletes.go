@@ -62,6 +62,9 @@ func (m *Memtable) Bridge(gap base.Range) bool {
 	}
 	m.lock()
 	defer m.mu.Unlock()
+	if m.deletes != nil && m.deletes.Len() >= maxBridges {
+		return false
+	}
 	m.drain()
 	var tombstones []item
 	var r base.Record
@@ -74,7 +77,7 @@ func (m *Memtable) Bridge(gap base.Range) bool {
 		return visited <= maxBridgedRecords
 	})
 	// Expired records stay, so a gap that is mostly those would be no cheaper.
-	if visited > maxBridgedRecords || visited > 2*len(tombstones)+2 || m.deletes != nil && m.deletes.Len() >= maxBridges {
+	if visited > maxBridgedRecords || visited > 2*len(tombstones)+2 {
 		return false
 	}
 	m.clone.Store(nil)

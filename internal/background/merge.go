@@ -48,6 +48,7 @@ func (s *Scheduler) Compact(ctx context.Context, keys base.Range) error {
 }
 
 func (s *Scheduler) purge(ctx context.Context, r *request) error {
+	r.keys = r.keys.Storable() // Tables may be clipped at its bounds.
 	defer s.config.Catalog.Tables.Sweep()
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -155,8 +155,9 @@ func (c *Cursor) restart(key []byte, past, backward bool) bool {
 // live one, which is nil if there is none.
 func (w *walker) bridge(first *base.Record) bool {
 	live := w.frame.view.Memtables[0]
-	// A transaction's own deletes may yet be rolled back.
-	if w.frame.memtables[0] != nil || live != w.views.Current().Memtables[0] {
+	if w.frame.memtables[0] != nil {
+		live = w.txn.Writes() // The gap may rest on deletes that are yet rolled back.
+	} else if live != w.views.Current().Memtables[0] {
 		return false
 	}
 	gap, ok := w.keys, true
@@ -194,7 +195,8 @@ func (c *Cursor) endWalk() {
 	w.skipped, w.iter.Hidden, w.yielded = 0, 0, 0
 	add(&w.views.counters[w.stripe%base.Stripes].entriesSkipped, skipped)
 	skipped -= w.bridged
-	wasteful := skipped >= minReportedSkips && skipped > 2*yielded
+	// No merge can help a view that has been replaced.
+	wasteful := skipped >= minReportedSkips && skipped > 2*yielded && w.frame.view == w.views.Current()
 	if w.position == unplaced || w.keys.Empty() || w.txn == nil && !wasteful {
 		return
 	}
