@@ -20,8 +20,8 @@ func (db *DB) Stats() Stats {
 			Negatives: reads.Negatives, FalsePositives: reads.FalsePositives,
 			ObservedRate: ratio(reads.FalsePositives, reads.FalsePositives+reads.Negatives),
 		},
-		Cache:  CacheStats{usage.Hits, usage.Misses, usage.Admitted},
-		Memory: MemoryStats{BudgetBytes: usage.BudgetBytes, IndexBytes: usage.ResidentBytes, CacheBytes: usage.BlockBytes},
+		Cache:  CacheStats{reads.CacheHits, reads.CacheMisses, usage.Admitted},
+		Memory: MemoryStats{BudgetBytes: usage.BudgetBytes, IndexBytes: usage.ResidentBytes, CacheBytes: usage.DataBytes},
 		Views:  ViewStats{pinned.Readers, pinned.MemtableBytes, pinned.OldestAge},
 	}
 	for _, m := range current.Memtables {

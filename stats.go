@@ -61,11 +61,11 @@ type FilterStats struct {
 	ObservedRate float64
 }
 
-// CacheStats covers the cache of decompressed data blocks.
+// CacheStats counts data blocks, which the cache holds decompressed.
 type CacheStats struct {
 	Hits     int64
 	Misses   int64
-	Admitted int64 // blocks stored, each on its second miss
+	Admitted int64 // stored in the cache
 }
 
 // MemoryStats shows how Options.MemoryBytes is spent.

@@ -38,7 +38,12 @@ func reseal(data []byte, change func(kind BlockKind, payload []byte)) []byte {
 }
 
 func TestVerifyAndSalvageNoticeEveryFlipAndCut(t *testing.T) {
-	want := testRecords(100)
+	for _, want := range [][]base.Record{testRecords(100), alikeRecords(40)} {
+		checkEveryFlipAndCut(t, want)
+	}
+}
+
+func checkEveryFlipAndCut(t *testing.T, want []base.Record) {
 	sound := write(t, testFormats[0], want)
 	for at := range sound {
 		flipped := bytes.Clone(sound)
@@ -110,6 +115,10 @@ func exercise(t *testing.T, data, key []byte) {
 	r := readerOf(data, cache.New(1<<20))
 	_, verifyErr := r.Verify(t.Context())
 	forward, forwardErr := walk(r, base.Range{}, false)
+	if len(key) > 0 && key[len(key)-1]%2 == 0 {
+		unpackAll(r)
+	}
+	defer r.Close()
 	backward, backwardErr := walk(r, base.Range{}, true)
 	_, salvaged := salvage(t, data)
 
@@ -159,6 +168,7 @@ func FuzzTable(f *testing.F) {
 	for i, n := range []int{40, 130, 70} {
 		f.Add(write(f, testFormats[i], testRecords(n)), testKey(n))
 	}
+	f.Add(write(f, testFormats[0], alikeRecords(30)), testKey(8))
 	f.Add(write(f, testFormats[0], nil), []byte("x"))
 	f.Fuzz(func(t *testing.T, data, key []byte) {
 		// Snappy and shared prefixes may each expand honest data, and the walks copy it.

@@ -2,6 +2,7 @@ package sstable
 
 import (
 	"encoding/binary"
+	"slices"
 
 	"github.com/siftkv/sift/internal/base"
 )
@@ -48,24 +49,38 @@ func searchData(contents, key []byte, r *base.Record) (found, ok bool) {
 	return false, true
 }
 
-// decoder rebuilds all of a data block's records.
+// decoder rebuilds data blocks' records. They point into the blocks' contents, and are valid until reset.
 type decoder struct {
-	records [maxBlockRecords]base.Record
+	records []base.Record
 	keys    []byte
 }
 
-// decode's result is valid until the next call, and points into contents.
+func (d *decoder) reset() { d.records, d.keys = d.records[:0], d.keys[:0] }
+
+// forget lets go of the memory that records have pointed into.
+func (d *decoder) forget() { clear(d.records[:cap(d.records)]) }
+
+// decode returns one block's records.
 func (d *decoder) decode(contents []byte) ([]base.Record, bool) {
-	keys, n := d.keys[:0], 0
+	d.reset()
+	ok := d.add(contents)
+	return d.records, ok
+}
+
+// add appends a block's records, or none if it is malformed.
+func (d *decoder) add(contents []byte) bool {
+	before := len(d.records)
+	d.records = slices.Grow(d.records, maxBlockRecords)
+	records, keys, n := (*[maxBlockRecords]base.Record)(d.records[before:before+maxBlockRecords]), d.keys, 0
 	var previous []byte
 	for ; len(contents) > 0; n++ {
 		if n == maxBlockRecords {
-			return nil, false
+			return false
 		}
-		r := &d.records[n]
+		r := &records[n]
 		shared, size := parseEntry(contents, r)
 		if size == 0 || shared > len(previous) {
-			return nil, false
+			return false
 		}
 		contents = contents[size:]
 		if shared > 0 {
@@ -75,6 +90,6 @@ func (d *decoder) decode(contents []byte) ([]base.Record, bool) {
 		}
 		previous = r.Key
 	}
-	d.keys = keys
-	return d.records[:n], n > 0
+	d.records, d.keys = d.records[:before+n], keys
+	return n > 0
 }

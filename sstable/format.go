@@ -2,7 +2,7 @@
 //
 // A table is cut into segments of a few thousand keys, each with its own filter block
 // and index block, so that a read loads only the part that it needs and a store whose
-// filters outgrow memory can page them. Data blocks are one or two kilobytes, which makes
+// filters outgrow memory can page them. Data blocks are about a kilobyte, which makes
 // decompressing one nearly as cheap as finding it in a cache. Every block's checksum
 // is checked each time that it is read from the file.
 //
@@ -14,8 +14,6 @@ import (
 	"encoding/binary"
 	"slices"
 
-	"github.com/golang/snappy"
-
 	"github.com/siftkv/sift/internal/base"
 )
 
@@ -24,7 +22,7 @@ import (
 //	base.Header, whose field is the newest commit that the table may hold
 //	data blocks
 //	for each segment: its filter block, if any, and its index block
-//	the directory block, the range-delete block and the properties block
+//	the directory block, the range-delete block, the properties block and the sizes block
 //	a footer: another base.Header, whose field is the directory block's offset
 //
 // Readers skip blocks of unknown kinds between the directory and the footer. A block:
@@ -42,14 +40,18 @@ import (
 //	filter         a filter.Block over the segment's keys and their prefixes
 //	index          a fence.List of the keys that separate the segment's data blocks, each
 //	               with where the block after it starts, then 4 bytes for where the last
-//	               ends; both count from the start of the first
+//	               ends; both count from the start of the first. Then the segment's
+//	               dictionary, if any block needs it
 //	directory      a fence.List of the keys that separate the segments, then each one's
 //	               data offset (8), filter offset (8), filter size (4) and index size (4)
 //	range deletes  base.Records, sorted and disjoint
 //	properties     the fields of Properties, in order; later versions may add more
+//	sizes          optional; for each segment, its keys (4) and the size of its entries with
+//	               whole keys (4), or all ones if that is more
 const (
 	blockKindOffset     = 4
 	directoryEntryBytes = 24
+	sizesEntryBytes     = 8
 )
 
 // BlockKind says what a block holds.
@@ -63,12 +65,13 @@ const (
 	DirectoryBlock
 	RangeDeleteBlock
 	PropertiesBlock
+	SizesBlock
 )
 
 const (
-	codecNone   = 0
-	codecSnappy = 1
-
+	blockBytes = 1024 // of contents, at which a data block ends
+	// Only a large record, which has a block to itself, makes a block larger than this.
+	ordinaryBlockBytes = 4 * blockBytes
 	// Blocks are searched from their start, so tiny records must not crowd one.
 	maxBlockRecords = 32
 	segmentKeys     = 4096
@@ -81,10 +84,6 @@ const (
 	// The minimum keeps the directory, which is always in memory, the smaller part.
 	targetIndexBytes = 64 << 10
 	minSegmentBlocks = 32
-
-	// Snappy's densest element is three bytes that stand for 64.
-	maxSnappyRatio = 22
-	maxDataBytes   = largeBlockBytes + 3 + base.MaxRecordHeaderBytes + base.MaxKeyBytes + base.MaxValueBytes
 )
 
 // Properties describe a whole table. Raw sizes are of records before compression.
@@ -111,7 +110,6 @@ func appendBlock(dst []byte, id base.Identity, offset int64, kind BlockKind, cod
 	return dst
 }
 
-// block is a checked block.
 type block struct {
 	kind    BlockKind
 	codec   byte
@@ -119,8 +117,8 @@ type block struct {
 	size    int // on disk
 }
 
-// parseBlock checks the block at the start of src, which is from the given offset.
-func parseBlock(src []byte, id base.Identity, offset int64) (b block, ok bool) {
+// frameBlock finds the block at the start of src, and does not check it.
+func frameBlock(src []byte) (b block, ok bool) {
 	const lengthOffset = blockKindOffset + 1
 	if len(src) <= lengthOffset {
 		return b, false
@@ -130,27 +128,18 @@ func parseBlock(src []byte, id base.Identity, offset int64) (b block, ok bool) {
 		return b, false
 	}
 	size := lengthOffset + n + int(length)
-	b = block{BlockKind(src[blockKindOffset] >> 4), src[blockKindOffset] & 0xf, src[lengthOffset+n : size], size}
-	return b, binary.LittleEndian.Uint32(src) == id.Checksum(offset, src[blockKindOffset:size])
+	return block{BlockKind(src[blockKindOffset] >> 4), src[blockKindOffset] & 0xf, src[lengthOffset+n : size], size}, true
 }
 
-// contents returns a data block's records, decompressing into *buffer if need be.
-func (b *block) contents(buffer *[]byte) ([]byte, bool) {
-	if b.codec != codecSnappy {
-		return b.payload, b.codec == codecNone
-	}
-	// Decode would allocate whatever the length claims.
-	n, err := snappy.DecodedLen(b.payload)
-	if err != nil || n/maxSnappyRatio > len(b.payload) || n > maxDataBytes {
-		return nil, false
-	}
-	contents, err := snappy.Decode(resize(buffer, n), b.payload)
-	return contents, err == nil
+// parseBlock checks the block at the start of src, which is from the given offset.
+func parseBlock(src []byte, id base.Identity, offset int64) (b block, ok bool) {
+	b, ok = frameBlock(src)
+	return b, ok && binary.LittleEndian.Uint32(src) == id.Checksum(offset, src[blockKindOffset:b.size])
 }
 
 func resize(buffer *[]byte, n int) []byte {
 	if cap(*buffer) < n {
-		*buffer = slices.Grow([]byte(nil), max(n, 2*largeBlockBytes))
+		*buffer = slices.Grow([]byte(nil), max(n, ordinaryBlockBytes))
 	}
 	return (*buffer)[:n]
 }

@@ -6,17 +6,24 @@ import (
 
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/cache"
+	"github.com/siftkv/sift/internal/cpu"
 )
 
+// How a walk reads changes with the bytes that it has scanned, since a long one is likely to go on.
 const (
-	firstReadAheadBytes = 4 << 10
-	// Up to here the processor's cache is the one to fill. After it, the operating system's.
+	cpuReadAheadBytes = 4 << 10
+	// From here on, the operating system is asked to read ahead.
 	shortScanBytes    = 16 << 10
 	maxReadAheadBytes = 1 << 20
+	// From here on, other processors share the work.
+	longScanBytes = 256 << 10
 )
 
-// Iter walks a range of a table in one direction, a block at a time. Its zero value is
-// ready for Seek.
+// place is a block of a table.
+type place struct{ segment, block int }
+
+// Iter walks a range of a table in one direction. Its zero value is ready for Seek. Other
+// goroutines may read the table for it until the next Seek.
 type Iter struct {
 	Buffers
 	// BlocksRead counts data blocks, until the caller resets it.
@@ -25,29 +32,38 @@ type Iter struct {
 	table    *Reader
 	keys     base.Range
 	backward bool
-	done     bool
+	done     bool  // every record has been returned
+	failed   bool  // the pipeline has
+	err      error // to return once the records before it have been
 
+	// The next block to read, which may lie just past its segment's end.
 	directory *directory // nil until the first Next
-	index     *index     // of the segment
-	segment   int
-	block     int
+	index     *index     // of the segment; nil after the last
+	unpacked  *unpacked  // the segment, if it is
+	place
 
-	scanned int64 // bytes since Seek
-	ahead   int64 // of those to come, how many have been prefetched
-	decoder decoder
+	scanned  int64 // bytes since Seek
+	ahead    int64 // of those to come, how many the operating system has been told of
+	decoder  decoder
+	pipeline pipeline
 }
 
-// Seek starts a walk. The range must stay unchanged until it ends.
+// Seek starts a walk, or with a nil table ends one. The range must stay unchanged until then.
 func (it *Iter) Seek(table *Reader, keys base.Range, backward bool) {
-	it.table, it.keys, it.backward = table, keys, backward
-	it.done, it.directory, it.index, it.scanned, it.ahead = false, nil, nil, 0, 0
+	it.pipeline.finish()
+	it.pipeline.drain()
+	it.table, it.keys, it.backward, it.done, it.failed, it.err = table, keys, backward, false, false, nil
+	it.directory, it.index, it.unpacked, it.scanned, it.ahead = nil, nil, nil, 0, 0
+	if table == nil {
+		it.decoder.forget()
+	}
 }
 
-// Continue is Seek for a later table of the same walk. It passes the cache by, or a long
-// scan would leave a block of every table there.
+// Continue is Seek for a later table of the same walk.
 func (it *Iter) Continue(table *Reader, keys base.Range) {
+	scanned := it.scanned
 	it.Seek(table, keys, it.backward)
-	it.scanned = 1
+	it.scanned = scanned
 }
 
 // Next returns the next records in the walk's order, or none at its end. They are valid
@@ -55,16 +71,12 @@ func (it *Iter) Continue(table *Reader, keys base.Range) {
 func (it *Iter) Next() ([]base.Record, error) {
 	for !it.done {
 		first := it.directory == nil
-		move := it.advance
 		if first {
-			move = it.position
+			it.err = it.position()
 		}
-		if err := move(); err != nil || it.done {
-			return nil, err
-		}
-		records, err := it.read()
-		if err != nil {
-			return nil, err
+		records := it.read()
+		if len(records) == 0 {
+			return nil, it.err
 		}
 		if records = it.clip(records, first); len(records) > 0 {
 			return records, nil
@@ -72,6 +84,16 @@ func (it *Iter) Next() ([]base.Record, error) {
 	}
 	return nil, nil
 }
+
+func (it *Iter) step() int {
+	if it.backward {
+		return -1
+	}
+	return 1
+}
+
+// long says that the walk has earned the work of other processors. Merges have theirs already.
+func (it *Iter) long() bool { return it.scanned >= longScanBytes && it.cached() && !it.failed }
 
 func (it *Iter) position() (err error) {
 	if it.directory, err = it.table.directory(); err != nil {
@@ -83,47 +105,167 @@ func (it *Iter) position() (err error) {
 			return it.enter(len(it.directory.segments) - 1)
 		}
 	}
-	if err = it.enter(it.directory.fences.Rank(from)); err == nil && !it.done {
+	if err = it.enter(it.directory.fences.Rank(from)); it.index != nil {
 		it.block = it.index.fences.Rank(from)
 	}
 	return err
 }
 
-func (it *Iter) advance() error {
-	step := 1
-	if it.backward {
-		step = -1
+// ready reports whether there is a next block.
+func (it *Iter) ready() bool {
+	if it.index != nil && (it.block < 0 || it.block >= it.index.blocks()) {
+		it.err = it.enter(it.segment + it.step())
 	}
-	if it.block += step; it.block >= 0 && it.block < it.index.blocks() {
-		return nil
-	}
-	return it.enter(it.segment + step)
+	return it.index != nil
 }
 
 // enter moves to the near end of a segment.
 func (it *Iter) enter(segment int) (err error) {
-	if it.done = segment < 0 || segment >= len(it.directory.segments); it.done {
+	it.segment, it.block, it.index, it.unpacked = segment, 0, nil, nil
+	if segment < 0 || segment >= len(it.directory.segments) {
 		return nil
 	}
-	it.segment, it.block = segment, 0
-	if it.index, err = it.table.index(&it.directory.segments[segment], &it.Buffers); err == nil && it.backward {
+	s := &it.directory.segments[segment]
+	if it.index, err = it.table.index(s, &it.Buffers); err != nil {
+		return err
+	}
+	if it.backward {
 		it.block = it.index.blocks() - 1
 	}
-	return err
+	if it.cached() {
+		if it.unpacked = s.unpacked.Load(); it.long() {
+			it.unpackAhead(s)
+		}
+	}
+	return nil
 }
 
-func (it *Iter) read() ([]base.Record, error) {
-	at := it.directory.segments[it.segment].extent(it.index, it.block)
-	// Only the first block goes through the cache: the rest lie in order, so reading ahead is quicker.
+// unpackAhead unpacks a segment that is about to be read whole, and starts on the next ones.
+func (it *Iter) unpackAhead(s *segment) {
+	const ahead = 2
+	for i := range min(ahead, it.segmentsAfter()) {
+		if next := &it.directory.segments[it.segment+(i+1)*it.step()]; next.unpacked.Load() == nil && it.table.unpackable(next) {
+			it.table.startUnpacking(next)
+		}
+	}
+	if it.unpacked == nil && it.segmentsAfter() >= 0 {
+		it.unpacked = it.table.unpack(s)
+	}
+}
+
+// far returns the bound at which the walk ends, or nil.
+func (it *Iter) far() []byte {
+	if it.backward {
+		return it.keys.Start
+	}
+	return it.keys.End
+}
+
+// segmentsAfter returns how many segments after this one the range reaches, or -1 if it ends before.
+func (it *Iter) segmentsAfter() int {
+	last := len(it.directory.segments) - 1
+	if far := it.far(); it.backward || len(far) > 0 {
+		last = it.directory.fences.Rank(far)
+	}
+	return max((last-it.segment)*it.step(), -1)
+}
+
+// blocksLeft returns how many more of the segment's blocks the range reaches.
+func (it *Iter) blocksLeft() int {
+	last := it.index.blocks() - 1
+	if far := it.far(); it.backward || len(far) > 0 {
+		last = it.index.fences.Rank(far)
+	}
+	if it.segmentsAfter() < 0 {
+		return 0
+	}
+	return (last-it.block)*it.step() + 1
+}
+
+// read returns the next records in ascending order, or none at the end or an error.
+func (it *Iter) read() []base.Record {
+	it.pipeline.finish()
+	for it.long() && !it.pipeline.full() && it.ready() && it.unpacked == nil && it.sendAhead() {
+	}
+	var records []base.Record
+	var err error
+	switch {
+	case it.pipeline.pending > 0:
+		var from place
+		if records, from = it.pipeline.take(); len(records) == 0 {
+			return it.retry(from)
+		}
+	case !it.ready():
+	case it.unpacked != nil:
+		records = it.readUnpacked()
+	default:
+		records, err = it.readBlock()
+	}
+	if err != nil {
+		it.index, it.err = nil, err
+	}
+	return records
+}
+
+// retry goes back to a stretch that failed. Reading it in turn yields every record before the fault.
+func (it *Iter) retry(from place) []base.Record {
+	it.pipeline.drain()
+	it.failed = true
+	it.err = it.enter(from.segment)
+	it.block = from.block
+	return it.read()
+}
+
+// sendAhead gives the next blocks to the pipeline, unless they are better read in turn.
+func (it *Iter) sendAhead() bool {
+	s, left := &it.directory.segments[it.segment], it.blocksLeft()
+	if left <= 0 {
+		it.index = nil
+		return false
+	}
+	at, blocks := s.stretch(it.index, it.block, it.step(), left, min(it.scanned/8, maxStretchBytes))
+	if !it.pipeline.start(it.table, it.place, at, blocks, it.index.dictionary) {
+		return false
+	}
+	if it.table.unpackable(s) {
+		it.table.startUnpacking(s)
+	}
+	it.pass(at, blocks)
+	it.Misses += int64(blocks)
+	return true
+}
+
+func (it *Iter) readUnpacked() []base.Record {
+	u, at := it.unpacked, it.block
+	contents := u.block(at)
+	if it.scanned == 0 {
+		cpu.Prefetch(contents[:min(len(contents), cpuReadAheadBytes)])
+	}
+	if it.block += it.step(); it.block >= 0 && it.block < it.index.blocks() {
+		next := u.block(it.block)
+		cpu.Prefetch(next[:min(len(next), cpuReadAheadBytes)])
+	}
+	it.scanned += int64(len(contents))
+	it.BlocksRead++
+	it.Hits++
+	records, _ := it.decoder.decode(contents) // They were sound when they were unpacked.
+	return records
+}
+
+func (it *Iter) readBlock() ([]base.Record, error) {
+	s := &it.directory.segments[it.segment]
+	at := s.extent(it.index, it.block)
+	if at.size > ordinaryBlockBytes && it.scanned > 0 && it.blocksLeft() <= 0 {
+		return nil, nil
+	}
+	// Only the first block goes through the block cache: the rest lie in order, so reading ahead is quicker.
 	var hint cache.Hint
 	if it.scanned == 0 {
 		hint = it.index.cached.For(it.block)
-	} else {
-		it.readAhead(at)
 	}
-	it.scanned += at.size
-	it.BlocksRead++
-	contents, err := it.table.data(at, &it.Buffers, hint)
+	it.prefetch(at)
+	it.pass(at, 1)
+	contents, err := it.table.data(s, it.index, at, &it.Buffers, hint)
 	if err != nil {
 		return nil, err
 	}
@@ -134,24 +276,36 @@ func (it *Iter) read() ([]base.Record, error) {
 	return records, nil
 }
 
-// readAhead keeps about as much prefetched as has been scanned, up to a bound.
-func (it *Iter) readAhead(at extent) {
-	it.ahead = max(it.ahead-at.size, 0)
-	window := int64(firstReadAheadBytes)
-	if it.scanned > shortScanBytes {
-		window = min(2*it.scanned, maxReadAheadBytes)
+// prefetch keeps the bytes that follow a block on their way from memory while it is decoded.
+func (it *Iter) prefetch(at extent) {
+	size := min(at.size, 2*cpuReadAheadBytes)
+	ahead := max(at.size, cpuReadAheadBytes/2)
+	if it.scanned == 0 {
+		it.prefetchFrom(at, 0, min(ahead+size, 2*cpuReadAheadBytes))
+	} else {
+		it.prefetchFrom(at, ahead, size)
 	}
-	if it.ahead > window/2 {
-		return
-	}
-	start, end := at.offset+it.ahead, at.offset+window
+}
+
+// prefetchFrom asks for n bytes, some way on from where the walk enters a block.
+func (it *Iter) prefetchFrom(at extent, ahead, n int64) {
+	start := at.offset + ahead
 	if it.backward {
-		start, end = max(at.offset+at.size-window, 0), at.offset+at.size-it.ahead
+		start = at.offset + at.size - ahead - n
 	}
-	if end = min(end, it.table.file.Size()); start < end {
-		it.table.file.Prefetch(start, end-start)
+	it.table.file.Prefetch(max(start, 0), n+min(start, 0))
+}
+
+// pass moves past some blocks, and keeps the operating system about as far ahead as the walk has come.
+func (it *Iter) pass(at extent, blocks int) {
+	window := min(2*it.scanned, maxReadAheadBytes)
+	if it.scanned > shortScanBytes && it.ahead <= window/2 {
+		it.prefetchFrom(at, it.ahead, window-it.ahead)
+		it.ahead = window
 	}
-	it.ahead = window
+	it.scanned, it.ahead = it.scanned+at.size, max(it.ahead-at.size, 0)
+	it.block += blocks * it.step()
+	it.BlocksRead += int64(blocks)
 }
 
 // clip drops the records outside the range and puts the rest in the walk's order. Only

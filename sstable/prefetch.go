@@ -29,7 +29,12 @@ func (p *Prefetcher) Run(b *Buffers) {
 	}
 	passed := p.reads[:0]
 	for _, read := range p.reads {
-		if may, err := read.table.mayContain(read.segment, read.hash, b); may && err == nil {
+		if may, err := read.table.mayContain(read.segment, read.hash, b); !may || err != nil {
+			continue
+		}
+		if u := read.segment.unpacked.Load(); u != nil {
+			u.candidate(u.home(read.hash))
+		} else {
 			passed = append(passed, read)
 		}
 	}

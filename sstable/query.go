@@ -63,13 +63,17 @@ func (r *Reader) locate(s *segment, key []byte, b *Buffers) (extent, error) {
 }
 
 func (r *Reader) search(s *segment, q *Query) (bool, error) {
+	if u := s.unpacked.Load(); u != nil && q.cached() {
+		q.Hits++
+		return u.get(q.Key, q.Hash, &q.Record), nil
+	}
 	x, err := r.index(s, &q.Buffers)
 	if err != nil {
 		return false, err
 	}
 	block := x.fences.Rank(q.Key)
 	at := s.extent(x, block)
-	contents, err := r.data(at, &q.Buffers, x.cached.For(block))
+	contents, err := r.data(s, x, at, &q.Buffers, x.cached.For(block))
 	if err != nil {
 		return false, err
 	}
@@ -92,7 +96,7 @@ func (r *Reader) Weigh(q *Query) (bytes int64, mayHold bool) {
 		return 0, err != nil
 	}
 	at, _ := r.locate(s, q.Key, &q.Buffers)
-	if at.size > largeBlockBytes+smallBlockBytes {
+	if at.size > 3*blockBytes {
 		return at.size, true // Only a large record, which is alone, makes a block so large.
 	}
 	return min(at.size, r.file.Size()/max(d.props.Keys, 1)), true

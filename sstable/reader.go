@@ -26,6 +26,7 @@ type Reader struct {
 	path        string
 	loading     sync.Mutex
 	filtersKept atomic.Int32
+	unpackers   sync.WaitGroup
 }
 
 // directory is the small part of a table that stays in memory.
@@ -51,10 +52,12 @@ func Open(file vfs.Reader, path string) (*Reader, error) {
 
 // Close releases the file and the memory charged to the cache.
 func (r *Reader) Close() error {
+	r.unpackers.Wait()
 	if d := r.loaded.Load(); d != nil {
 		for i := range d.segments {
 			d.segments[i].filter.Drop(r.cache)
 			d.segments[i].index.Drop(r.cache)
+			d.segments[i].unpacked.Drop(r.cache)
 		}
 	}
 	return r.file.Close()
@@ -84,27 +87,56 @@ func (r *Reader) corrupt(offset int64, reason string) error {
 
 // read copies n bytes of the file into *buffer.
 func (r *Reader) read(offset, n int64, buffer *[]byte) ([]byte, error) {
-	if offset < 0 || n < 0 || n > math.MaxInt32 || offset > r.file.Size()-n {
-		return nil, r.corrupt(max(offset, 0), "block lies outside the file")
+	p, err := r.room(offset, n, buffer)
+	if err == nil {
+		err = r.readAt(p, offset)
 	}
-	p := resize(buffer, int(n))
-	if got, err := r.file.ReadAt(p, offset); got < len(p) {
-		if errors.Is(err, io.EOF) {
-			return nil, r.corrupt(offset, "file is truncated")
-		}
-		return nil, fmt.Errorf("sift: read table at offset %d: %w", offset, err)
+	if err != nil {
+		return nil, err
 	}
 	return p, nil
 }
 
+// room sizes *buffer for n bytes of the file, if it has them.
+func (r *Reader) room(offset, n int64, buffer *[]byte) ([]byte, error) {
+	if offset < 0 || n < 0 || n > math.MaxInt32 || offset > r.file.Size()-n {
+		return nil, r.corrupt(max(offset, 0), "block lies outside the file")
+	}
+	return resize(buffer, int(n)), nil
+}
+
+func (r *Reader) readAt(p []byte, offset int64) error {
+	if got, err := r.file.ReadAt(p, offset); got < len(p) {
+		if errors.Is(err, io.EOF) {
+			return r.corrupt(offset, "file is truncated")
+		}
+		return fmt.Errorf("sift: read table at offset %d: %w", offset, err)
+	}
+	return nil
+}
+
+// A large block is copied in pieces, and each is checksummed while the processor's cache still has it.
+const pieceBytes = 64 << 10
+
 // readBlock reads and checks a block, whose payload is then in *buffer.
 func (r *Reader) readBlock(kind BlockKind, offset, size int64, buffer *[]byte) (block, error) {
-	p, err := r.read(offset, size, buffer)
+	p, err := r.room(offset, size, buffer)
 	if err != nil {
 		return block{}, err
 	}
-	b, ok := parseBlock(p, r.identity, offset)
-	if !ok || b.kind != kind || b.size != len(p) {
+	if len(p) > pieceBytes {
+		r.file.Prefetch(offset, size)
+	}
+	sum := r.identity.Seed(offset)
+	for start := 0; start < len(p); start += pieceBytes {
+		end := min(start+pieceBytes, len(p))
+		if err := r.readAt(p[start:end], offset+int64(start)); err != nil {
+			return block{}, err
+		}
+		sum = base.Extend(sum, p[min(max(start, blockKindOffset), end):end])
+	}
+	b, ok := frameBlock(p)
+	if !ok || binary.LittleEndian.Uint32(p) != sum || b.kind != kind || b.size != len(p) {
 		return block{}, r.corrupt(offset, "block checksum mismatch")
 	}
 	return b, nil
@@ -195,6 +227,11 @@ func (d *directory) parse(b block) bool {
 	case PropertiesBlock:
 		_, err := binary.Decode(b.payload, binary.LittleEndian, &d.props)
 		return err == nil && d.props.Format.Valid()
+	case SizesBlock:
+		for i := range min(len(d.segments), len(b.payload)/sizesEntryBytes) {
+			s, entry := &d.segments[i], b.payload[i*sizesEntryBytes:]
+			s.keys, s.entryBytes = binary.LittleEndian.Uint32(entry), binary.LittleEndian.Uint32(entry[4:])
+		}
 	}
 	return true
 }

@@ -11,13 +11,12 @@ import (
 )
 
 const (
-	spanBytes = 32 << 10
+	spanBytes = maxStretchBytes / 2
 
 	// A search for the block after damage tries every offset, and garbage can claim to be as
 	// long as the file at each. This many times the file's size is all that it may checksum
 	// in vain, after which it tries only blocks of ordinary size.
-	searchEffort       = 256
-	ordinaryBlockBytes = 2 * largeBlockBytes
+	searchEffort = 256
 )
 
 // Salvaged is what can still be read of a table, found without its footer, directory or indexes.
@@ -35,10 +34,17 @@ type Salvaged struct {
 	deletesSeen bool
 }
 
-// span is a stretch of sound data blocks.
+// span is some neighbouring data blocks that are sound.
 type span struct {
 	extent
-	lastKey []byte
+	lastKey    []byte
+	dictionary dictionary // if any of them needs one
+}
+
+// dictionary is a segment's, with where that segment starts.
+type dictionary struct {
+	origin int64
+	bytes  []byte
 }
 
 // Identify returns the identity in a table's header, or else in its footer.
@@ -79,14 +85,17 @@ func Salvage(file vfs.Reader, path string, id base.Identity, buffer *[]byte) (*S
 
 type salvager struct {
 	Salvaged
-	effort   int64
-	inGap    bool // bytes have been passed over since the last data block
-	pastData bool
-	contents []byte
-	decoder  decoder
+	effort     int64
+	inGap      bool // bytes have been passed over since the last data block
+	pastData   bool
+	data       []byte     // the file's
+	dictionary dictionary // the last that a block needed
+	expander   expander
+	decoder    decoder
 }
 
 func (s *salvager) scan(data []byte) {
+	s.data = data
 	for at := base.HeaderBytes; at < len(data); {
 		if b, ok := s.blockAt(data[at:], int64(at)); ok && s.take(&b, int64(at)) {
 			at += b.size
@@ -107,7 +116,7 @@ func (s *salvager) blockAt(src []byte, offset int64) (block, bool) {
 	}
 	kind, codec := BlockKind(src[blockKindOffset]>>4), src[blockKindOffset]&0xf
 	length, _ := binary.Uvarint(src[blockKindOffset+1:])
-	if kind == 0 || codec > codecSnappy || length > uint64(len(src)) || length > ordinaryBlockBytes && s.effort < 0 {
+	if kind == 0 || codec > codecDictionary || length > uint64(len(src)) || length > ordinaryBlockBytes && s.effort < 0 {
 		return block{}, false
 	}
 	b, ok := parseBlock(src, s.table.identity, offset)
@@ -146,7 +155,10 @@ func (s *salvager) takeData(b *block, offset int64) bool {
 	if len(s.spans) > 0 {
 		last = &s.spans[len(s.spans)-1]
 	}
-	records, ok := s.decoder.decodeBlock(b, &s.contents)
+	needed := s.dictionaryFor(b, offset)
+	s.expander.reset()
+	contents, _ := s.expander.expand(b, needed.bytes)
+	records, ok := s.decoder.decode(contents)
 	if !ok || !ascending(records, last.lastKey, s.Keys == 0) {
 		return false
 	}
@@ -155,14 +167,47 @@ func (s *salvager) takeData(b *block, offset int64) bool {
 			s.gaps = append(s.gaps, gap.Clone())
 		}
 	}
-	if s.Keys == 0 || s.inGap || last.size >= spanBytes {
+	if s.Keys == 0 || s.inGap || last.size+int64(b.size) > spanBytes ||
+		needed.origin != 0 && last.dictionary.origin != 0 && needed.origin != last.dictionary.origin {
 		s.spans = append(s.spans, span{extent: extent{offset: offset}})
 		last = &s.spans[len(s.spans)-1]
 	}
-	last.size += int64(b.size)
+	if last.size += int64(b.size); needed.origin != 0 {
+		last.dictionary = needed
+	}
 	last.lastKey = append(last.lastKey[:0], records[len(records)-1].Key...)
 	s.inGap, s.Blocks, s.Keys = false, s.Blocks+1, s.Keys+int64(len(records))
 	return true
+}
+
+// dictionaryFor returns the dictionary that a data block needs, if any. It has no bytes if they are lost.
+func (s *salvager) dictionaryFor(b *block, offset int64) dictionary {
+	distance := b.distance()
+	if distance == 0 || distance >= uint64(offset) {
+		return dictionary{}
+	}
+	if origin := offset - int64(distance); origin != s.dictionary.origin {
+		s.dictionary = dictionary{origin, bytes.Clone(s.findDictionary(origin))}
+	}
+	return s.dictionary
+}
+
+// findDictionary looks in a segment's first block, and then for the copy in its index.
+func (s *salvager) findDictionary(origin int64) []byte {
+	if first, ok := s.blockAt(s.data[origin:], origin); ok && first.kind == DataBlock {
+		s.expander.reset()
+		contents, _ := s.expander.expand(&first, nil)
+		return dictionaryOf(contents)
+	}
+	d, err := s.table.directory()
+	for i := 0; err == nil && i < len(d.segments); i++ {
+		if segment := &d.segments[i]; segment.dataOffset == origin {
+			if x, err := s.table.index(segment, new(Buffers)); err == nil {
+				return x.dictionary
+			}
+		}
+	}
+	return nil
 }
 
 // nextKey returns the least key that could follow those found so far.
@@ -188,43 +233,29 @@ func (s *Salvaged) Lost(known *Properties) base.Ranges {
 // SalvageIter walks forward over the records that were salvaged from a table. Its zero value
 // is ready for Seek.
 type SalvageIter struct {
-	table  *Reader
-	spans  []span // still to read
-	keys   base.Range
-	rest   []byte // of the current span
-	offset int64  // of rest
-
-	stored, contents []byte
-	decoder          decoder
+	table   *Reader
+	spans   []span // still to read
+	keys    base.Range
+	stretch stretch
 }
 
 // Seek starts a walk. The range must stay unchanged until it ends.
 func (it *SalvageIter) Seek(s *Salvaged, keys base.Range) {
 	first := sort.Search(len(s.spans), func(i int) bool { return bytes.Compare(s.spans[i].lastKey, keys.Start) >= 0 })
-	it.table, it.spans, it.keys, it.rest = s.table, s.spans[first:], keys, nil
+	it.table, it.spans, it.keys = s.table, s.spans[first:], keys
 }
 
 // Next returns the next records, or none at the walk's end. They are valid until the next call.
 func (it *SalvageIter) Next() (records []base.Record, err error) {
-	for len(records) == 0 && len(it.rest)+len(it.spans) > 0 {
-		if len(it.rest) == 0 {
-			at := it.spans[0].extent
-			it.table.file.Prefetch(at.offset, at.size+spanBytes)
-			if it.rest, err = it.table.read(at.offset, at.size, &it.stored); err != nil {
-				return nil, err
-			}
-			it.spans, it.offset = it.spans[1:], at.offset
+	for len(records) == 0 && len(it.spans) > 0 {
+		next := &it.spans[0]
+		it.table.file.Prefetch(next.offset, next.size+spanBytes)
+		if records, err = it.stretch.load(it.table, next.extent, next.dictionary.bytes); err != nil {
+			return nil, err
 		}
-		b, ok := parseBlock(it.rest, it.table.identity, it.offset)
-		if ok {
-			records, ok = it.decoder.decodeBlock(&b, &it.contents)
-		}
-		if !ok {
-			return nil, it.table.corrupt(it.offset, "a block that was sound a moment ago is damaged")
-		}
-		it.rest, it.offset = it.rest[b.size:], it.offset+int64(b.size)
+		it.spans = it.spans[1:]
 		for len(records) > 0 && !it.keys.EndsAfter(records[len(records)-1].Key) {
-			records, it.rest, it.spans = records[:len(records)-1], nil, nil
+			records, it.spans = records[:len(records)-1], nil
 		}
 		for len(records) > 0 && bytes.Compare(records[0].Key, it.keys.Start) < 0 {
 			records = records[1:]

@@ -3,6 +3,8 @@ package sstable
 import (
 	"bytes"
 	"encoding/binary"
+	"sync"
+	"sync/atomic"
 
 	"github.com/siftkv/sift/filter"
 	"github.com/siftkv/sift/internal/cache"
@@ -15,12 +17,22 @@ import (
 type segment struct {
 	filter                   cache.Slot[filter.Block]
 	index                    cache.Slot[index]
+	unpacked                 cache.Slot[unpacked]
 	dataOffset, filterOffset int64
 	filterSize, indexSize    uint32
+	keys, entryBytes         uint32
+
+	// While it could be unpacked, and is not.
+	reads     atomic.Int32
+	starting  atomic.Bool
+	unpacking sync.Mutex
 }
 
 func (s *segment) prefetch(h filter.Hash) {
-	if x := s.index.Load(); x != nil {
+	if u := s.unpacked.Load(); u != nil {
+		slot, _ := u.home(h)
+		cpu.PrefetchValue(&u.slots[slot])
+	} else if x := s.index.Load(); x != nil {
 		cpu.PrefetchValue(x)
 	}
 	if f := s.filter.Load(); f != nil {
@@ -30,12 +42,13 @@ func (s *segment) prefetch(h filter.Hash) {
 
 // index finds a segment's data blocks.
 type index struct {
-	dataBytes uint32
-	cached    cache.Hints
-	fences    fence.List // with the offsets of the blocks after them
+	dataBytes  uint32
+	dictionary []byte
+	cached     cache.Hints
+	fences     fence.List // with the offsets of the blocks after them
 }
 
-const indexStructBytes = 352
+const indexStructBytes = 384
 
 func (x *index) blocks() int { return x.fences.Len() + 1 }
 
@@ -60,15 +73,23 @@ type Buffers struct {
 	// SkipBlockCache does the same for data blocks alone.
 	SkipBlockCache bool
 
-	stored, contents []byte // a data block, before and after decompression
-	meta             []byte // the paged filter or index below
-	filter           filter.Block
-	index            index
+	// Hits and Misses count the data blocks that were and were not cached, until the caller resets them.
+	Hits, Misses int64
+
+	stored []byte // a data block
+	expander
+	meta   []byte // the paged filter or index below
+	filter filter.Block
+	index  index
 }
 
-// Trim lets go of buffers that a large value has grown.
+func (b *Buffers) cached() bool { return !b.Uncached && !b.SkipBlockCache }
+
+// maxKeptBytes bounds the buffers that are kept for reuse, which a large value may have grown.
+const maxKeptBytes = 4 << 20
+
+// Trim lets go of large buffers.
 func (b *Buffers) Trim() {
-	const maxKeptBytes = 4 << 20
 	if cap(b.stored)+cap(b.contents) > maxKeptBytes {
 		b.stored, b.contents = nil, nil
 	}
@@ -140,10 +161,10 @@ func (r *Reader) index(s *segment, b *Buffers) (*index, error) {
 		loaded, stored.payload = new(index), bytes.Clone(stored.payload)
 	}
 	rest, ok := loaded.fences.Parse(stored.payload)
-	if !ok || len(rest) != 4 {
+	if !ok || len(rest) < 4 || len(rest) > 4+maxDictionaryBytes {
 		return nil, r.corrupt(offset, "malformed index")
 	}
-	loaded.dataBytes = binary.LittleEndian.Uint32(rest)
+	loaded.dataBytes, loaded.dictionary = binary.LittleEndian.Uint32(rest), rest[4:]
 	if keep {
 		s.index.Keep(r.cache, loaded, int64(cap(stored.payload))+indexStructBytes)
 	}
@@ -151,19 +172,27 @@ func (r *Reader) index(s *segment, b *Buffers) (*index, error) {
 }
 
 // data returns a data block's contents, which are valid until b next reads one.
-func (r *Reader) data(at extent, b *Buffers, hint cache.Hint) ([]byte, error) {
+func (r *Reader) data(s *segment, x *index, at extent, b *Buffers, hint cache.Hint) ([]byte, error) {
 	id, admit := cache.BlockID{File: r.num, Offset: at.offset}, false
-	if hint != (cache.Hint{}) && !b.Uncached && !b.SkipBlockCache && r.cache != nil && at.size <= cache.MaxBlockBytes {
-		var hit bool
-		if b.contents, hit, admit = r.cache.Get(id, hint, b.contents); hit {
-			return b.contents, nil
+	if b.cached() && r.cache != nil {
+		if r.unpackable(s) {
+			r.noteRead(s, x)
+		} else if hint != (cache.Hint{}) && at.size <= cache.MaxBlockBytes {
+			var hit bool
+			if b.contents, hit, admit = r.cache.Get(id, hint, b.contents); hit {
+				b.Hits++
+				return b.contents, nil
+			}
 		}
+		b.Misses++
 	}
+	cpu.Prefetch(x.dictionary)
 	stored, err := r.readBlock(DataBlock, at.offset, at.size, &b.stored)
 	if err != nil {
 		return nil, err
 	}
-	contents, ok := stored.contents(&b.contents)
+	b.reset()
+	contents, ok := b.expand(&stored, x.dictionary)
 	if !ok {
 		return nil, r.corrupt(at.offset, "block does not decompress")
 	}

@@ -33,6 +33,18 @@ func readerOf(data []byte, c *cache.Cache) *Reader {
 	return NewReader(memoryFile{bytes.NewReader(data)}, "table", 1, testIdentity, c)
 }
 
+// unpackAll reports whether every segment could be unpacked.
+func unpackAll(r *Reader) bool {
+	r.cache.SetStoreBytes(0)
+	d, err := r.directory()
+	for i := 0; err == nil && i < len(d.segments); i++ {
+		if r.unpack(&d.segments[i]) == nil {
+			return false
+		}
+	}
+	return err == nil
+}
+
 func testKey(i int) []byte { return fmt.Appendf(nil, "k%06d", i) }
 
 // testRecords are of every kind, and have the even keys.
@@ -45,7 +57,7 @@ func testRecords(n int) []base.Record {
 			r.Value = bytes.Repeat([]byte{byte(i)}, i%23)
 		}
 		if i%999 == 996 {
-			r.Value = make([]byte, 3*smallBlockBytes)
+			r.Value = make([]byte, 3*blockBytes)
 		}
 		if r.Kind == base.KindExpiring {
 			r.Expires = base.Time(i)
@@ -91,6 +103,7 @@ func walk(r *Reader, keys base.Range, backward bool) ([]base.Record, error) {
 	var it Iter
 	it.Seek(r, keys, backward)
 	records, err := collect(it.Next)
+	it.Seek(nil, base.Range{}, false)
 	if backward {
 		slices.Reverse(records)
 	}
@@ -130,15 +143,19 @@ func TestLayout(t *testing.T) {
 			0100000000000000 0100000000000000 0100000000000000
 			0100000000000000 0100000000000000 0100000000000000
 			0000000000000000 0000000000000000                                # filter keys and bytes
+		63e8a7cb 70 08 03000000 2a000000                                     # sizes
 		7369667473737400 01000000 8877665544332211 5a00000000000000 6c07c1a6 # footer`)
 }
 
 func TestEveryReadFindsWhatWasWritten(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for _, format := range testFormats {
-		for _, n := range []int{0, 1, 33, 2*segmentKeys + 100} {
+		for i, n := range []int{0, 1, 33, 2*segmentKeys + 100, 0, 1, 33, 2*segmentKeys + 100} {
 			want := testRecords(n)
 			r := readerOf(write(t, format, want), cache.New(1<<20))
+			if i >= 4 && !unpackAll(r) {
+				t.Fatalf("a table of %d keys was not unpacked", n)
+			}
 			if props, err := r.Verify(t.Context()); err != nil || props.Keys != int64(n) {
 				t.Fatal(props, err)
 			}

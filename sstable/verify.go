@@ -8,20 +8,16 @@ import (
 	"github.com/siftkv/sift/internal/base"
 )
 
-const verifyWindowBytes = 256 << 10
-
 // verifier walks a table's data once, beside its filters and indexes.
 type verifier struct {
 	table     *Reader // has no cache, and keeps nothing that it reads
 	directory *directory
 
 	nextData, nextMeta int64 // the blocks must leave no byte between them
-	window             []byte
-	windowOffset       int64
 
 	filterBuffers, indexBuffers Buffers
-	stored, contents, lastKey   []byte
-	decoder                     decoder
+	stretch                     stretch
+	lastKey                     []byte
 	counted                     counts
 }
 
@@ -89,65 +85,61 @@ func (v *verifier) segment(ctx context.Context, i int) (err error) {
 	if err != nil {
 		return err
 	}
-	for block := range x.blocks() {
-		at := s.extent(x, block)
-		records, err := v.block(ctx, at)
-		if err != nil {
+	for first := 0; first < x.blocks(); first += len(v.stretch.blocks) {
+		if err := ctx.Err(); err != nil {
 			return err
 		}
-		for _, key := range [...][]byte{records[0].Key, records[len(records)-1].Key} {
-			if v.directory.fences.Rank(key) != i || x.fences.Rank(key) != block {
-				return r.corrupt(at.offset, "the index does not lead to this block's keys")
-			}
+		at, blocks := s.stretch(x, first, 1, x.blocks()-first, maxStretchBytes)
+		if at.offset != v.nextData || at.size <= 0 {
+			return r.corrupt(v.nextData, "the index does not match the blocks")
 		}
-		if passes != nil && !v.filtered(records, passes) {
+		v.nextData += at.size
+		r.file.Prefetch(at.offset, at.size+maxReadAheadBytes)
+		records, err := v.stretch.load(r, at, x.dictionary)
+		switch {
+		case err != nil:
+			return err
+		case !ascending(records, v.lastKey, v.counted.keys == 0):
+			return r.corrupt(at.offset, "keys are out of order")
+		case len(v.stretch.blocks) != blocks || !v.indexed(i, x, first):
+			return r.corrupt(at.offset, "the index does not lead to these blocks' keys")
+		case !v.salvageable(s, x):
+			return r.corrupt(at.offset, "the dictionary is not that of the segment's first block")
+		case passes != nil && !v.filtered(records, passes):
 			return r.corrupt(s.filterOffset, "the filter denies a key that the table holds")
 		}
+		v.lastKey = append(v.lastKey[:0], records[len(records)-1].Key...)
 		v.count(records)
 	}
 	return nil
 }
 
-// block returns the records of the data block that follows the last.
-func (v *verifier) block(ctx context.Context, at extent) ([]base.Record, error) {
-	r := v.table
-	if at.offset != v.nextData || at.size <= 0 {
-		return nil, r.corrupt(v.nextData, "the index does not match the blocks")
+// indexed reports whether a read of any key in the stretch, which starts at a segment's given
+// block, would come to the right place.
+func (v *verifier) indexed(segment int, x *index, block int) bool {
+	s, records, start := &v.directory.segments[segment], v.stretch.records, 0
+	if fences := &v.directory.fences; fences.Rank(records[0].Key) != segment || fences.Rank(records[len(records)-1].Key) != segment {
+		return false
 	}
-	if v.nextData += at.size; v.nextData > v.windowOffset+int64(len(v.window)) {
-		err := ctx.Err()
-		if err != nil {
-			return nil, err
+	for _, b := range v.stretch.blocks {
+		if b.extent != s.extent(x, block) || x.fences.Rank(records[start].Key) != block || x.fences.Rank(records[b.recordsEnd-1].Key) != block {
+			return false
 		}
-		size := max(at.size, min(verifyWindowBytes, r.file.Size()-at.offset))
-		r.file.Prefetch(at.offset, size+maxReadAheadBytes)
-		if v.window, err = r.read(at.offset, size, &v.stored); err != nil {
-			return nil, err
-		}
-		v.windowOffset = at.offset
+		start, block = b.recordsEnd, block+1
 	}
-	b, ok := parseBlock(v.window[at.offset-v.windowOffset:][:at.size], r.identity, at.offset)
-	if !ok || b.kind != DataBlock || int64(b.size) != at.size {
-		return nil, r.corrupt(at.offset, "block checksum mismatch")
-	}
-	records, ok := v.decoder.decodeBlock(&b, &v.contents)
-	if !ok {
-		return nil, r.corrupt(at.offset, "malformed data block")
-	}
-	if !ascending(records, v.lastKey, v.counted.keys == 0) {
-		return nil, r.corrupt(at.offset, "keys are out of order")
-	}
-	v.lastKey = append(v.lastKey[:0], records[len(records)-1].Key...)
-	return records, nil
+	return true
 }
 
-// decodeBlock is decode for a block as it is stored.
-func (d *decoder) decodeBlock(b *block, buffer *[]byte) ([]base.Record, bool) {
-	contents, ok := b.contents(buffer)
-	if !ok {
-		return nil, false
+// salvageable reports whether the stretch could be read without its index, to the same effect.
+func (v *verifier) salvageable(s *segment, x *index) bool {
+	for _, b := range v.stretch.blocks {
+		distance := uint64(b.offset - s.dataOffset)
+		if b.distance != 0 && b.distance != distance ||
+			distance == 0 && len(x.dictionary) > 0 && !bytes.Equal(x.dictionary, dictionaryOf(b.contents)) {
+			return false
+		}
 	}
-	return d.decode(contents)
+	return true
 }
 
 // ascending reports whether records could follow the key last, or be a table's first.

@@ -4,8 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
-
-	"github.com/golang/snappy"
+	"math"
 
 	"github.com/siftkv/sift/filter"
 	"github.com/siftkv/sift/internal/base"
@@ -29,12 +28,12 @@ type Writer struct {
 
 	data        []byte // the block being filled
 	dataRecords int
-	compressed  []byte
-	sizer       blockSizer
+	compressor  compressor
 
 	// The segment being filled.
 	hashes      []filter.Hash
 	keys        int
+	entryBytes  int64 // with whole keys
 	blockFences keyList
 	sharedByAll int // the length of its keys' common prefix
 	dataOffset  int64
@@ -49,6 +48,7 @@ type Writer struct {
 type pendingSegment struct {
 	dataOffset              int64
 	filterBytes, indexBytes int // in Writer.pending
+	keys, entryBytes        uint32
 }
 
 // keyList is a list of copies of keys.
@@ -98,7 +98,7 @@ func (w *Writer) Add(r *base.Record) error {
 		return errOrder
 	}
 	// A large record gets a block to itself, so that its neighbours stay cheap to read.
-	full := len(w.data) >= w.sizer.target() || w.dataRecords == maxBlockRecords || len(r.Value) >= smallBlockBytes
+	full := len(w.data) >= blockBytes || w.dataRecords == maxBlockRecords || len(r.Value) >= blockBytes
 	newPrefix := shared+prefixBreakBytes <= w.sharedByAll && w.keys >= minSegmentKeys
 	if newPrefix || full && w.dataRecords > 0 {
 		if err := w.finishData(); err != nil {
@@ -130,6 +130,8 @@ func (w *Writer) Add(r *base.Record) error {
 	w.data = r.Append(binary.AppendUvarint(w.data, uint64(shared)), shared)
 	w.dataRecords++
 	w.keys++
+	// A whole key's length may take two bytes more.
+	w.entryBytes += int64(len(w.data) - start + shared + 2*min(len(r.Key)>>7, 1))
 	w.count(r, int64(len(w.data)-start))
 	return nil
 }
@@ -156,12 +158,7 @@ func (w *Writer) count(r *base.Record, size int64) {
 func (w *Writer) finishData() error {
 	codec, payload := byte(codecNone), w.data
 	if w.props.Format.Snappy {
-		// A saving of under an eighth is not worth decompressing for.
-		compressed := snappy.Encode(resize(&w.compressed, snappy.MaxEncodedLen(len(payload))), payload)
-		w.sizer.note(payload, len(compressed))
-		if len(compressed) < len(payload)-len(payload)/8 {
-			codec, payload = codecSnappy, compressed
-		}
+		codec, payload = w.compressor.compress(w.data, w.segmentBytes())
 	}
 	w.data, w.dataRecords = w.data[:0], 0
 	w.buffer = appendBlock(w.buffer, w.identity, w.offset(), DataBlock, codec, payload)
@@ -191,8 +188,13 @@ func (w *Writer) finishSegment() {
 	w.props.FilterBlockBytes += int64(filterBytes)
 
 	w.pending = binary.LittleEndian.AppendUint32(w.blockFences.drain(w.pending), w.segmentBytes())
-	w.segments = append(w.segments, pendingSegment{w.dataOffset, filterBytes, len(w.pending) - start - filterBytes})
-	w.hashes, w.keys = w.hashes[:0], 0
+	if w.props.Format.Snappy {
+		w.pending = append(w.pending, w.compressor.dictionary()...)
+	}
+	w.segments = append(w.segments, pendingSegment{
+		w.dataOffset, filterBytes, len(w.pending) - start - filterBytes, uint32(w.keys), uint32(min(w.entryBytes, math.MaxUint32)),
+	})
+	w.hashes, w.keys, w.entryBytes = w.hashes[:0], 0, 0
 }
 
 // addMeta adds an uncompressed block and returns its size.
@@ -242,6 +244,12 @@ func (w *Writer) Finish(deletes base.Ranges) (Properties, int64, error) {
 		return Properties{}, 0, err
 	}
 	w.addMeta(PropertiesBlock, encoded)
+
+	encoded = encoded[:0]
+	for _, s := range w.segments {
+		encoded = binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint32(encoded, s.keys), s.entryBytes)
+	}
+	w.addMeta(SizesBlock, encoded)
 	w.buffer = base.TableFile.AppendHeader(w.buffer, base.Header{Identity: w.identity, Field: uint64(directoryOffset)})
 	err = w.flush(len(w.buffer))
 	return w.props, w.flushed, err

@@ -163,8 +163,9 @@ func checkMemoryBound(t *testing.T, keyBytes, valueBytes int) {
 
 func TestCacheAdmitsABlockOnItsSecondMiss(t *testing.T) {
 	t.Parallel()
-	s := open(t, unsynced)
-	s.fillRuns(1, 1000)
+	s := open(t, sift.Options{NoSync: true, MemoryBytes: mib})
+	s.fill(ascending(4000), kib/2) // twice the budget
+	s.compact(everything)
 	for read, want := range []sift.CacheStats{
 		{Misses: 1}, {Misses: 2, Admitted: 1}, {Misses: 2, Admitted: 1, Hits: 1},
 	} {
@@ -172,6 +173,49 @@ func TestCacheAdmitsABlockOnItsSecondMiss(t *testing.T) {
 		if got := s.Stats().Cache; got != want {
 			t.Errorf("after read %d: %+v, want %+v", read+1, got, want)
 		}
+	}
+}
+
+func TestStoreThatFitsIsReadFromMemory(t *testing.T) {
+	const n = 30_000
+	for name, warm := range map[string]func(*store){
+		"scans": func(s *store) {
+			for range 2 {
+				count(s.t, s, everything)
+				synctest.Wait()
+			}
+		},
+		"gets": func(s *store) {
+			for _, i := range shuffled(n)[:n/10] {
+				ok(s.t, errorOf(s.Get(key(i))))
+				synctest.Wait()
+			}
+		},
+	} {
+		// Not in parallel: the process's stores take turns to unpack for point reads.
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				s := open(t, sift.Options{InMemory: true})
+				s.fill(ascending(n), 100)
+				s.compact(everything)
+				warm(s)
+				before := s.Stats()
+				for i := range n {
+					ok(t, errorOf(s.Get(key(i))))
+				}
+				after := s.Stats()
+				if after.Cache.Hits != before.Cache.Hits+n || after.Cache.Misses != before.Cache.Misses {
+					t.Errorf("the counts went from %+v to %+v", before.Cache, after.Cache)
+				}
+				if held := after.Memory.CacheBytes; held < n*100 || held > n*140 {
+					t.Errorf("the cache holds %d bytes", held)
+				}
+				ok(t, s.DeleteAll())
+				if s.compact(everything); s.Stats().Memory.CacheBytes != 0 {
+					t.Errorf("an empty store keeps %+v", s.Stats().Memory)
+				}
+			})
+		})
 	}
 }
 

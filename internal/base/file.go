@@ -48,10 +48,16 @@ func NewIdentity() Identity { return Identity(rand.Uint64()) }
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // Checksum returns the CRC-32C of the bytes that belong at offset in this file.
-func (id Identity) Checksum(offset int64, p []byte) uint32 {
+func (id Identity) Checksum(offset int64, p []byte) uint32 { return Extend(id.Seed(offset), p) }
+
+// Seed returns the checksum of no bytes at offset.
+func (id Identity) Seed(offset int64) uint32 {
 	seed := uint64(id) ^ uint64(offset)
-	return crc32.Update(uint32(seed^seed>>32), castagnoli, p)
+	return uint32(seed ^ seed>>32)
 }
+
+// Extend returns the checksum of the bytes that gave sum, followed by p.
+func Extend(sum uint32, p []byte) uint32 { return crc32.Update(sum, castagnoli, p) }
 
 // FormatVersion is the newest disk format that this code reads, and the one it writes.
 const FormatVersion = 1

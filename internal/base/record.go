@@ -99,6 +99,9 @@ func (r *Record) Parse(src []byte) int {
 }
 
 func parseLongLengths(src []byte) (keyBytes, valueBytes, end int) {
+	if len(src) > 3 && src[1]|src[3] < 0x80 {
+		return int(src[1]), int(src[2]&0x7f) | int(src[3])<<7, 4 // as for most values under 16 KiB
+	}
 	k, n := binary.Uvarint(src[1:])
 	// A range's bound may be the successor of the longest key.
 	if n <= 0 || k > MaxKeyBytes+1 {

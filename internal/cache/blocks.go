@@ -67,9 +67,8 @@ type shard struct {
 	slabs      [][]byte
 	start, end uint64 // positions of slabs[0] and of the next block
 
-	hits, misses, admitted int64
-	bypassed               atomic.Int64
-	_                      [16]byte // to fill two cache lines
+	admitted int64
+	_        [40]byte // to fill two cache lines
 }
 
 func (c *Cache) shard(h uint64) *shard { return &c.shards[h>>16&uint64(len(c.shards)-1)] }
@@ -85,8 +84,7 @@ func (c *Cache) Get(id BlockID, hint Hint, dst []byte) (block []byte, hit, admit
 	h := id.hash()
 	s := c.shard(h)
 	if !s.mu.TryLock() {
-		s.bypassed.Add(1) // Reading the file is quicker than waiting.
-		return dst, false, false
+		return dst, false, false // Reading the file is quicker than waiting.
 	}
 	if s.buckets == nil {
 		s.init(c)
@@ -99,10 +97,8 @@ func (c *Cache) Get(id BlockID, hint Hint, dst []byte) (block []byte, hit, admit
 	}
 	if found != nil {
 		dst, hit = append(dst[:0], found...), true
-		s.hits++
 	} else {
 		admit = s.doorkeeper.SeenHash(filter.Hash(h))
-		s.misses++
 	}
 	s.mu.Unlock()
 	return dst, hit, admit

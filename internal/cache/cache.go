@@ -1,5 +1,6 @@
 // Package cache spends one memory budget. Memtables are charged first, then the
-// indexes and filters of tables, and a cache of data blocks takes what is left.
+// indexes and filters of tables, and data takes what is left: whole segments of tables
+// if the store would fit, and otherwise single blocks.
 package cache
 
 import (
@@ -14,11 +15,22 @@ type Cache struct {
 	budget int64
 	shards []shard
 
-	memtableBytes, residentBytes, blockBytes atomic.Int64
+	memtableBytes, blockBytes atomic.Int64
+	storeFits                 atomic.Bool
 
-	mu        sync.Mutex
-	residents list.List // of *resident, oldest first
-	nextShard int       // to take memory from
+	mu                  sync.Mutex
+	residents, segments tier  // filters and indexes, and data
+	segmentBlocks       int64 // ever admitted
+	nextShard           int   // to take memory from
+
+	_         [64]byte // keeps scans' stores off the line that every reader loads
+	lentBytes atomic.Int64
+}
+
+// tier is the filled slots of one priority.
+type tier struct {
+	bytes     atomic.Int64
+	list.List // of *resident, oldest first
 }
 
 // New returns a cache that allocates only as it fills.
@@ -38,9 +50,37 @@ func (c *Cache) SetMemtableBytes(n int64) {
 	c.trim()
 }
 
-func (c *Cache) spare() int64 {
-	return c.budget - c.memtableBytes.Load() - c.residentBytes.Load() - c.blockBytes.Load()
+// SetStoreBytes says how large the store's records are before compression.
+func (c *Cache) SetStoreBytes(n int64) {
+	if c != nil {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.storeFits.Store(n <= c.budget)
+		c.trim()
+	}
 }
+
+func (c *Cache) spare() int64 {
+	return c.budget - c.memtableBytes.Load() - c.residents.bytes.Load() - c.segments.bytes.Load() - c.blockBytes.Load()
+}
+
+// Spares reports whether a segment of this size should be kept whole.
+func (c *Cache) Spares(bytes int64) bool {
+	return c != nil && c.storeFits.Load() && c.spare() >= bytes+bookkeepingBytes
+}
+
+// Borrow asks for memory to read ahead in. All loans together come to an eighth of the budget at most,
+// and on top of it.
+func (c *Cache) Borrow(bytes int64) bool {
+	if c == nil || c.lentBytes.Load()+bytes > c.budget/8 {
+		return false
+	}
+	c.lentBytes.Add(bytes)
+	return true
+}
+
+// Repay ends a loan.
+func (c *Cache) Repay(bytes int64) { c.lentBytes.Add(-bytes) }
 
 func (c *Cache) trim() {
 	for empty := 0; c.spare() < 0 && empty < len(c.shards); empty++ {
@@ -49,27 +89,34 @@ func (c *Cache) trim() {
 			empty = -1
 		}
 	}
+	for (c.spare() < 0 || !c.storeFits.Load()) && c.segments.Len() > 0 {
+		c.segments.Front().Value.(*resident).evict()
+	}
 	for c.spare() < 0 && c.residents.Len() > 0 {
-		c.evict(c.residents.Front().Value.(*resident))
+		c.residents.Front().Value.(*resident).evict()
 	}
 }
 
+// bookkeepingBytes is what filling a slot costs besides its value.
+const bookkeepingBytes = 256
+
 type resident struct {
+	tier    *tier
 	element *list.Element // nil unless charged
 	bytes   int64
 	clear   func()
 }
 
-func (c *Cache) evict(r *resident) {
+func (r *resident) evict() {
 	if r.element != nil {
-		c.residents.Remove(r.element)
-		c.residentBytes.Add(-r.bytes)
+		r.tier.Remove(r.element)
+		r.tier.bytes.Add(-r.bytes)
 		r.clear()
 		r.element = nil
 	}
 }
 
-// Slot holds an index or a filter while the budget allows. Reading it takes no lock.
+// Slot holds an index, a filter or a segment while the budget allows. Reading it takes no lock.
 type Slot[T any] struct {
 	value    atomic.Pointer[T]
 	resident *resident // guarded by Cache.mu
@@ -88,19 +135,32 @@ func (c *Cache) Admits(bytes int64) bool {
 		return false
 	}
 	room := c.budget - c.memtableBytes.Load()
-	return bytes <= room-c.residentBytes.Load() || bytes <= room && rand.IntN(replaceOneIn) == 0
+	return bytes <= room-c.residents.bytes.Load() || bytes <= room && rand.IntN(replaceOneIn) == 0
 }
 
-// Keep fills the slot and charges for it.
+// Keep fills the slot with a filter or an index, and charges for it.
 func (s *Slot[T]) Keep(c *Cache, value *T, bytes int64) {
-	const bookkeepingBytes = 256
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	s.fill(&c.residents, value, bytes)
+	c.trim()
+}
+
+// KeepSpare fills the slot with a segment of so many blocks, if that displaces nothing.
+func (s *Slot[T]) KeepSpare(c *Cache, value *T, bytes int64, blocks int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.Spares(bytes) {
+		s.fill(&c.segments, value, bytes)
+		c.segmentBlocks += int64(blocks)
+	}
+}
+
+func (s *Slot[T]) fill(t *tier, value *T, bytes int64) {
 	if s.value.CompareAndSwap(nil, value) {
-		s.resident = &resident{bytes: bytes + bookkeepingBytes, clear: func() { s.value.Store(nil) }}
-		s.resident.element = c.residents.PushBack(s.resident)
-		c.residentBytes.Add(s.resident.bytes)
-		c.trim()
+		s.resident = &resident{tier: t, bytes: bytes + bookkeepingBytes, clear: func() { s.value.Store(nil) }}
+		s.resident.element = t.PushBack(s.resident)
+		t.bytes.Add(s.resident.bytes)
 	}
 }
 
@@ -111,23 +171,24 @@ func (s *Slot[T]) Drop(c *Cache) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.evict(s.resident)
+	s.resident.evict()
 }
 
 // Usage is the cache's sizes and counters.
 type Usage struct {
-	BudgetBytes, ResidentBytes, BlockBytes int64
-	Hits, Misses, Admitted                 int64
+	BudgetBytes, ResidentBytes, DataBytes int64
+	Admitted                              int64 // blocks
 }
 
 // Usage returns the current figures.
 func (c *Cache) Usage() Usage {
-	u := Usage{BudgetBytes: c.budget, ResidentBytes: c.residentBytes.Load(), BlockBytes: c.blockBytes.Load()}
+	u := Usage{BudgetBytes: c.budget, ResidentBytes: c.residents.bytes.Load(), DataBytes: c.blockBytes.Load() + c.segments.bytes.Load()}
+	c.mu.Lock()
+	u.Admitted = c.segmentBlocks
+	c.mu.Unlock()
 	for i := range c.shards {
 		s := &c.shards[i]
 		s.mu.Lock()
-		u.Hits += s.hits
-		u.Misses += s.misses + s.bypassed.Load()
 		u.Admitted += s.admitted
 		s.mu.Unlock()
 	}

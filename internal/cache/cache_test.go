@@ -70,7 +70,7 @@ func TestConcurrentReadsGetTheirOwnBlocksWithinTheBudget(t *testing.T) {
 	}
 	wg.Wait()
 	r.SetMemtableBytes(budget / 2)
-	if u := r.Usage(); u.BlockBytes > budget/2 || u.Hits == 0 || u.Hits+u.Misses != 60_000 {
+	if u := r.Usage(); u.DataBytes > budget/2 || u.Admitted == 0 {
 		t.Errorf("%+v", u)
 	}
 }
@@ -85,7 +85,7 @@ func TestBlocksGiveWayToSlotsAndSlotsToMemtables(t *testing.T) {
 	var older, newer Slot[int]
 	older.Keep(r.Cache, new(int), slotBytes)
 	newer.Keep(r.Cache, new(int), slotBytes)
-	if u := r.Usage(); older.Load() == nil || u.BlockBytes+u.ResidentBytes > budget {
+	if u := r.Usage(); older.Load() == nil || u.DataBytes+u.ResidentBytes > budget {
 		t.Fatalf("%+v", u)
 	}
 	if r.SetMemtableBytes(budget / 2); older.Load() != nil || newer.Load() == nil {
@@ -94,5 +94,37 @@ func TestBlocksGiveWayToSlotsAndSlotsToMemtables(t *testing.T) {
 	older.Drop(r.Cache)
 	if newer.Drop(r.Cache); r.Usage().ResidentBytes != 0 || r.Admits(budget) || !r.Admits(slotBytes) {
 		t.Errorf("%+v", r.Usage())
+	}
+}
+
+func TestSegmentsTakeOnlySpareMemoryAndOnlyWhileTheStoreFits(t *testing.T) {
+	const budget, slotBytes = 1 << 20, 300 << 10
+	c := New(budget)
+	var index, extra Slot[int]
+	var segments [2]Slot[int]
+	if c.SetStoreBytes(budget + 1); c.Spares(1) {
+		t.Error("a store that is larger than the budget may keep segments")
+	}
+	c.SetStoreBytes(budget)
+	index.Keep(c, new(int), slotBytes)
+	for _, s := range []*Slot[int]{&segments[0], &segments[1], &extra} {
+		s.KeepSpare(c, new(int), slotBytes, 10)
+	}
+	if u := c.Usage(); segments[0].Load() == nil || extra.Load() != nil || u.Admitted != 20 {
+		t.Fatalf("%+v", u)
+	}
+	if c.SetMemtableBytes(slotBytes); index.Load() == nil || segments[0].Load() != nil || segments[1].Load() == nil {
+		t.Error("the older segment was not the one to go")
+	}
+	if c.SetStoreBytes(2 * budget); index.Load() == nil || c.Usage().DataBytes != 0 {
+		t.Errorf("after the store grew: %+v", c.Usage())
+	}
+}
+
+func TestLoansStayWithinAnEighthOfTheBudget(t *testing.T) {
+	c := New(800)
+	first, second := c.Borrow(60), c.Borrow(60)
+	if c.Repay(60); !first || second || !c.Borrow(100) {
+		t.Errorf("the first two loans gave %v and %v", first, second)
 	}
 }

@@ -29,6 +29,9 @@ func (s *Source) Reset(run *Run, stripe base.Stripe) {
 	s.run, s.stripe, s.keys = run, stripe, base.Range{}
 }
 
+// Buffers returns the memory that the source reads in, with its counts.
+func (s *Source) Buffers() *sstable.Buffers { return &s.iter.Buffers }
+
 // NewMergeSource returns a source for background work, which leaves the cache and the
 // files' counters alone.
 func NewMergeSource(run *Run) *Source {

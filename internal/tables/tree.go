@@ -38,6 +38,11 @@ func (s *Set) NewTree(tables []*manifest.Table) (*Tree, error) {
 			return nil, err
 		}
 	}
+	var rawBytes int64
+	for _, t := range tables {
+		rawBytes += t.Scale(t.Props.RawBytes)
+	}
+	s.cache.SetStoreBytes(rawBytes)
 	files := tree.Files
 	for _, tables := range manifest.Runs(tables) {
 		run := Run{Run: tables, Files: files[:len(tables)]}

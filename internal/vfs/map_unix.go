@@ -100,7 +100,7 @@ func (m *mappedReader) emptyRead(p []byte, off int64) error {
 }
 
 // The processor finds longer stretches by itself.
-const maxCPUPrefetchBytes = 4 << 10
+const maxCPUPrefetchBytes = 8 << 10
 
 func (m *mappedReader) Prefetch(off, n int64) {
 	if off < 0 || off >= m.Size() || n <= 0 {

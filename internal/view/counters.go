@@ -1,6 +1,10 @@
 package view
 
-import "sync/atomic"
+import (
+	"sync/atomic"
+
+	"github.com/siftkv/sift/sstable"
+)
 
 const histogramSize = 8
 
@@ -10,7 +14,14 @@ type counters struct {
 
 	negatives, truePositives, falsePositives  atomic.Int64
 	blocksRead, entriesSkipped, tablesSkipped atomic.Int64
-	_                                         [16]byte
+	cacheHits, cacheMisses                    atomic.Int64
+}
+
+// takeCacheCounts moves b's counts here.
+func (c *counters) takeCacheCounts(b *sstable.Buffers) {
+	add(&c.cacheHits, b.Hits)
+	add(&c.cacheMisses, b.Misses)
+	b.Hits, b.Misses = 0, 0
 }
 
 // add spares the atomic operation when there is nothing to add, as is usual.
@@ -26,6 +37,7 @@ type Counts struct {
 	TablesPerRead                             [histogramSize]int64
 	Negatives, TruePositives, FalsePositives  int64
 	BlocksRead, EntriesSkipped, TablesSkipped int64
+	CacheHits, CacheMisses                    int64
 }
 
 // Counts adds up the stripes.
@@ -44,6 +56,8 @@ func (vs *Views) Counts() (sum Counts) {
 		sum.BlocksRead += c.blocksRead.Load() // those that the histogram does not imply
 		sum.EntriesSkipped += c.entriesSkipped.Load()
 		sum.TablesSkipped += c.tablesSkipped.Load()
+		sum.CacheHits += c.cacheHits.Load()
+		sum.CacheMisses += c.cacheMisses.Load()
 	}
 	return sum
 }

@@ -233,13 +233,14 @@ func (c *Cursor) Close() error {
 	}
 	c.endWalk()
 	c.walker, c.Record = nil, nil
+	counters := &w.views.counters[w.stripe%base.Stripes]
 	var blocks, tablesSkipped int64
 	for _, run := range w.runs[:len(w.frame.view.Tree.Runs)] {
 		run.Reset(nil, w.stripe)
 		blocks, tablesSkipped = blocks+run.BlocksRead, tablesSkipped+run.TablesSkipped
 		run.BlocksRead, run.TablesSkipped = 0, 0
+		counters.takeCacheCounts(run.Buffers())
 	}
-	counters := &w.views.counters[w.stripe%base.Stripes]
 	add(&counters.blocksRead, blocks)
 	add(&counters.tablesSkipped, tablesSkipped)
 	for i := range w.memtables {

@@ -163,6 +163,7 @@ func (r *Reader) find(q *query) error {
 		add(&c.negatives, t.negatives)
 		add(&c.truePositives, t.truePositives)
 		add(&c.falsePositives, t.falsePositives)
+		c.takeCacheCounts(&q.Buffers)
 	}
 	if err != nil {
 		return err

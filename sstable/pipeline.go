@@ -1,0 +1,90 @@
+package sstable
+
+import (
+	"sync"
+	"unsafe"
+
+	"github.com/siftkv/sift/internal/base"
+)
+
+// job is a stretch that another goroutine loads.
+type job struct {
+	stretch
+	table      *Reader
+	from       place
+	at         extent
+	dictionary []byte
+	borrowed   int64         // bytes, from the table's cache
+	loaded     []base.Record // nil after an error
+	done       sync.WaitGroup
+	run        func() // bound once, so that starting a job allocates nothing
+}
+
+var jobs = sync.Pool{New: func() any {
+	j := new(job)
+	j.run = func() {
+		j.loaded, _ = j.load(j.table, j.at, j.dictionary)
+		j.done.Done()
+	}
+	return j
+}}
+
+func (j *job) release() {
+	if j.done.Wait(); j.table != nil {
+		j.table.cache.Repay(j.borrowed)
+	}
+	j.table, j.loaded = nil, nil
+	if cap(j.stored)+cap(j.contents) <= maxKeptBytes {
+		jobs.Put(j)
+	}
+}
+
+// pipeline loads the stretches that a long scan will want next, on other processors. A scan that
+// has to wait for one leaves its own processor to the next.
+type pipeline struct {
+	queue   [3]*job // in the scan's order
+	pending int
+	current *job // whose records the scan is reading
+}
+
+func (p *pipeline) full() bool { return p.pending == len(p.queue) }
+
+// start reports false if the store cannot spare the memory.
+func (p *pipeline) start(table *Reader, from place, at extent, blocks int, dictionary []byte) bool {
+	expansion := 2 + table.loaded.Load().props.RawBytes/table.file.Size()
+	bytes := at.size*expansion + int64(blocks)*maxBlockRecords*int64(unsafe.Sizeof(base.Record{}))
+	if !table.cache.Borrow(bytes) {
+		return false
+	}
+	j := jobs.Get().(*job)
+	j.table, j.from, j.at, j.borrowed, j.dictionary = table, from, at, bytes, append(j.dictionary[:0], dictionary...)
+	j.done.Add(1)
+	p.queue[p.pending] = j
+	p.pending++
+	go j.run()
+	return true
+}
+
+// take waits for the oldest stretch. Its records, which are none if it failed, are valid until finish.
+func (p *pipeline) take() ([]base.Record, place) {
+	j := p.queue[0]
+	p.pending = copy(p.queue[:], p.queue[1:p.pending])
+	p.queue[p.pending], p.current = nil, j
+	j.done.Wait()
+	return j.loaded, j.from
+}
+
+func (p *pipeline) finish() {
+	if p.current != nil {
+		p.current.release()
+		p.current = nil
+	}
+}
+
+// drain forgets the stretches not yet taken, once no goroutine is using the table.
+func (p *pipeline) drain() {
+	for ; p.pending > 0; p.pending-- {
+		p.queue[p.pending-1].release()
+		p.queue[p.pending-1] = nil
+	}
+}
