@@ -10,7 +10,6 @@ import (
 	"github.com/siftkv/sift/internal/merge"
 	"github.com/siftkv/sift/internal/tables"
 	"github.com/siftkv/sift/internal/vfs"
-	"github.com/siftkv/sift/memtable"
 	"github.com/siftkv/sift/sstable"
 )
 
@@ -27,8 +26,8 @@ type Merger struct {
 	// Yield, if not nil, is called every millisecond or so. It may block to let other work
 	// go first, or return an error to end the merge.
 	Yield func() error
-	// FlushKeys limits Flush to a range, so that several mergers can share one run's work.
-	FlushKeys base.Range
+	// Helpers is how many more goroutines a large flush may use. They call Files and Yield too.
+	Helpers int
 
 	writer sstable.Writer
 }
@@ -55,23 +54,6 @@ type task struct {
 	tableBytes int64
 }
 
-// Flush writes clones of memtables, newest first, as a run that is newer than all of tree.
-func (m *Merger) Flush(p Policy, tree *tables.Tree, now base.Time, clones ...*memtable.Memtable) ([]*manifest.Table, error) {
-	newest, runs := clones[0].Commit(), manifest.Runs(tree.Tables)
-	t := &task{keys: m.FlushKeys, below: tree.Runs, now: now, run: manifest.RunID(newest), newest: newest, tableBytes: p.FlushTableBytes(runs)}
-	hull, count := clones[0].Hull(), 0
-	for _, clone := range clones {
-		source := new(memtable.Source)
-		source.Reset(clone)
-		t.sources = append(t.sources, source)
-		t.deletes = append(t.deletes, clone.RangeDeletes()...)
-		hull, count = hull.Hull(clone.Hull()), count+clone.Len()
-	}
-	t.deletes = base.Union(t.deletes)
-	t.format = p.FlushFormat(runs, hull, int64(count))
-	return m.writeRun(t)
-}
-
 // Load writes the values in sources, newest first, as the only run of a new store whose
 // last commit is the given one. It keeps expired values, for that store's clock to judge.
 func (m *Merger) Load(p Policy, last base.Commit, sources ...merge.Source) ([]*manifest.Table, error) {
@@ -88,12 +70,16 @@ func (m *Merger) writeRun(t *task) ([]*manifest.Table, error) {
 		return nil
 	})
 	if err != nil {
-		for _, t := range run {
-			m.Files.DiscardTable(t.File)
-		}
+		m.discard(run)
 		return nil, err
 	}
 	return run, nil
+}
+
+func (m *Merger) discard(run []*manifest.Table) {
+	for _, t := range run {
+		m.Files.DiscardTable(t.File)
+	}
 }
 
 // Rewrite carries out a step, committing after each table.

@@ -20,9 +20,10 @@ type address uint64
 // not trace. Records never change or move, so clones read them without a lock.
 type arena struct {
 	chunks atomic.Pointer[[][]byte]
-	free   []byte  // the rest of the chunk being filled
-	next   address // of free
-	filled int     // that chunk's size
+	_      [56]byte // keeps the writer's stores off the line that searches load
+	free   []byte   // the rest of the chunk being filled
+	next   address  // of free
+	filled int      // that chunk's size
 }
 
 // add copies an encoded record.

@@ -42,13 +42,15 @@ type Memtable struct {
 	bytes      atomic.Int64
 	batchBytes atomic.Int64
 
-	mu      sync.RWMutex // never held across I/O
-	keys    *btree.BTreeG[item]
-	queue   []item // newer than keys, oldest first
-	classes *classes
-	learned bool
-	deletes *btree.BTreeG[deletedRange] // disjoint; nil until there is one
-	commit  base.Commit
+	mu         sync.RWMutex // never held across I/O
+	keys       *btree.BTreeG[item]
+	queue      []item // newer than keys, oldest first
+	handedOver []item // older than queue, and on their way into keys
+	helper     sync.WaitGroup
+	classes    *classes
+	learned    bool
+	deletes    *btree.BTreeG[deletedRange] // disjoint; nil until there is one
+	commit     base.Commit
 }
 
 // New returns an empty memtable that follows the given commit, with a filter that
@@ -176,7 +178,7 @@ func (m *Memtable) Get(key []byte, h filter.Hash, r *base.Record) base.Probe {
 		return probe
 	}
 	if !m.frozen {
-		if m.readLock(); len(m.queue) <= maxSearchedQueue {
+		if m.readLock(); m.searchable() {
 			defer m.mu.RUnlock()
 		} else {
 			m.mu.RUnlock()

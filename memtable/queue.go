@@ -8,17 +8,27 @@ import (
 
 // A large tree does not fit the processor's cache, so an insert at a random place waits for
 // memory several times. Items therefore queue, until a reader needs them or there are many,
-// and then enter the tree in nearly sorted order, which visits each leaf once.
+// and then enter the tree in nearly sorted order, which visits each leaf once. A full queue is
+// left to another goroutine, and the tree is that one's alone until drain has waited for it.
 const (
-	maxQueue         = 32 << 10
+	maxQueue         = 16 << 10
 	maxSearchedQueue = 16 // a point read searches this many in place
 	minSortedQueue   = 1 << 10
 )
 
 func (m *Memtable) enqueue(i item) {
-	if m.queue = append(m.queue, i); len(m.queue) == maxQueue {
-		m.drain()
+	if m.queue = append(m.queue, i); len(m.queue) < maxQueue {
+		return
 	}
+	m.helper.Wait()
+	m.queue, m.handedOver = m.handedOver[:0], m.queue
+	full := m.handedOver
+	m.helper.Go(func() { m.insertAll(full) })
+}
+
+// searchable reports whether find may be called.
+func (m *Memtable) searchable() bool {
+	return len(m.queue) <= maxSearchedQueue && len(m.handedOver) == 0
 }
 
 // find returns the newest item for a key.
@@ -33,17 +43,25 @@ func (m *Memtable) find(key item) (item, bool) {
 
 var sortBuffers = sync.Pool{New: func() any { return new([maxQueue]item) }}
 
+// drain leaves every item in the tree, and the tree to whoever holds the lock.
 func (m *Memtable) drain() {
-	queue := m.queue
-	if len(queue) >= minSortedQueue {
+	if len(m.handedOver) > 0 {
+		m.helper.Wait()
+		m.handedOver = m.handedOver[:0]
+	}
+	m.insertAll(m.queue)
+	m.queue = m.queue[:0]
+}
+
+func (m *Memtable) insertAll(items []item) {
+	if len(items) >= minSortedQueue {
 		buffer := sortBuffers.Get().(*[maxQueue]item)
 		defer sortBuffers.Put(buffer)
-		queue = roughSort(queue, buffer[:len(queue)])
+		items = roughSort(items, buffer[:len(items)])
 	}
-	for _, i := range queue {
+	for _, i := range items {
 		m.keys.ReplaceOrInsert(i)
 	}
-	m.queue = m.queue[:0]
 }
 
 // roughKey is an item's class and the start of its head.

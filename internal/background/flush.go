@@ -53,6 +53,8 @@ func (s *Scheduler) Flush(ctx context.Context) error {
 	target := s.writes.Last()
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.flushWaiters++
+	defer func() { s.flushWaiters-- }()
 	for {
 		err := s.await(ctx, func() bool { return s.sealed == nil || s.flushed >= target }, &s.flushFailure)
 		if err != nil || s.flushed >= target {
@@ -70,6 +72,7 @@ func (s *Scheduler) Flush(ctx context.Context) error {
 func (s *Scheduler) finalFlush() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.flushWaiters++
 	for last := s.writes.Last(); ; s.seal(last) {
 		err := s.awaitUnless(s.config.Catalog.Err, func() bool { return s.sealed == nil }, &s.flushFailure)
 		if err != nil || s.flushed == last {
@@ -107,6 +110,10 @@ func (s *Scheduler) flushLoop() {
 func (s *Scheduler) flushSealed(merger *compaction.Merger) {
 	full, current := s.sealed, s.log
 	s.flushRunning = true
+	// Unless someone is waiting for it, a flush leaves most processors to writers and merges.
+	if merger.Helpers = Workers() / 4; s.flushWaiters > 0 {
+		merger.Helpers = Workers() - 1
+	}
 	s.mu.Unlock()
 	s.chargeMemtables()
 	start := time.Now()

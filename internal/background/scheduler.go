@@ -18,7 +18,8 @@ import (
 	"github.com/siftkv/sift/internal/catalog"
 )
 
-const maxMergeWorkers = 8
+// Workers returns how many goroutines may merge at once, or share one flush.
+func Workers() int { return min(runtime.GOMAXPROCS(0), 8) }
 
 // Writes is the commit pipeline, as the scheduler needs it.
 type Writes interface {
@@ -67,6 +68,7 @@ type Scheduler struct {
 	sealed        *sealed
 	flushed       base.Commit
 	flushRunning  bool
+	flushWaiters  int // callers of Flush and Close
 	flushFailure  failure
 
 	jobs         []*job
@@ -98,7 +100,7 @@ func (s *Scheduler) Start(writes Writes) {
 	s.writes = writes
 	s.chargeMemtables()
 	s.workers.Go(s.flushLoop)
-	for range min(max(s.procs, 2), maxMergeWorkers) {
+	for range max(Workers(), 2) {
 		s.workers.Go(s.mergeLoop)
 	}
 	s.watchers.Go(s.tickLoop)

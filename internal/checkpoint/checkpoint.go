@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 
 	"github.com/siftkv/sift/compaction"
+	"github.com/siftkv/sift/internal/background"
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/catalog"
 	"github.com/siftkv/sift/internal/manifest"
@@ -17,7 +18,10 @@ import (
 	"github.com/siftkv/sift/sstable"
 )
 
-const copyBufferBytes = 1 << 20
+const (
+	copyBufferBytes = 1 << 20
+	flushTableBytes = 4 << 20
+)
 
 // Write makes a copy of the store that from describes.
 func Write(ctx context.Context, from *catalog.Catalog, settings base.Settings, to newstore.Destination) error {
@@ -39,7 +43,11 @@ func Write(ctx context.Context, from *catalog.Catalog, settings base.Settings, t
 				done[t.File] = true
 			}
 		}
-		run, err := flush(merger, to.Policy(settings), tree, from.Views.Clock.Now(), memtables)
+		// Unlike a copy of the logs, tables cannot lose their tail unnoticed. To cost little more
+		// than that copy, these are not compressed, and one is synced while the next is built.
+		p := to.Policy(settings)
+		p.Snappy, p.TableBytes, merger.Helpers = false, min(p.TableBytes, flushTableBytes), background.Workers()-1
+		run, err := merger.Flush(p, tree, from.Views.Clock.Now(), memtables...)
 		return append(run, tree.Tables...), err
 	})
 }

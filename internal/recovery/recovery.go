@@ -196,7 +196,8 @@ func (s *Store) establish(config Config) (err error) {
 	views := s.Catalog.Views
 	s.Last = views.Current().Memtables[0].Clone().Commit()
 	replayed := views.Rotate(memtable.New(config.MemtableBytes, s.Last))
-	_, err = background.FlushMemtable(s.Catalog, &compaction.Merger{Files: s.Catalog}, s.Policy, replayed, s.Logs)
+	merger := &compaction.Merger{Files: s.Catalog, Helpers: background.Workers() - 1}
+	_, err = background.FlushMemtable(s.Catalog, merger, s.Policy, replayed, s.Logs)
 	return err
 }
 
