@@ -30,7 +30,7 @@ func (a deletedRange) endsBefore(b deletedRange) bool {
 
 // deleteRange removes the records in r, and shadows older data there. It keeps r.
 func (m *Memtable) deleteRange(r base.Range) {
-	m.drain()
+	m.newKeys.drain()
 	if r.Covers(base.Range{}) {
 		m.keys.Clear(false)
 	}
@@ -62,10 +62,9 @@ func (m *Memtable) Bridge(gap base.Range) bool {
 	}
 	m.lock()
 	defer m.mu.Unlock()
-	if m.deletes != nil && m.deletes.Len() >= maxBridges {
+	if m.drain(); m.deletes != nil && m.deletes.Len() >= maxBridges {
 		return false
 	}
-	m.drain()
 	var tombstones []item
 	var r base.Record
 	visited := 0
@@ -85,19 +84,31 @@ func (m *Memtable) Bridge(gap base.Range) bool {
 	return true
 }
 
-// shadow joins r to the deleted ranges, and removes some items from the tree.
+// shadow adds r to the deleted ranges, and removes some items from the tree.
 func (m *Memtable) shadow(r base.Range, removed []item) {
 	for _, i := range removed {
 		m.keys.Delete(i)
-	}
-	if m.deletes == nil {
-		m.deletes = btree.NewG(degree/4, deletedRange.endsBefore)
 	}
 	if hull := m.deletesHull.Load(); hull == nil {
 		m.deletesHull.Store(new(r))
 	} else if !hull.Covers(r) {
 		m.deletesHull.Store(new(hull.Hull(r)))
 	}
+	m.newDeletes.add(r, maxQueuedDeletes)
+}
+
+const maxQueuedDeletes = 4 << 10
+
+func (m *Memtable) joinAll(ranges []base.Range) {
+	if m.deletes == nil {
+		m.deletes = btree.NewG(degree/4, deletedRange.endsBefore)
+	}
+	for _, r := range base.Union(ranges) { // In order, they visit each leaf once.
+		m.join(r)
+	}
+}
+
+func (m *Memtable) join(r base.Range) {
 	var absorbed []deletedRange
 	m.ascendDeletes(r.Start, func(next deletedRange) bool {
 		if !next.Touches(r) {

@@ -44,12 +44,11 @@ type Memtable struct {
 
 	mu         sync.RWMutex // never held across I/O
 	keys       *btree.BTreeG[item]
-	queue      []item // newer than keys, oldest first
-	handedOver []item // older than queue, and on their way into keys
-	helper     sync.WaitGroup
+	newKeys    backlog[item]
 	classes    *classes
 	learned    bool
 	deletes    *btree.BTreeG[deletedRange] // disjoint; nil until there is one
+	newDeletes backlog[base.Range]
 	commit     base.Commit
 }
 
@@ -57,13 +56,15 @@ type Memtable struct {
 // suits capacityBytes of writes.
 func New(capacityBytes int64, after base.Commit) *Memtable {
 	a := new(arena)
-	return &Memtable{
+	m := &Memtable{
 		arena:   a,
 		filter:  make(keyFilter, capacityBytes/bytesPerFilterWord+1),
 		keys:    btree.NewG(degree, a.less),
 		classes: new(classes),
 		commit:  after,
 	}
+	m.newKeys.apply, m.newDeletes.apply = m.insertAll, m.joinAll
+	return m
 }
 
 // Bytes returns the size of all that has been applied, overwritten records included.
@@ -108,7 +109,8 @@ func (m *Memtable) Apply(commit base.Commit, batch []byte, older Older) {
 	for len(batch) > 0 {
 		n := r.Parse(batch)
 		if r.Kind == base.KindRangeDelete {
-			m.deleteRange(r.Range().Clone())
+			m.arena.read(m.arena.add(batch[:n]), &r)
+			m.deleteRange(r.Range())
 			size += bytesPerRangeDelete
 		} else if h := filter.Sum(r.Key); r.Kind == base.KindTombstone && older != nil && !older.MayHold(r.Key, h) {
 			m.remove(r.Key, h)
@@ -130,7 +132,7 @@ func (m *Memtable) insert(key []byte, h filter.Hash, encoded []byte) {
 	m.filter.add(h)
 	added := m.classes.item(key, m.arena.add(encoded))
 	if m.learned {
-		m.enqueue(added)
+		m.newKeys.add(added, maxQueue)
 	} else if m.keys.ReplaceOrInsert(added); m.keys.Len() == sampleKeys {
 		m.learn()
 	}
@@ -159,7 +161,7 @@ func (m *Memtable) remove(key []byte, h filter.Hash) {
 	if !m.MayHold(h) {
 		return
 	}
-	m.drain()
+	m.newKeys.drain()
 	at := lend(key)
 	m.keys.Delete(m.classes.item(key, at))
 	takeBack(at)
@@ -178,7 +180,7 @@ func (m *Memtable) Get(key []byte, h filter.Hash, r *base.Record) base.Probe {
 		return probe
 	}
 	if !m.frozen {
-		if m.readLock(); m.searchable() {
+		if m.readLock(); m.newKeys.within(maxSearchedQueue) && m.newDeletes.within(0) {
 			defer m.mu.RUnlock()
 		} else {
 			m.mu.RUnlock()
@@ -225,6 +227,11 @@ func (m *Memtable) Clone() *Memtable {
 	}
 	m.clone.Store(c)
 	return c
+}
+
+func (m *Memtable) drain() {
+	m.newKeys.drain()
+	m.newDeletes.drain()
 }
 
 func (m *Memtable) lock() {

@@ -167,3 +167,31 @@ func TestReadersNeverSeeHalfABatch(t *testing.T) {
 	done.Store(true)
 	readers.Wait()
 }
+
+// Enough writes with no read between them for other goroutines to take over both trees.
+func TestLongBacklogsKeepTheOrderOfWrites(t *testing.T) {
+	const keys, ranges = 20_000, 10_000
+	random, key := rand.New(rand.NewPCG(3, 4)), func(i int) []byte { return []byte(shapes["decimal"](i)) }
+	table, values, deleted := memtable.New(4<<20, 0), make([][]byte, keys), make([]bool, keys)
+	for round := range 4 {
+		for i := range 3 * keys {
+			n := random.IntN(keys)
+			values[n] = fmt.Append(nil, round, i)
+			table.Apply(1, (&base.Record{Kind: base.KindValue, Key: key(n), Value: values[n]}).Append(nil, 0), nil)
+		}
+		for range ranges * (round % 2) {
+			n := random.IntN(keys - 1)
+			deletion := base.RangeDelete(base.Range{Start: key(n), End: key(n + 1)})
+			table.Apply(1, deletion.Append(nil, 0), nil)
+			values[n], deleted[n] = nil, true
+		}
+		for n, want := range values {
+			var got base.Record
+			found := table.Get(key(n), filter.Sum(key(n)), &got).Found
+			if found != (want != nil || deleted[n]) || want != nil && !bytes.Equal(got.Value, want) ||
+				found && want == nil && got.Kind != base.KindRangeDelete {
+				t.Fatalf("round %d: key %d gave %v %+v, want %q", round, n, found, got, want)
+			}
+		}
+	}
+}

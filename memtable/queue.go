@@ -7,33 +7,17 @@ import (
 )
 
 // A large tree does not fit the processor's cache, so an insert at a random place waits for
-// memory several times. Items therefore queue, until a reader needs them or there are many,
-// and then enter the tree in nearly sorted order, which visits each leaf once. A full queue is
-// left to another goroutine, and the tree is that one's alone until drain has waited for it.
+// memory several times. Items therefore gather in a backlog, and then enter the tree in nearly
+// sorted order, which visits each leaf once.
 const (
 	maxQueue         = 16 << 10
 	maxSearchedQueue = 16 // a point read searches this many in place
 	minSortedQueue   = 1 << 10
 )
 
-func (m *Memtable) enqueue(i item) {
-	if m.queue = append(m.queue, i); len(m.queue) < maxQueue {
-		return
-	}
-	m.helper.Wait()
-	m.queue, m.handedOver = m.handedOver[:0], m.queue
-	full := m.handedOver
-	m.helper.Go(func() { m.insertAll(full) })
-}
-
-// searchable reports whether find may be called.
-func (m *Memtable) searchable() bool {
-	return len(m.queue) <= maxSearchedQueue && len(m.handedOver) == 0
-}
-
 // find returns the newest item for a key.
 func (m *Memtable) find(key item) (item, bool) {
-	for _, queued := range slices.Backward(m.queue) {
+	for _, queued := range slices.Backward(m.newKeys.queue) {
 		if queued.head == key.head && !m.arena.less(queued, key) && !m.arena.less(key, queued) {
 			return queued, true
 		}
@@ -42,16 +26,6 @@ func (m *Memtable) find(key item) (item, bool) {
 }
 
 var sortBuffers = sync.Pool{New: func() any { return new([maxQueue]item) }}
-
-// drain leaves every item in the tree, and the tree to whoever holds the lock.
-func (m *Memtable) drain() {
-	if len(m.handedOver) > 0 {
-		m.helper.Wait()
-		m.handedOver = m.handedOver[:0]
-	}
-	m.insertAll(m.queue)
-	m.queue = m.queue[:0]
-}
 
 func (m *Memtable) insertAll(items []item) {
 	if len(items) >= minSortedQueue {

@@ -14,6 +14,7 @@ type verifier struct {
 	directory *directory
 
 	nextData, nextMeta int64 // the blocks must leave no byte between them
+	prefetched         int64
 
 	filterBuffers, indexBuffers Buffers
 	stretch                     stretch
@@ -94,7 +95,10 @@ func (v *verifier) segment(ctx context.Context, i int) (err error) {
 			return r.corrupt(v.nextData, "the index does not match the blocks")
 		}
 		v.nextData += at.size
-		r.file.Prefetch(at.offset, at.size+maxReadAheadBytes)
+		if v.nextData+maxReadAheadBytes > v.prefetched {
+			r.file.Prefetch(v.prefetched, at.size+maxReadAheadBytes)
+			v.prefetched += at.size + maxReadAheadBytes
+		}
 		records, err := v.stretch.load(r, at, x.dictionary)
 		switch {
 		case err != nil:
