@@ -72,7 +72,7 @@ func (r residency) fetch(data []byte, start, end int) {
 
 		present := inCore(span)
 		if wanted&^present != 0 {
-			readIn(data[start:stop], pages)
+			readIn(data[start:stop])
 		}
 		r[word].Store(present | wanted)
 		start = stop
@@ -82,12 +82,10 @@ func (r residency) fetch(data []byte, start, end int) {
 var coldReaders atomic.Int32
 
 // readIn returns when some pages have come from the disk.
-func readIn(span []byte, pages int) {
+func readIn(span []byte) {
 	alone := coldReaders.Add(1) == 1
 	defer coldReaders.Add(-1)
-	if !alone || pages > 1 {
-		advise(span, unix.MADV_WILLNEED) // one request, which does not wait
-	}
+	advise(span, unix.MADV_WILLNEED) // one request, which does not wait, and is quicker than a fault's
 	if !alone {
 		// Let other goroutines start their reads. The scheduler would take about as long as
 		// the disk to notice a blocked thread and replace it.
