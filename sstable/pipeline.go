@@ -2,6 +2,7 @@ package sstable
 
 import (
 	"sync"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/siftkv/sift/internal/base"
@@ -16,6 +17,7 @@ type job struct {
 	dictionary []byte
 	borrowed   int64         // bytes, from the table's cache
 	loaded     []base.Record // nil after an error
+	unwanted   atomic.Bool
 	done       sync.WaitGroup
 	run        func() // bound once, so that starting a job allocates nothing
 }
@@ -23,7 +25,9 @@ type job struct {
 var jobs = sync.Pool{New: func() any {
 	j := new(job)
 	j.run = func() {
-		j.loaded, _ = j.load(j.table, j.at, j.dictionary)
+		if !j.unwanted.Load() {
+			j.loaded, _ = j.load(j.table, j.at, j.dictionary)
+		}
 		j.done.Done()
 	}
 	return j
@@ -42,9 +46,10 @@ func (j *job) release() {
 // pipeline loads the stretches that a long scan will want next, on other processors. A scan that
 // has to wait for one leaves its own processor to the next.
 type pipeline struct {
-	queue   [3]*job // in the scan's order
-	pending int
-	current *job // whose records the scan is reading
+	queue        [12]*job // in the scan's order
+	pending      int
+	pendingBytes int64
+	current      *job // whose records the scan is reading
 }
 
 func (p *pipeline) full() bool { return p.pending == len(p.queue) }
@@ -58,9 +63,10 @@ func (p *pipeline) start(table *Reader, from place, at extent, blocks int, dicti
 	}
 	j := jobs.Get().(*job)
 	j.table, j.from, j.at, j.borrowed, j.dictionary = table, from, at, bytes, append(j.dictionary[:0], dictionary...)
+	j.unwanted.Store(false)
 	j.done.Add(1)
 	p.queue[p.pending] = j
-	p.pending++
+	p.pending, p.pendingBytes = p.pending+1, p.pendingBytes+at.size
 	go j.run()
 	return true
 }
@@ -69,7 +75,7 @@ func (p *pipeline) start(table *Reader, from place, at extent, blocks int, dicti
 func (p *pipeline) take() ([]base.Record, place) {
 	j := p.queue[0]
 	p.pending = copy(p.queue[:], p.queue[1:p.pending])
-	p.queue[p.pending], p.current = nil, j
+	p.queue[p.pending], p.current, p.pendingBytes = nil, j, p.pendingBytes-j.at.size
 	j.done.Wait()
 	return j.loaded, j.from
 }
@@ -83,8 +89,13 @@ func (p *pipeline) finish() {
 
 // drain forgets the stretches not yet taken, once no goroutine is using the table.
 func (p *pipeline) drain() {
-	for ; p.pending > 0; p.pending-- {
-		p.queue[p.pending-1].release()
-		p.queue[p.pending-1] = nil
+	pending := p.queue[:p.pending]
+	for _, j := range pending {
+		j.unwanted.Store(true)
 	}
+	for _, j := range pending {
+		j.release()
+	}
+	clear(pending)
+	p.pending, p.pendingBytes = 0, 0
 }
