@@ -50,6 +50,7 @@ func Open(dir string, opts Options) (*DB, error) {
 		return nil, err
 	}
 	db := &DB{options: opts, cache: cache.New(opts.MemoryBytes)}
+	db.cache.NoData = opts.NoCache
 	open := recovery.Open
 	if opts.ReadOnly {
 		open = recovery.OpenReadOnly

@@ -24,9 +24,12 @@ type Options struct {
 	// Sync, Flush or Close.
 	NoSync bool
 
-	// MemoryBytes is the budget for memtables, filters, indexes and the block cache
+	// MemoryBytes is the budget for memtables, filters, indexes and the cache
 	// together. The default is 256 MiB, or four memtables if that is more.
 	MemoryBytes int64
+	// NoCache keeps filters and indexes in memory, but no data. It suits a program that reads
+	// a store once, which would only pay for filling the cache.
+	NoCache bool
 	// MemtableBytes is how much is written between flushes: 4 KiB or more. The default is
 	// a quarter of MemoryBytes, and at most 64 MiB.
 	MemtableBytes int64

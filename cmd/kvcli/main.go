@@ -59,7 +59,7 @@ func (s *session) start(args []string) error {
 		return s.help(c)
 	}
 	if len(c.args) > 0 {
-		c.ctx = untilSignal()
+		c.ctx, s.store.oneCommand = untilSignal(), true
 		return s.finish(c.ctx, s.execute(c))
 	}
 	if err := c.checkFlags(nil); err != nil {

@@ -26,6 +26,8 @@ type store struct {
 	readOnly bool // by the user's flag
 	// mayBeMissing lets a shell or script read an empty store before its first write.
 	mayBeMissing bool
+	// oneCommand says that nothing will be read twice.
+	oneCommand bool
 
 	db        *sift.DB
 	writable  bool // db holds the lock
@@ -54,7 +56,7 @@ func (s *store) reopen(need access, options sift.Options) (*sift.DB, error) {
 		return nil, err
 	}
 	fromFlags := options != sift.Options{}
-	options.ReadOnly, options.MustExist = need == toRead, need == toChange
+	options.ReadOnly, options.MustExist, options.NoCache = need == toRead, need == toChange, s.oneCommand
 	db, err := sift.Open(s.dir, options)
 	if need != toRead {
 		s.lockedOut = errors.Is(err, sift.ErrLocked)

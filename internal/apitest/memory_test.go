@@ -219,6 +219,22 @@ func TestStoreThatFitsIsReadFromMemory(t *testing.T) {
 	}
 }
 
+func TestNoCacheKeepsNoData(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
+		s := open(t, sift.Options{InMemory: true, NoCache: true})
+		s.fill(ascending(10_000), 100)
+		s.compact(everything)
+		for range 100 {
+			ok(t, errorOf(s.Get(key(500))))
+		}
+		rows := count(t, s, everything)
+		synctest.Wait()
+		if stats := s.Stats(); rows != 10_000 || stats.Memory.CacheBytes != 0 || stats.Memory.IndexBytes == 0 {
+			t.Errorf("%d rows left %+v", rows, stats.Memory)
+		}
+	})
+}
+
 func TestScansAndMergesDoNotFlushTheCache(t *testing.T) {
 	inBubble(t, func(t *testing.T) {
 		const n, hot = 20_000, 100 // ten times the budget

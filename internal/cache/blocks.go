@@ -83,7 +83,7 @@ func (s *shard) bucket(h uint64) *bucket {
 func (c *Cache) Get(id BlockID, hint Hint, dst []byte) (block []byte, hit, admit bool) {
 	h := id.hash()
 	s := c.shard(h)
-	if !s.mu.TryLock() {
+	if c.NoData || !s.mu.TryLock() {
 		return dst, false, false // Reading the file is quicker than waiting.
 	}
 	if s.buckets == nil {

@@ -12,6 +12,9 @@ import (
 
 // Cache is safe for concurrent use. A nil Cache keeps nothing.
 type Cache struct {
+	// NoData, if set before the first use, keeps out segments and blocks.
+	NoData bool
+
 	budget int64
 	shards []shard
 
@@ -55,7 +58,7 @@ func (c *Cache) SetStoreBytes(n int64) {
 	if c != nil {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.storeFits.Store(n <= c.budget)
+		c.storeFits.Store(n <= c.budget && !c.NoData)
 		c.trim()
 	}
 }
