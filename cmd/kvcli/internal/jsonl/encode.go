@@ -37,7 +37,8 @@ func Append(dst []byte, r Record) []byte {
 // AppendField appends "name":"text", or "name_base64":"..." if b is not text.
 func AppendField(dst []byte, name string, b []byte) []byte {
 	dst = append(append(dst, '"'), name...)
-	if quoted, err := jsontext.AppendQuote(append(dst, `":`...), b); err == nil {
+	if utf8.Valid(b) {
+		quoted, _ := jsontext.AppendQuote(append(dst, `":`...), b) // Only invalid text is an error.
 		return quoted
 	}
 	dst = append(dst, `_base64":"`...)
