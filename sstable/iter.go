@@ -11,7 +11,8 @@ import (
 
 // How a walk reads changes with the bytes that it has scanned, since a long one is likely to go on.
 const (
-	cpuReadAheadBytes = 4 << 10
+	cpuReadAheadBytes   = 2 << 10
+	maxCPUPrefetchBytes = 8 << 10
 	// From here on, the operating system is asked to read ahead.
 	shortScanBytes    = 16 << 10
 	maxReadAheadBytes = 1 << 20
@@ -126,6 +127,7 @@ func (it *Iter) enter(segment int) (err error) {
 		return nil
 	}
 	s := &it.directory.segments[segment]
+	s.prefetchForSeek()
 	if it.index, err = it.table.index(s, &it.Buffers); err != nil {
 		return err
 	}
@@ -237,16 +239,13 @@ func (it *Iter) sendAhead() bool {
 }
 
 func (it *Iter) readUnpacked() []base.Record {
-	u, at := it.unpacked, it.block
-	contents := u.block(at)
-	if it.scanned == 0 {
-		cpu.Prefetch(contents[:min(len(contents), cpuReadAheadBytes)])
-	}
-	if it.block += it.step(); it.block >= 0 && it.block < it.index.blocks() {
-		next := u.block(it.block)
-		cpu.Prefetch(next[:min(len(next), cpuReadAheadBytes)])
-	}
-	it.scanned += int64(len(contents))
+	u := it.unpacked
+	at := extent{int64(u.blocks[it.block]), int64(u.blocks[it.block+1] - u.blocks[it.block])}
+	next := it.following(at)
+	cpu.Prefetch(u.entries[min(next.offset, int64(len(u.entries))):min(next.offset+next.size, int64(len(u.entries)))])
+	contents := u.entries[at.offset:][:at.size]
+	it.scanned += at.size
+	it.block += it.step()
 	it.BlocksRead++
 	it.Hits++
 	records, _ := it.decoder.decode(contents) // They were sound when they were unpacked.
@@ -264,7 +263,7 @@ func (it *Iter) readBlock() ([]base.Record, error) {
 	if it.scanned == 0 {
 		hint = it.index.cached.For(it.block)
 	}
-	it.prefetch(at)
+	it.prefetch(it.following(at))
 	it.pass(at, 1)
 	contents, err := it.table.data(s, it.index, at, &it.Buffers, hint)
 	if err != nil {
@@ -277,31 +276,31 @@ func (it *Iter) readBlock() ([]base.Record, error) {
 	return records, nil
 }
 
-// prefetch keeps the bytes that follow a block on their way from memory while it is decoded.
-func (it *Iter) prefetch(at extent) {
-	size := min(at.size, 2*cpuReadAheadBytes)
-	ahead := max(at.size, cpuReadAheadBytes/2)
+// following returns the bytes to start fetching from memory while a block is decoded.
+func (it *Iter) following(at extent) extent {
+	ahead, size := max(at.size, cpuReadAheadBytes), min(at.size, maxCPUPrefetchBytes)
 	if it.scanned == 0 {
-		it.prefetchFrom(at, 0, min(ahead+size, 2*cpuReadAheadBytes))
-	} else {
-		it.prefetchFrom(at, ahead, size)
+		ahead, size = 0, min(ahead+size, maxCPUPrefetchBytes)
 	}
+	return it.beyond(at, ahead, size)
 }
 
-// prefetchFrom asks for n bytes, some way on from where the walk enters a block.
-func (it *Iter) prefetchFrom(at extent, ahead, n int64) {
+// beyond returns n bytes, some way on from where the walk enters a block.
+func (it *Iter) beyond(at extent, ahead, n int64) extent {
 	start := at.offset + ahead
 	if it.backward {
 		start = at.offset + at.size - ahead - n
 	}
-	it.table.file.Prefetch(max(start, 0), n+min(start, 0))
+	return extent{max(start, 0), max(n+min(start, 0), 0)}
 }
+
+func (it *Iter) prefetch(at extent) { it.table.file.Prefetch(at.offset, at.size) }
 
 // pass moves past some blocks, and keeps the operating system about as far ahead as the walk has come.
 func (it *Iter) pass(at extent, blocks int) {
 	window := min(2*it.scanned, maxReadAheadBytes)
 	if it.scanned > shortScanBytes && it.ahead <= window/2 {
-		it.prefetchFrom(at, it.ahead, window-it.ahead)
+		it.prefetch(it.beyond(at, it.ahead, window-it.ahead))
 		it.ahead = window
 	}
 	it.scanned, it.ahead = it.scanned+at.size, max(it.ahead-at.size, 0)

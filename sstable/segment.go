@@ -40,6 +40,15 @@ func (s *segment) prefetch(h filter.Hash) {
 	}
 }
 
+func (s *segment) prefetchForSeek() {
+	if x := s.index.Load(); x != nil {
+		cpu.PrefetchValue(x)
+	}
+	if u := s.unpacked.Load(); u != nil {
+		cpu.PrefetchValue(u)
+	}
+}
+
 // index finds a segment's data blocks.
 type index struct {
 	dataBytes  uint32

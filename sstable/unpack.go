@@ -30,8 +30,6 @@ func (s *segment) unpackedBytes() int64 {
 	return int64(s.entryBytes) + 4*slotsFor(s.keys) + int64(s.indexSize)/3 // the last for blocks, which take 12 bytes there
 }
 
-func (u *unpacked) block(i int) []byte { return u.entries[u.blocks[i]:u.blocks[i+1]] }
-
 // home returns the slot at which the search for a hash starts, and the bits that its slot has.
 func (u *unpacked) home(h filter.Hash) (slot int, tag uint32) {
 	i, _ := bits.Mul64(uint64(h), uint64(len(u.slots)))
