@@ -11,9 +11,6 @@ import (
 	"github.com/siftkv/sift/memtable"
 )
 
-// minFlushPartBytes is how much of a memtable repays a helper, and the table and sync that it adds.
-const minFlushPartBytes = 1 << 20
-
 // Flush writes clones of memtables, newest first, as a run that is newer than all of tree.
 func (m *Merger) Flush(p Policy, tree *tables.Tree, now base.Time, clones ...*memtable.Memtable) ([]*manifest.Table, error) {
 	newest, runs := clones[0].Commit(), manifest.Runs(tree.Tables)
@@ -27,7 +24,8 @@ func (m *Merger) Flush(p Policy, tree *tables.Tree, now base.Time, clones ...*me
 	t.format = p.FlushFormat(runs, hull, int64(count))
 
 	largest := slices.MaxFunc(clones, func(a, b *memtable.Memtable) int { return cmp.Compare(a.Bytes(), b.Bytes()) })
-	parts := largest.Divide(1 + min(m.Helpers, int(largest.Bytes()/minFlushPartBytes)))
+	// Each helper adds a table and its sync, so it needs half a table's work to pay for them.
+	parts := largest.Divide(int(min(int64(1+m.Helpers), max(2*largest.Bytes()/t.tableBytes, 1))))
 	written, errs := make([][]*manifest.Table, len(parts)), make([]error, len(parts))
 	var helpers sync.WaitGroup
 	for i := 1; i < len(parts); i++ {

@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"testing"
 
 	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/cache"
 )
 
 func alikeValue(random *rand.Rand) []byte {
@@ -106,5 +108,23 @@ func TestSalvageNeedsEitherCopyOfADictionary(t *testing.T) {
 		if lost := len(want) - len(got); lost < c.minLost || lost > c.maxLost || !slices.EqualFunc(got, kept, sameRecord) {
 			t.Errorf("damage at %v lost %d records, and reported %d", c.flips, lost, len(want)-len(kept))
 		}
+	}
+}
+
+// Every later release must read this table, so it is never written again.
+func TestGoldenTableWithADictionary(t *testing.T) {
+	data, err := os.ReadFile("testdata/dictionary-v1.sst")
+	if err != nil {
+		t.Fatal(err)
+	}
+	want, r := alikeRecords(40), readerOf(data, cache.New(1<<20))
+	if _, err := r.Verify(t.Context()); err != nil || !unpackAll(r) {
+		t.Fatal(err)
+	}
+	x, _ := r.index(&r.loaded.Load().segments[0], new(Buffers))
+	got, err := walk(r, base.Range{}, false)
+	if _, salvaged := salvage(t, data); err != nil || len(x.dictionary) != minDictionaryBytes ||
+		!slices.EqualFunc(got, want, sameRecord) || !slices.EqualFunc(salvaged, want, sameRecord) {
+		t.Errorf("a dictionary of %d bytes gave %d and %d records, %v", len(x.dictionary), len(got), len(salvaged), err)
 	}
 }
