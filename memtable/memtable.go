@@ -42,14 +42,15 @@ type Memtable struct {
 	bytes      atomic.Int64
 	batchBytes atomic.Int64
 
-	mu         sync.RWMutex // never held across I/O
-	keys       *btree.BTreeG[item]
+	mu sync.RWMutex // never held across I/O
+	// What every write changes comes first, to share the lock's cache line.
+	commit     base.Commit
 	newKeys    backlog[item]
+	keys       *btree.BTreeG[item]
 	classes    *classes
 	learned    bool
-	deletes    *btree.BTreeG[deletedRange] // disjoint; nil until there is one
 	newDeletes backlog[base.Range]
-	commit     base.Commit
+	deletes    *btree.BTreeG[deletedRange] // disjoint; nil until there is one
 }
 
 // New returns an empty memtable that follows the given commit, with a filter that
