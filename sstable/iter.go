@@ -9,17 +9,6 @@ import (
 	"github.com/siftkv/sift/internal/cpu"
 )
 
-// How a walk reads changes with the bytes that it has scanned, since a long one is likely to go on.
-const (
-	cpuReadAheadBytes   = 2 << 10
-	maxCPUPrefetchBytes = 8 << 10
-	// From here on, the operating system is asked to read ahead.
-	shortScanBytes    = 16 << 10
-	maxReadAheadBytes = 1 << 20
-	// From here on, other processors share the work.
-	longScanBytes = 256 << 10
-)
-
 // place is a block of a table.
 type place struct{ segment, block int }
 
@@ -34,7 +23,7 @@ type Iter struct {
 	keys     base.Range
 	backward bool
 	done     bool  // every record has been returned
-	failed   bool  // the pipeline has
+	failed   bool  // a stretch has, so the rest is read in turn
 	err      error // to return once the records before it have been
 
 	// The next block to read, which may lie just past its segment's end.
@@ -53,11 +42,11 @@ type Iter struct {
 func (it *Iter) Seek(table *Reader, keys base.Range, backward bool) {
 	it.pipeline.finish()
 	it.pipeline.drain()
-	it.table, it.keys, it.backward, it.done, it.failed, it.err = table, keys, backward, false, false, nil
-	it.directory, it.index, it.unpacked, it.scanned, it.ahead = nil, nil, nil, 0, 0
-	if table == nil {
+	if table == nil && it.table != nil {
 		it.decoder.forget()
 	}
+	it.table, it.keys, it.backward, it.done, it.failed, it.err = table, keys, backward, false, false, nil
+	it.directory, it.index, it.unpacked, it.scanned, it.ahead = nil, nil, nil, 0, 0
 }
 
 // Continue is Seek for a later table of the same walk.
@@ -92,9 +81,6 @@ func (it *Iter) step() int {
 	}
 	return 1
 }
-
-// long says that the walk has earned the work of other processors. Merges have theirs already.
-func (it *Iter) long() bool { return it.scanned >= longScanBytes && it.cached() && !it.failed }
 
 func (it *Iter) position() (err error) {
 	if it.directory, err = it.table.directory(); err != nil {
@@ -142,48 +128,6 @@ func (it *Iter) enter(segment int) (err error) {
 	return nil
 }
 
-// unpackAhead unpacks a segment that is about to be read whole, and starts on the next ones.
-func (it *Iter) unpackAhead(s *segment) {
-	const ahead = 2
-	for i := range min(ahead, it.segmentsAfter()) {
-		if next := &it.directory.segments[it.segment+(i+1)*it.step()]; next.unpacked.Load() == nil && it.table.unpackable(next) {
-			it.table.startUnpacking(next)
-		}
-	}
-	if it.unpacked == nil && it.segmentsAfter() >= 0 {
-		it.unpacked = it.table.unpack(s)
-	}
-}
-
-// far returns the bound at which the walk ends, or nil.
-func (it *Iter) far() []byte {
-	if it.backward {
-		return it.keys.Start
-	}
-	return it.keys.End
-}
-
-// segmentsAfter returns how many segments after this one the range reaches, or -1 if it ends before.
-func (it *Iter) segmentsAfter() int {
-	last := len(it.directory.segments) - 1
-	if far := it.far(); it.backward || len(far) > 0 {
-		last = it.directory.fences.Rank(far)
-	}
-	return max((last-it.segment)*it.step(), -1)
-}
-
-// blocksLeft returns how many more of the segment's blocks the range reaches.
-func (it *Iter) blocksLeft() int {
-	last := it.index.blocks() - 1
-	if far := it.far(); it.backward || len(far) > 0 {
-		last = it.index.fences.Rank(far)
-	}
-	if it.segmentsAfter() < 0 {
-		return 0
-	}
-	return (last-it.block)*it.step() + 1
-}
-
 // read returns the next records in ascending order, or none at the end or an error.
 func (it *Iter) read() []base.Record {
 	it.pipeline.finish()
@@ -207,35 +151,6 @@ func (it *Iter) read() []base.Record {
 		it.index, it.err = nil, err
 	}
 	return records
-}
-
-// retry goes back to a stretch that failed. Reading it in turn yields every record before the fault.
-func (it *Iter) retry(from place) []base.Record {
-	it.pipeline.drain()
-	it.failed = true
-	it.err = it.enter(from.segment)
-	it.block = from.block
-	return it.read()
-}
-
-// sendAhead gives the next blocks to the pipeline, unless they are better read in turn.
-func (it *Iter) sendAhead() bool {
-	s, left := &it.directory.segments[it.segment], it.blocksLeft()
-	if left <= 0 {
-		it.index = nil
-		return false
-	}
-	at, blocks := s.stretch(it.index, it.block, it.step(), left, min(it.scanned/16, maxStretchBytes))
-	// A walk may end at any time, so it stays ahead by a part of what it has read.
-	if it.pipeline.pendingBytes+at.size > it.scanned/3 || !it.pipeline.start(it.table, it.place, at, blocks, it.index.dictionary) {
-		return false
-	}
-	if it.table.unpackable(s) {
-		it.table.startUnpacking(s)
-	}
-	it.pass(at, blocks)
-	it.Misses += int64(blocks)
-	return true
 }
 
 func (it *Iter) readUnpacked() []base.Record {
@@ -274,38 +189,6 @@ func (it *Iter) readBlock() ([]base.Record, error) {
 		return nil, it.table.corrupt(at.offset, "malformed data block")
 	}
 	return records, nil
-}
-
-// following returns the bytes to start fetching from memory while a block is decoded.
-func (it *Iter) following(at extent) extent {
-	ahead, size := max(at.size, cpuReadAheadBytes), min(at.size, maxCPUPrefetchBytes)
-	if it.scanned == 0 {
-		ahead, size = 0, min(ahead+size, maxCPUPrefetchBytes)
-	}
-	return it.beyond(at, ahead, size)
-}
-
-// beyond returns n bytes, some way on from where the walk enters a block.
-func (it *Iter) beyond(at extent, ahead, n int64) extent {
-	start := at.offset + ahead
-	if it.backward {
-		start = at.offset + at.size - ahead - n
-	}
-	return extent{max(start, 0), max(n+min(start, 0), 0)}
-}
-
-func (it *Iter) prefetch(at extent) { it.table.file.Prefetch(at.offset, at.size) }
-
-// pass moves past some blocks, and keeps the operating system about as far ahead as the walk has come.
-func (it *Iter) pass(at extent, blocks int) {
-	window := min(2*it.scanned, maxReadAheadBytes)
-	if it.scanned > shortScanBytes && it.ahead <= window/2 {
-		it.prefetch(it.beyond(at, it.ahead, window-it.ahead))
-		it.ahead = window
-	}
-	it.scanned, it.ahead = it.scanned+at.size, max(it.ahead-at.size, 0)
-	it.block += blocks * it.step()
-	it.BlocksRead += int64(blocks)
 }
 
 // clip drops the records outside the range and puts the rest in the walk's order. Only

@@ -61,7 +61,7 @@ func measure(s sift.Stats) []measurement {
 		gauge("memory_budget_bytes", s.Memory.BudgetBytes, "The store's memory budget."),
 		gauge("memory_memtable_bytes", s.Memory.MemtableBytes, "Memory in memtables."),
 		gauge("memory_index_bytes", s.Memory.IndexBytes, "Memory in indexes and filters."),
-		gauge("memory_cache_bytes", s.Memory.CacheBytes, "Memory in the block cache."),
+		gauge("memory_cache_bytes", s.Memory.CacheBytes, "Memory in the data cache."),
 
 		gauge("disk_table_bytes", s.Disk.TableBytes, "Size of live tables."),
 		gauge("disk_log_bytes", s.Disk.LogBytes, "Size of logs."),
