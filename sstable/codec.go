@@ -162,7 +162,17 @@ func (b *block) distance() uint64 {
 }
 
 // expander decompresses data blocks. Its results stay valid until reset.
-type expander struct{ contents, joined []byte }
+type expander struct {
+	contents, joined []byte
+	// If limited, a block fails once the results would pass the allowance.
+	limited   bool
+	allowance int64
+}
+
+func (e *expander) spend(bytes int) bool {
+	e.allowance -= int64(bytes)
+	return !e.limited || e.allowance >= 0
+}
 
 func (e *expander) reset() { e.contents = e.contents[:0] }
 
@@ -186,7 +196,7 @@ func (e *expander) expand(b *block, dictionary []byte) ([]byte, bool) {
 	}
 	// Decode would allocate whatever the length claims.
 	n, err := snappy.DecodedLen(src)
-	if err != nil || n/maxSnappyRatio > len(src) || n > maxDataBytes {
+	if err != nil || n/maxSnappyRatio > len(src) || n > maxDataBytes || !e.spend(n) {
 		return nil, false
 	}
 	contents, err := snappy.Decode(e.reserve(n), src)

@@ -51,11 +51,12 @@ func searchData(contents, key []byte, r *base.Record) (found, ok bool) {
 
 // decoder rebuilds data blocks' records. They point into the blocks' contents, and are valid until reset.
 type decoder struct {
-	records []base.Record
-	keys    []byte
+	records  []base.Record
+	keys     []byte
+	keyBytes int // in keys, and in any earlier buffers that records point into
 }
 
-func (d *decoder) reset() { d.records, d.keys = d.records[:0], d.keys[:0] }
+func (d *decoder) reset() { d.records, d.keys, d.keyBytes = d.records[:0], d.keys[:0], 0 }
 
 // forget lets go of the memory that records have pointed into.
 func (d *decoder) forget() { clear(d.records[:cap(d.records)]) }
@@ -84,6 +85,10 @@ func (d *decoder) add(contents []byte) bool {
 		}
 		contents = contents[size:]
 		if shared > 0 {
+			size := shared + len(r.Key)
+			if d.keyBytes += size; size > cap(keys)-len(keys) {
+				keys = make([]byte, 0, max(d.keyBytes+d.keyBytes/2, blockBytes))
+			}
 			start := len(keys)
 			keys = append(append(keys, previous[:shared]...), r.Key...)
 			r.Key = keys[start:len(keys):len(keys)]

@@ -27,7 +27,7 @@ func longScanReader(data []byte, mode int) *Reader {
 	c := cache.New(longScanBudget)
 	if mode%3 > 0 {
 		c.SetStoreBytes(0)
-		c.SetMemtableBytes(int64(mode%3-1) * (longScanBudget - 2<<20))
+		c.SetMemtableBytes(int64(mode%3-1) * (longScanBudget - 4<<20))
 	}
 	return readerOf(data, c)
 }

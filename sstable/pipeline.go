@@ -37,8 +37,8 @@ func (j *job) release() {
 	if j.done.Wait(); j.table != nil {
 		j.table.cache.Repay(j.borrowed)
 	}
-	j.table, j.loaded = nil, nil
-	if cap(j.stored)+cap(j.contents) <= maxKeptBytes {
+	j.table, j.loaded, j.limited = nil, nil, false
+	if j.size() <= maxKeptBytes {
 		jobs.Put(j)
 	}
 }
@@ -54,14 +54,19 @@ type pipeline struct {
 
 func (p *pipeline) full() bool { return p.pending == len(p.queue) }
 
-// start reports false if the store cannot spare the memory.
-func (p *pipeline) start(table *Reader, from place, at extent, blocks int, dictionary []byte) bool {
-	expansion := 2 + table.loaded.Load().props.RawBytes/table.file.Size()
-	bytes := at.size*expansion + int64(blocks)*maxBlockRecords*int64(unsafe.Sizeof(base.Record{}))
+// start reports false if the store cannot spare the memory. The job fails if its blocks expand
+// to over twice what is expected.
+func (p *pipeline) start(table *Reader, from place, at extent, blocks int, expansion int64, dictionary []byte) bool {
+	allowance := 2*at.size*expansion + int64(blocks*len(dictionary))
+	bytes := at.size + allowance + int64(blocks)*maxBlockRecords*int64(unsafe.Sizeof(base.Record{}))
 	if !table.cache.Borrow(bytes) {
 		return false
 	}
 	j := jobs.Get().(*job)
+	if j.size() > 2*max(bytes, maxExpandedBytes) {
+		j.stretch = stretch{}
+	}
+	j.limited, j.allowance = true, allowance
 	j.table, j.from, j.at, j.borrowed, j.dictionary = table, from, at, bytes, append(j.dictionary[:0], dictionary...)
 	j.unwanted.Store(false)
 	j.done.Add(1)

@@ -38,7 +38,8 @@ func (it *Iter) sendAhead() bool {
 	}
 	at, blocks := s.stretch(it.index, it.block, it.step(), left, min(it.scanned/16, maxStretchBytes))
 	// A walk may end at any time, so it stays ahead by a part of what it has read.
-	if it.pipeline.pendingBytes+at.size > it.scanned/3 || !it.pipeline.start(it.table, it.place, at, blocks, it.index.dictionary) {
+	if it.pipeline.pendingBytes+at.size > it.scanned/3 ||
+		!it.pipeline.start(it.table, it.place, at, blocks, s.expansion(it.index), it.index.dictionary) {
 		return false
 	}
 	if it.table.unpackable(s) {

@@ -35,6 +35,7 @@ type directory struct {
 	segments []segment
 	deletes  base.Ranges
 	props    Properties
+	growth   float64 // from props.RawBytes to the size of the segments when unpacked
 }
 
 // NewReader returns a reader that owns file. The cache may be nil.
@@ -203,6 +204,9 @@ func (r *Reader) readDirectory() (*directory, error) {
 	}
 	if missing != 0 {
 		return nil, r.corrupt(end, "a required block is missing")
+	}
+	for i := range d.segments {
+		d.growth += float64(d.segments[i].unpackedBytes()) / float64(max(d.props.RawBytes, 1))
 	}
 	return d, nil
 }

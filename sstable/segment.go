@@ -24,6 +24,7 @@ type segment struct {
 
 	// While it could be unpacked, and is not.
 	reads     atomic.Int32
+	unsound   atomic.Bool // a try has failed
 	starting  atomic.Bool
 	unpacking sync.Mutex
 }

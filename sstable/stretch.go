@@ -22,6 +22,7 @@ type loadedBlock struct {
 const (
 	maxStretchBytes  = 64 << 10 // as stored
 	maxStretchBlocks = 128
+	maxExpandedBytes = 256 << 10 // at the segment's mean expansion
 )
 
 // load returns the blocks' records, which are valid until its next call.
@@ -38,6 +39,9 @@ func (s *stretch) load(r *Reader, at extent, dictionary []byte) ([]base.Record, 
 	}
 	return s.records, nil
 }
+
+// size returns the memory that the stretch keeps for its next load.
+func (s *stretch) size() int64 { return int64(cap(s.stored) + cap(s.contents) + cap(s.keys)) }
 
 func (s *stretch) addLarge(r *Reader, at extent, dictionary []byte) error {
 	b, err := r.readBlock(DataBlock, at.offset, at.size, &s.stored)
@@ -61,18 +65,22 @@ func (s *stretch) addSmall(r *Reader, at extent, dictionary []byte) error {
 }
 
 func (s *stretch) addBlock(r *Reader, b *block, offset int64, dictionary []byte) error {
+	keyBytes := s.keyBytes
 	contents, ok := s.expand(b, dictionary)
-	if !ok || !s.add(contents) {
+	if !ok || !s.add(contents) || !s.spend(s.keyBytes-keyBytes) {
 		return r.corrupt(offset, "malformed data block")
 	}
 	s.blocks = append(s.blocks, loadedBlock{extent{offset, int64(b.size)}, b.distance(), contents, len(s.records)})
 	return nil
 }
 
+// expansion returns about how many times larger the segment is when decompressed, with whole keys.
+func (s *segment) expansion(x *index) int64 { return 1 + int64(s.entryBytes/max(x.dataBytes, 1)) }
+
 // stretch returns where the blocks lie that fit in maxBytes, and how many they are: at least
 // one, and at most most. It starts at first and goes by step, which is 1 or -1.
 func (s *segment) stretch(x *index, first, step, most int, maxBytes int64) (at extent, blocks int) {
-	at = s.extent(x, first)
+	at, maxBytes = s.extent(x, first), min(maxBytes, maxExpandedBytes/s.expansion(x))
 	for blocks = 1; blocks < min(most, maxStretchBlocks); blocks++ {
 		next := s.extent(x, first+step*blocks)
 		if at.size+next.size > maxBytes {

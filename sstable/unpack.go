@@ -12,8 +12,8 @@ import (
 )
 
 // unpacked is a whole segment in memory: checked, decompressed, and read in place with no lock.
-// Segments are unpacked only while the memory budget could hold the whole store, so they never
-// displace anything. A larger store has the block cache instead.
+// Segments are unpacked only if the memory budget could hold about the whole store, and only into
+// memory that is spare. A larger store has the block cache instead.
 type unpacked struct {
 	entries []byte   // as in data blocks, but with whole keys
 	slots   []uint32 // a hash table: an entry's offset plus one, under some bits of its key's hash
@@ -77,7 +77,8 @@ func (u *unpacked) get(key []byte, h filter.Hash, r *base.Record) bool {
 
 // unpackable reports whether the budget has room for a segment that is not yet unpacked.
 func (r *Reader) unpackable(s *segment) bool {
-	return r.cache.Spares(s.unpackedBytes()) && s.entryBytes > 0 && s.entryBytes <= maxUnpackedBytes && s.keys <= s.entryBytes
+	return r.cache.Fits(r.loaded.Load().growth) && r.cache.Spares(s.unpackedBytes()) && !s.unsound.Load() &&
+		s.entryBytes > 0 && s.entryBytes <= maxUnpackedBytes && s.keys <= s.entryBytes
 }
 
 // noteRead unpacks a segment in the background once reads of its blocks have cost a fair part of that.
@@ -110,8 +111,10 @@ func (r *Reader) unpack(s *segment) *unpacked {
 	defer s.unpacking.Unlock()
 	u := s.unpacked.Load()
 	if u == nil && r.unpackable(s) {
-		if u = r.readUnpacked(s); u != nil {
-			s.unpacked.KeepSpare(r.cache, u, s.unpackedBytes(), len(u.blocks)-1)
+		if u = r.readUnpacked(s); u == nil {
+			s.unsound.Store(true)
+		} else {
+			s.unpacked.KeepSpare(r.cache, u, s.unpackedBytes(), len(u.blocks)-1, r.loaded.Load().growth)
 		}
 	}
 	s.reads.Store(0)

@@ -235,6 +235,33 @@ func TestNoCacheKeepsNoData(t *testing.T) {
 	})
 }
 
+// Shared prefixes make these keys small on disk, and large once they are read.
+func TestLongPrefixesDoNotFoolTheBudget(t *testing.T) {
+	const n, hot, budget = 60_000, 100, 8 * mib
+	keyOf := func(i int) []byte { return append(bytes.Repeat([]byte("p"), 800), key(i)...) }
+	s := open(t, sift.Options{NoSync: true, MemoryBytes: budget})
+	for i := range n {
+		ok(t, s.Put(keyOf(i), noise(i, 8)))
+	}
+	s.compact(everything)
+	before, seen := liveHeapBytes(), 0
+	for _, err := range s.Scan(everything) {
+		ok(t, err)
+		if seen++; seen%(n/10) == 0 {
+			if grown := liveHeapBytes() - before; grown > budget/4 {
+				t.Fatalf("after %d rows the scan holds %d bytes", seen, grown)
+			}
+		}
+	}
+	hits := s.Stats().Cache.Hits
+	for i := range 3 * hot {
+		ok(t, errorOf(s.Get(keyOf(i%hot*n/hot))))
+	}
+	if hits = s.Stats().Cache.Hits - hits; seen != n || hits < hot*9/10 {
+		t.Errorf("a scan of %d rows left %d hits for %d hot keys", seen, hits, hot)
+	}
+}
+
 func TestScansAndMergesDoNotFlushTheCache(t *testing.T) {
 	inBubble(t, func(t *testing.T) {
 		const n, hot = 20_000, 100 // ten times the budget

@@ -5,6 +5,7 @@ package cache
 
 import (
 	"container/list"
+	"math"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
@@ -18,13 +19,13 @@ type Cache struct {
 	budget int64
 	shards []shard
 
-	memtableBytes, blockBytes atomic.Int64
-	storeFits                 atomic.Bool
+	storeBytes, memtableBytes, blockBytes atomic.Int64
 
 	mu                  sync.Mutex
-	residents, segments tier  // filters and indexes, and data
-	segmentBlocks       int64 // ever admitted
-	nextShard           int   // to take memory from
+	residents, segments tier    // filters and indexes, and data
+	growth              float64 // of the last segment kept
+	segmentBlocks       int64   // ever admitted
+	nextShard           int     // to take memory from
 
 	_         [64]byte // keeps scans' stores off the line that every reader loads
 	lentBytes atomic.Int64
@@ -42,7 +43,9 @@ func New(budgetBytes int64) *Cache {
 	for count < maxShards && int64(count)*2*minShardBytes <= budgetBytes {
 		count *= 2
 	}
-	return &Cache{budget: budgetBytes, shards: make([]shard, count)}
+	c := &Cache{budget: budgetBytes, shards: make([]shard, count)}
+	c.storeBytes.Store(math.MaxInt64) // until it is known
+	return c
 }
 
 // SetMemtableBytes charges the memtables' memory, evicting to make room.
@@ -58,7 +61,7 @@ func (c *Cache) SetStoreBytes(n int64) {
 	if c != nil {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.storeFits.Store(n <= c.budget && !c.NoData)
+		c.storeBytes.Store(n)
 		c.trim()
 	}
 }
@@ -67,9 +70,17 @@ func (c *Cache) spare() int64 {
 	return c.budget - c.memtableBytes.Load() - c.residents.bytes.Load() - c.segments.bytes.Load() - c.blockBytes.Load()
 }
 
-// Spares reports whether a segment of this size should be kept whole.
+// Fits reports whether the budget would hold about all of the store, if it grew so many times in memory.
+func (c *Cache) Fits(growth float64) bool {
+	return c != nil && !c.NoData && float64(c.storeBytes.Load())*growth <= float64(c.budget+c.budget/8)
+}
+
+// spareForSegments always leaves some room for the blocks of those that are left out.
+func (c *Cache) spareForSegments() int64 { return c.spare() + c.blockBytes.Load() - c.budget/32 }
+
+// Spares reports whether there is room for a segment of this size.
 func (c *Cache) Spares(bytes int64) bool {
-	return c != nil && c.storeFits.Load() && c.spare() >= bytes+bookkeepingBytes
+	return min(c.spare(), c.spareForSegments()) >= bytes+bookkeepingBytes
 }
 
 // Borrow asks for memory to read ahead in. All loans together come to an eighth of the budget at most,
@@ -86,14 +97,14 @@ func (c *Cache) Borrow(bytes int64) bool {
 func (c *Cache) Repay(bytes int64) { c.lentBytes.Add(-bytes) }
 
 func (c *Cache) trim() {
+	for c.segments.Len() > 0 && (c.spareForSegments() < 0 || !c.Fits(c.growth)) {
+		c.segments.Front().Value.(*resident).evict()
+	}
 	for empty := 0; c.spare() < 0 && empty < len(c.shards); empty++ {
 		c.nextShard = (c.nextShard + 1) % len(c.shards)
 		if c.shards[c.nextShard].shrink(c) {
 			empty = -1
 		}
-	}
-	for (c.spare() < 0 || !c.storeFits.Load()) && c.segments.Len() > 0 {
-		c.segments.Front().Value.(*resident).evict()
 	}
 	for c.spare() < 0 && c.residents.Len() > 0 {
 		c.residents.Front().Value.(*resident).evict()
@@ -149,11 +160,13 @@ func (s *Slot[T]) Keep(c *Cache, value *T, bytes int64) {
 	c.trim()
 }
 
-// KeepSpare fills the slot with a segment of so many blocks, if that displaces nothing.
-func (s *Slot[T]) KeepSpare(c *Cache, value *T, bytes int64, blocks int) {
+// KeepSpare fills the slot with a segment of so many blocks, if that displaces nothing. It stays
+// while the store fits at this growth.
+func (s *Slot[T]) KeepSpare(c *Cache, value *T, bytes int64, blocks int, growth float64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.Spares(bytes) {
+	if c.Fits(growth) && c.Spares(bytes) {
+		c.growth = growth
 		s.fill(&c.segments, value, bytes)
 		c.segmentBlocks += int64(blocks)
 	}

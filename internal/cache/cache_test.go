@@ -102,13 +102,12 @@ func TestSegmentsTakeOnlySpareMemoryAndOnlyWhileTheStoreFits(t *testing.T) {
 	c := New(budget)
 	var index, extra Slot[int]
 	var segments [2]Slot[int]
-	if c.SetStoreBytes(budget + 1); c.Spares(1) {
+	if c.SetStoreBytes(budget); c.Fits(2) {
 		t.Error("a store that is larger than the budget may keep segments")
 	}
-	c.SetStoreBytes(budget)
 	index.Keep(c, new(int), slotBytes)
 	for _, s := range []*Slot[int]{&segments[0], &segments[1], &extra} {
-		s.KeepSpare(c, new(int), slotBytes, 10)
+		s.KeepSpare(c, new(int), slotBytes, 10, 1)
 	}
 	if u := c.Usage(); segments[0].Load() == nil || extra.Load() != nil || u.Admitted != 20 {
 		t.Fatalf("%+v", u)
