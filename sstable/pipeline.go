@@ -56,8 +56,10 @@ func (p *pipeline) full() bool { return p.pending == len(p.queue) }
 
 // start reports false if the store cannot spare the memory. The job fails if its blocks expand
 // to over twice what is expected.
-func (p *pipeline) start(table *Reader, from place, at extent, blocks int, expansion int64, dictionary []byte) bool {
-	allowance := 2*at.size*expansion + int64(blocks*len(dictionary))
+func (p *pipeline) start(table *Reader, from place, at extent, blocks int, expansion float64, dictionary []byte) bool {
+	expected := int64(float64(at.size) * expansion)
+	// Large values that did not compress are read where they lie, and need no allowance.
+	allowance := min(2*expected, maxExpandedBytes+16*(expected-at.size)) + int64(blocks*len(dictionary))
 	bytes := at.size + allowance + int64(blocks)*maxBlockRecords*int64(unsafe.Sizeof(base.Record{}))
 	if !table.cache.Borrow(bytes) {
 		return false

@@ -75,12 +75,14 @@ func (s *stretch) addBlock(r *Reader, b *block, offset int64, dictionary []byte)
 }
 
 // expansion returns about how many times larger the segment is when decompressed, with whole keys.
-func (s *segment) expansion(x *index) int64 { return 1 + int64(s.entryBytes/max(x.dataBytes, 1)) }
+func (s *segment) expansion(x *index) float64 {
+	return max(float64(s.entryBytes)/float64(max(x.dataBytes, 1)), 1)
+}
 
 // stretch returns where the blocks lie that fit in maxBytes, and how many they are: at least
 // one, and at most most. It starts at first and goes by step, which is 1 or -1.
 func (s *segment) stretch(x *index, first, step, most int, maxBytes int64) (at extent, blocks int) {
-	at, maxBytes = s.extent(x, first), min(maxBytes, maxExpandedBytes/s.expansion(x))
+	at, maxBytes = s.extent(x, first), min(maxBytes, int64(maxExpandedBytes/s.expansion(x)))
 	for blocks = 1; blocks < min(most, maxStretchBlocks); blocks++ {
 		next := s.extent(x, first+step*blocks)
 		if at.size+next.size > maxBytes {

@@ -106,14 +106,24 @@ func (s *Scheduler) flushLoop() {
 	}
 }
 
+// flushHelpers leaves most processors to writers and merges, unless someone is waiting for this
+// flush, or writers have had to wait for one of the last few.
+func (s *Scheduler) flushHelpers() int {
+	const few = 4
+	if stall := s.stall(); stall > s.stallSeen {
+		s.stallSeen, s.hurryUntil = stall, s.counts.Flushes+few
+	}
+	if s.flushWaiters > 0 || s.counts.Flushes < s.hurryUntil {
+		return Workers() - 1
+	}
+	return Workers() / 4
+}
+
 // flushSealed is called with the lock held, and releases it for the work.
 func (s *Scheduler) flushSealed(merger *compaction.Merger) {
 	full, current := s.sealed, s.log
 	s.flushRunning = true
-	// Unless someone is waiting for it, a flush leaves most processors to writers and merges.
-	if merger.Helpers = Workers() / 4; s.flushWaiters > 0 {
-		merger.Helpers = Workers() - 1
-	}
+	merger.Helpers = s.flushHelpers()
 	s.mu.Unlock()
 	s.chargeMemtables()
 	start := time.Now()

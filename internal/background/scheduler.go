@@ -70,6 +70,8 @@ type Scheduler struct {
 	flushRunning  bool
 	flushWaiters  int // callers of Flush and Close
 	flushFailure  failure
+	stallSeen     time.Duration // at the last flush
+	hurryUntil    int64         // a count of flushes
 
 	jobs         []*job
 	requests     []*request
@@ -133,11 +135,15 @@ func (s *Scheduler) Counts() Counts {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	counts := s.counts
-	counts.Stall += time.Duration(s.throttle.slept.Load())
+	counts.Stall = s.stall()
 	for _, j := range s.jobs {
 		counts.DebtBytes += j.owed
 	}
 	return counts
+}
+
+func (s *Scheduler) stall() time.Duration {
+	return s.counts.Stall + time.Duration(s.throttle.slept.Load())
 }
 
 // interruption returns why a user's call should stop waiting, if it should.
