@@ -21,6 +21,9 @@ type throttle struct {
 const (
 	minSleep = time.Millisecond
 	maxSleep = 100 * time.Millisecond
+	// While a flush runs, the last of so many parts of the next memtable is stretched over the
+	// time of a whole flush. So even one that is twice as slow as usual stops no writer.
+	lastPart = 64
 )
 
 func (t *throttle) flushTook(took time.Duration, bytes, fullBytes int64) {
@@ -36,15 +39,23 @@ func (s *Scheduler) updatePressure() {
 
 // Throttle delays a write of the given size if flushes or merges are falling behind.
 func (s *Scheduler) Throttle(bytes int) {
-	view := s.config.Catalog.Views.Current()
 	// The delay is a multiple of the time that flushing those bytes will take.
-	multiple := s.throttle.pressure.Load()
-	if len(view.Memtables) > 1 && view.Memtables[0].Bytes() > s.config.MemtableBytes/8*7 {
-		multiple += 3
+	multiple, last := s.throttle.pressure.Load(), false
+	if memtables := s.config.Catalog.Views.Current().Memtables; len(memtables) > 1 {
+		room := s.config.MemtableBytes - memtables[0].Bytes()
+		if room < s.config.MemtableBytes/8 {
+			multiple, last = multiple+3, room < s.config.MemtableBytes/lastPart
+		}
 	}
-	if multiple > 0 {
-		s.throttle.wait(time.Duration(multiple * int64(bytes) * s.throttle.flushNanosPerKiB.Load() / 1024))
+	if multiple == 0 {
+		return
 	}
+	cost := time.Duration(int64(bytes) * s.throttle.flushNanosPerKiB.Load() / 1024)
+	delay := time.Duration(multiple) * cost
+	if last {
+		delay = max(delay, min(lastPart*cost, 2*minSleep))
+	}
+	s.throttle.wait(delay)
 }
 
 func (t *throttle) wait(delay time.Duration) {
