@@ -66,11 +66,14 @@ func TestFailedFlushBacksOffAndResumesByItself(t *testing.T) {
 		r := healthyRun(t)
 		var attempts atomic.Int64
 		tables := faultfs.On("*.sst", faultfs.Write)
+		spareLog := faultfs.On("*.log", faultfs.Create) // once an attempt, however many goroutines share it
 		r.Inject(func(op faultfs.Op) faultfs.Fault {
+			if spareLog(op) {
+				attempts.Add(1)
+			}
 			if !tables(op) {
 				return faultfs.Fault{}
 			}
-			attempts.Add(1)
 			return faultfs.Fault{Err: syscall.ENOSPC, Effect: faultfs.PartEffect}
 		})
 		err := r.writeUntilRefused((*run).write)
