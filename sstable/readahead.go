@@ -1,11 +1,14 @@
 package sstable
 
-import "github.com/siftkv/sift/internal/base"
+import (
+	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/cpu"
+	"github.com/siftkv/sift/internal/fence"
+)
 
 // How a walk reads changes with the bytes that it has scanned, since a long one is likely to go on.
 const (
-	cpuReadAheadBytes   = 2 << 10
-	maxCPUPrefetchBytes = 8 << 10
+	cpuReadAheadBytes = 2 << 10
 	// From here on, the operating system is asked to read ahead.
 	shortScanBytes    = 16 << 10
 	maxReadAheadBytes = 1 << 20
@@ -19,12 +22,13 @@ func (it *Iter) long() bool { return it.scanned >= longScanBytes && it.cached() 
 // unpackAhead unpacks a segment that is about to be read whole, and starts on the next ones.
 func (it *Iter) unpackAhead(s *segment) {
 	const ahead = 2
-	for i := range min(ahead, it.segmentsAfter()) {
+	after := it.segmentsAfter()
+	for i := range min(ahead, after) {
 		if next := &it.directory.segments[it.segment+(i+1)*it.step()]; next.unpacked.Load() == nil && it.table.unpackable(next) {
 			it.table.startUnpacking(next)
 		}
 	}
-	if it.unpacked == nil && it.segmentsAfter() >= 0 {
+	if it.unpacked == nil && after >= 0 {
 		it.unpacked = it.table.unpack(s)
 	}
 }
@@ -59,40 +63,35 @@ func (it *Iter) retry(from place) []base.Record {
 	return it.read()
 }
 
-// far returns the bound at which the walk ends, or nil.
-func (it *Iter) far() []byte {
-	if it.backward {
-		return it.keys.Start
+// farthest returns the last of the parts between fences that the range reaches, in the walk's direction.
+func (it *Iter) farthest(fences *fence.List) int {
+	switch {
+	case it.backward:
+		return fences.Rank(it.keys.Start)
+	case len(it.keys.End) > 0:
+		return fences.Rank(it.keys.End)
 	}
-	return it.keys.End
+	return fences.Len()
 }
 
 // segmentsAfter returns how many segments after this one the range reaches, or -1 if it ends before.
 func (it *Iter) segmentsAfter() int {
-	last := len(it.directory.segments) - 1
-	if far := it.far(); it.backward || len(far) > 0 {
-		last = it.directory.fences.Rank(far)
-	}
-	return max((last-it.segment)*it.step(), -1)
+	return max((it.farthest(&it.directory.fences)-it.segment)*it.step(), -1)
 }
 
 // blocksLeft returns how many more of the segment's blocks the range reaches.
 func (it *Iter) blocksLeft() int {
-	last := it.index.blocks() - 1
-	if far := it.far(); it.backward || len(far) > 0 {
-		last = it.index.fences.Rank(far)
-	}
 	if it.segmentsAfter() < 0 {
 		return 0
 	}
-	return (last-it.block)*it.step() + 1
+	return (it.farthest(&it.index.fences)-it.block)*it.step() + 1
 }
 
 // following returns the bytes to start fetching from memory while a block is decoded.
 func (it *Iter) following(at extent) extent {
-	ahead, size := max(at.size, cpuReadAheadBytes), min(at.size, maxCPUPrefetchBytes)
+	ahead, size := max(at.size, cpuReadAheadBytes), min(at.size, cpu.MaxPrefetchBytes)
 	if it.scanned == 0 {
-		ahead, size = 0, min(ahead+size, maxCPUPrefetchBytes)
+		ahead, size = 0, min(ahead+size, cpu.MaxPrefetchBytes)
 	}
 	return it.beyond(at, ahead, size)
 }

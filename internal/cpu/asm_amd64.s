@@ -6,6 +6,8 @@
 TEXT ·Prefetch(SB), NOSPLIT, $0-24
 	MOVQ p_base+0(FP), AX
 	MOVQ p_len+8(FP), CX
+	TESTQ CX, CX
+	JZ   done
 	ADDQ AX, CX
 	ANDQ $-64, AX
 
@@ -14,6 +16,8 @@ line:
 	ADDQ       $64, AX
 	CMPQ       AX, CX
 	JB         line
+
+done:
 	RET
 
 // func pause()

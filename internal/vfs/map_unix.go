@@ -99,9 +99,6 @@ func (m *mappedReader) emptyRead(p []byte, off int64) error {
 	return nil
 }
 
-// The processor finds longer stretches by itself.
-const maxCPUPrefetchBytes = 8 << 10
-
 func (m *mappedReader) Prefetch(off, n int64) {
 	if off < 0 || off >= m.Size() || n <= 0 {
 		return
@@ -109,7 +106,7 @@ func (m *mappedReader) Prefetch(off, n int64) {
 	start, end := int(pageStart(off)), int(off+min(n, m.Size()-off))
 	if !m.resident.holds(start, end) {
 		advise(m.data[start:end], unix.MADV_WILLNEED)
-	} else if n <= maxCPUPrefetchBytes {
+	} else if n <= cpu.MaxPrefetchBytes {
 		cpu.Prefetch(m.data[off:end])
 	}
 }
