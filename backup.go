@@ -6,11 +6,11 @@ import (
 	"io"
 
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/checkpoint"
+	"github.com/siftkv/sift/internal/engine/read"
 	"github.com/siftkv/sift/internal/hook"
-	"github.com/siftkv/sift/internal/newstore"
-	"github.com/siftkv/sift/internal/stream"
-	"github.com/siftkv/sift/internal/view"
+	"github.com/siftkv/sift/internal/tools/checkpoint"
+	"github.com/siftkv/sift/internal/tools/newstore"
+	"github.com/siftkv/sift/internal/tools/stream"
 )
 
 // Checkpoint makes a copy of the store as it is now in dir, which must be missing or empty.
@@ -37,7 +37,7 @@ func (s *Snapshot) WriteTo(w io.Writer) (int64, error) {
 	if w == nil {
 		return 0, invalid("nil writer")
 	}
-	var c view.Cursor
+	var c read.Cursor
 	if err := s.view.Open(&c, base.Range{}); err != nil {
 		return 0, err
 	}

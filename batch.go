@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/batch"
-	"github.com/siftkv/sift/internal/commit"
+	"github.com/siftkv/sift/internal/base/batch"
+	"github.com/siftkv/sift/internal/engine/write"
 )
 
 // Batch is a list of writes that [DB.Apply] commits atomically, in order. Its methods are
@@ -20,7 +20,7 @@ type Batch struct {
 	writes batch.Batch
 	ttls   []pendingTTL
 	err    error // of the first bad write
-	commit commit.Write
+	commit write.Write
 }
 
 // pendingTTL is an expiry that waits for Apply, since only the store knows its own time.

@@ -4,8 +4,7 @@ import (
 	"github.com/siftkv/sift/compaction"
 	"github.com/siftkv/sift/filter"
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/manifest"
-	"github.com/siftkv/sift/internal/tables"
+	"github.com/siftkv/sift/internal/engine/files"
 )
 
 // Stats returns the store's state and counters. It does no I/O. After Close, only the
@@ -46,8 +45,8 @@ func (db *DB) Stats() Stats {
 	return s
 }
 
-func (s *Stats) addTables(tree *tables.Tree, now base.Time) {
-	deadBytes := compaction.DeadBytes(manifest.Runs(tree.Tables), now)
+func (s *Stats) addTables(tree *files.Tree, now base.Time) {
+	deadBytes := compaction.DeadBytes(compaction.Runs(tree.Tables), now)
 	rates := map[base.TableFormat]float64{} // Each takes microseconds to work out.
 	var filterKeys int64
 	for _, run := range tree.Runs {
@@ -72,7 +71,7 @@ func (s *Stats) addTables(tree *tables.Tree, now base.Time) {
 	s.Disk.DeadBytes = min(s.Disk.DeadBytes, s.Disk.TableBytes)
 }
 
-func tableStats(t *manifest.Table, reads tables.Reads) TableStats {
+func tableStats(t *compaction.Table, reads files.Reads) TableStats {
 	p := &t.Props
 	return TableStats{
 		File: base.TableFile.Name(t.File), Range: Range(t.Bounds.Clone()), Bytes: t.Bytes,

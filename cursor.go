@@ -4,14 +4,14 @@ import (
 	"time"
 
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/view"
+	"github.com/siftkv/sift/internal/engine/read"
 )
 
 // Cursor moves over a range as it was when the cursor was made, and allocates nothing as it
 // goes. It belongs to one goroutine and must be closed.
 //
 // Each move reports whether the cursor is at an entry. After false, check Err.
-type Cursor struct{ at view.Cursor }
+type Cursor struct{ at read.Cursor }
 
 // NewCursor returns a cursor over keys. Its first Next is First, and its first Prev is Last.
 func (r reader) NewCursor(keys Range) (*Cursor, error) {

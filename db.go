@@ -8,15 +8,15 @@ import (
 	"sync/atomic"
 
 	"github.com/siftkv/sift/compaction"
-	"github.com/siftkv/sift/internal/background"
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/cache"
-	"github.com/siftkv/sift/internal/commit"
+	"github.com/siftkv/sift/internal/base/cache"
+	"github.com/siftkv/sift/internal/base/vfs"
+	"github.com/siftkv/sift/internal/engine/read"
+	"github.com/siftkv/sift/internal/engine/recovery"
+	"github.com/siftkv/sift/internal/engine/upkeep"
+	"github.com/siftkv/sift/internal/engine/write"
+	"github.com/siftkv/sift/internal/engine/write/txn"
 	"github.com/siftkv/sift/internal/hook"
-	"github.com/siftkv/sift/internal/recovery"
-	"github.com/siftkv/sift/internal/txn"
-	"github.com/siftkv/sift/internal/vfs"
-	"github.com/siftkv/sift/internal/view"
 )
 
 // DB is a store that [Open] returned. It is safe for concurrent use.
@@ -26,13 +26,13 @@ type DB struct {
 
 	options Options
 	store   *recovery.Store
-	views   *view.Views
+	views   *read.Views
 	cache   *cache.Cache
 	closed  atomic.Bool
 
 	// A read-only store has none of these.
-	pipeline     *commit.Pipeline
-	scheduler    *background.Scheduler
+	pipeline     *write.Pipeline
+	scheduler    *upkeep.Scheduler
 	transactions *txn.Manager
 }
 
@@ -93,14 +93,14 @@ func absolute(dir string) (string, error) {
 func (db *DB) startWriting() {
 	store, memtableBytes := db.store, db.options.MemtableBytes
 	db.transactions = txn.NewManager(db.views, max(memtableBytes/4, 1<<20))
-	db.scheduler = background.New(background.Config{
+	db.scheduler = upkeep.New(upkeep.Config{
 		Catalog: store.Catalog, Cache: db.cache, Policy: store.Policy, Logs: store.Logs,
 		MemtableBytes: memtableBytes, Logger: db.options.Logger,
 	}, store.Last)
-	db.pipeline = commit.New(commit.Config{
+	db.pipeline = write.New(write.Config{
 		MemtableBytes: memtableBytes, Older: db.views, Applied: db.transactions.Applied,
 		Rotate: db.scheduler.Rotate, Fail: db.scheduler.Fail, Err: store.Catalog.Err,
-	}, commit.Generation{Log: store.Logs[0], Memtable: db.views.Current().Memtables[0]}, store.Last)
+	}, write.Generation{Log: store.Logs[0], Memtable: db.views.Current().Memtables[0]}, store.Last)
 	db.scheduler.Start(db.pipeline)
 }
 
@@ -120,7 +120,7 @@ func (db *DB) Sync() error {
 	if err := db.writable(); err != nil {
 		return err
 	}
-	return db.pipeline.Commit(&commit.Write{Sync: true})
+	return db.pipeline.Commit(&write.Write{Sync: true})
 }
 
 // Flush returns when every write so far is in a table.

@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/vfs"
+	"github.com/siftkv/sift/internal/base/vfs"
 )
 
 // Errors, for use with [errors.Is].

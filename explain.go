@@ -2,7 +2,7 @@ package sift
 
 import (
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/view"
+	"github.com/siftkv/sift/internal/engine/read"
 )
 
 // Trace is the way of one read through the store.
@@ -96,7 +96,7 @@ func (db *DB) Explain(key []byte) (Trace, error) {
 	return trace, err
 }
 
-func outcome(s view.Step) Outcome {
+func outcome(s read.Step) Outcome {
 	switch {
 	case !s.Found:
 		return NotHere

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/view"
+	"github.com/siftkv/sift/internal/engine/read"
 )
 
 // Entry is a key with its value.
@@ -21,7 +21,7 @@ type Range struct{ Start, End []byte }
 func Prefix(p []byte) Range { return Range(base.Prefix(p)) }
 
 // reader gives DB, Snapshot and Txn their read methods.
-type reader struct{ view *view.Reader }
+type reader struct{ view *read.Reader }
 
 // Get returns a copy of key's value, or [ErrNotFound].
 func (r reader) Get(key []byte) (value []byte, err error) {
@@ -79,7 +79,7 @@ func (r reader) ScanBackward(keys Range) iter.Seq2[Entry, error] { return r.scan
 func (r reader) scan(keys Range, backward bool) iter.Seq2[Entry, error] {
 	owned := base.Range(keys).Clone()
 	return func(yield func(Entry, error) bool) {
-		var c view.Cursor
+		var c read.Cursor
 		err := r.view.Open(&c, owned)
 		if err == nil {
 			defer c.Close() //nolint:errcheck // Its error is yielded below, or comes after a break.

@@ -5,8 +5,8 @@ import (
 	"path/filepath"
 
 	"github.com/siftkv/sift/internal/hook"
-	"github.com/siftkv/sift/internal/repair"
-	"github.com/siftkv/sift/internal/verify"
+	"github.com/siftkv/sift/internal/tools/repair"
+	"github.com/siftkv/sift/internal/tools/verify"
 )
 
 // Verify rereads the manifest, the logs and every byte of every table from their files, and

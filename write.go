@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/batch"
-	"github.com/siftkv/sift/internal/commit"
-	"github.com/siftkv/sift/internal/txn"
+	"github.com/siftkv/sift/internal/base/batch"
+	"github.com/siftkv/sift/internal/engine/write"
+	"github.com/siftkv/sift/internal/engine/write/txn"
 )
 
 // writer gives DB and Txn their write methods.
@@ -54,7 +54,7 @@ func (db *DB) DeleteAll() error { return db.write((*batch.Batch).DeleteAll) }
 // pending is the memory of one write on its way to the log.
 type pending struct {
 	batch batch.Batch
-	write commit.Write
+	write write.Write
 }
 
 var pendings = sync.Pool{New: func() any { return new(pending) }}
@@ -84,13 +84,13 @@ func (w writer) write(add func(*batch.Batch) error) error {
 	return err
 }
 
-func (db *DB) commitBatch(w *commit.Write, b *batch.Batch, noSync bool) error {
-	*w = commit.Write{Data: b.Data, UserBytes: b.UserBytes, Sync: !noSync}
+func (db *DB) commitBatch(w *write.Write, b *batch.Batch, noSync bool) error {
+	*w = write.Write{Data: b.Data, UserBytes: b.UserBytes, Sync: !noSync}
 	db.transactions.Yield()
 	return db.submit(w)
 }
 
-func (db *DB) submit(w *commit.Write) error {
+func (db *DB) submit(w *write.Write) error {
 	w.Sync = w.Sync && !db.options.NoSync
 	db.scheduler.Throttle(len(w.Data))
 	return db.pipeline.Commit(w)

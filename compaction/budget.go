@@ -5,7 +5,6 @@ import (
 
 	"github.com/siftkv/sift/filter"
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/manifest"
 )
 
 const (
@@ -21,12 +20,12 @@ const (
 )
 
 // FlushFormat returns the format for a new run of count keys that spans the given range.
-func (p Policy) FlushFormat(runs []manifest.Run, keys base.Range, count int64) base.TableFormat {
+func (p Policy) FlushFormat(runs []Run, keys base.Range, count int64) base.TableFormat {
 	return p.format(runs, nil, keys, count)
 }
 
-func (p Policy) mergeFormat(runs []manifest.Run, rewritten []cluster) base.TableFormat {
-	replaced := map[*manifest.Table]bool{}
+func (p Policy) mergeFormat(runs []Run, rewritten []cluster) base.TableFormat {
+	replaced := map[*Table]bool{}
 	var count int64
 	for _, c := range rewritten {
 		for _, t := range c.tables {
@@ -40,25 +39,25 @@ func (p Policy) mergeFormat(runs []manifest.Run, rewritten []cluster) base.Table
 // format gives a new run its share of the filter budget. The ideal comes from its size
 // beside the other runs in its range. Their filters are written already, though, so it is
 // then limited to what keeps the whole store near the budget.
-func (p Policy) format(runs []manifest.Run, replaced map[*manifest.Table]bool, keys base.Range, count int64) base.TableFormat {
+func (p Policy) format(runs []Run, replaced map[*Table]bool, keys base.Range, count int64) base.TableFormat {
 	format := p.TableFormat
 	if p.EvenFilters || p.Filter == base.NoFilter || count == 0 {
 		return format
 	}
-	kept := func(t *manifest.Table) float64 {
+	kept := func(t *Table) float64 {
 		if replaced[t] || t.Props.Format.Filter == base.NoFilter {
 			return 0
 		}
 		return float64(t.Scale(t.Props.Keys))
 	}
-	var beside []manifest.Run
+	var beside []Run
 	total, overspent := float64(count), 0.0
 	for _, run := range runs {
 		for _, t := range run {
 			n := kept(t)
 			total, overspent = total+n, overspent+n*(t.Props.Format.BitsPerKey-p.BitsPerKey)
 		}
-		if tables := run.Overlapping(keys); slices.ContainsFunc(tables, func(t *manifest.Table) bool { return kept(t) > 0 }) {
+		if tables := run.Overlapping(keys); slices.ContainsFunc(tables, func(t *Table) bool { return kept(t) > 0 }) {
 			beside = append(beside, tables)
 		}
 	}

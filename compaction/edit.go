@@ -2,7 +2,6 @@ package compaction
 
 import (
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/manifest"
 )
 
 // Share estimates the bytes of a table that lie in a range. The table is runs[run][table].
@@ -11,7 +10,7 @@ type Share func(run, table int, keys base.Range) (int64, error)
 // Cut adds to an edit the removal of all that the job's runs hold in keys. Every input is
 // clipped at the same keys in the same edit: a table left half read would bring back keys
 // whose tombstones are gone. With move, what is cut goes to the job's oldest run.
-func (j *Job) Cut(edit *manifest.Edit, runs []manifest.Run, keys base.Range, move bool, share Share) error {
+func (j *Job) Cut(edit *Change, runs []Run, keys base.Range, move bool, share Share) error {
 	for r, run := range runs {
 		if !j.Owns(run.ID()) || move && run.ID() == j.Oldest {
 			continue
@@ -24,7 +23,7 @@ func (j *Job) Cut(edit *manifest.Edit, runs []manifest.Run, keys base.Range, mov
 			for _, part := range [...]struct {
 				keys base.Range
 				kept bool
-				run  manifest.RunID
+				run  RunID
 			}{{before, hasBefore, t.Run}, {t.Bounds.Intersect(keys), move, j.Oldest}, {after, hasAfter, t.Run}} {
 				if !part.kept {
 					continue
@@ -40,7 +39,7 @@ func (j *Job) Cut(edit *manifest.Edit, runs []manifest.Run, keys base.Range, mov
 	return nil
 }
 
-func piece(t manifest.Table, run manifest.RunID, keys base.Range, bytes int64) *manifest.Table {
+func piece(t Table, run RunID, keys base.Range, bytes int64) *Table {
 	if !keys.Covers(t.Bounds) {
 		bytes = max(min(bytes, t.FileBytes-1), 1) // A clipped table must show as one.
 		// What a range delete hides has nothing to do with the table's size.

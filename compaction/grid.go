@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/manifest"
 )
 
 // grid cuts the key space into cells at the tables' starts. Tables are of like size, so
@@ -13,7 +12,7 @@ import (
 // over its cells. That estimates what lies in a key range without arithmetic on keys.
 type grid [][]byte
 
-func newGrid(runs []manifest.Run) (starts grid) {
+func newGrid(runs []Run) (starts grid) {
 	for _, run := range runs {
 		for _, t := range run {
 			starts = append(starts, t.Bounds.Start)
@@ -36,7 +35,7 @@ func (g grid) span(keys base.Range) (lo, hi int) {
 }
 
 // spread returns running totals of a quantity, so that sums[hi]-sums[lo] lies in a span.
-func (g grid) spread(runs []manifest.Run, quantity func(*manifest.Table) float64) (sums []float64) {
+func (g grid) spread(runs []Run, quantity func(*Table) float64) (sums []float64) {
 	sums = make([]float64, len(g)+1)
 	for _, run := range runs {
 		for _, t := range run {

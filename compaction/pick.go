@@ -6,15 +6,14 @@ import (
 	"slices"
 
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/manifest"
 )
 
 // picker looks at one stretch of neighbouring runs that no job owns.
 type picker struct {
 	Policy
 	Situation
-	free  []manifest.Run
-	below []manifest.Run // older than free
+	free  []Run
+	below []Run // older than free
 }
 
 // Pick returns the most urgent job among the runs that no running job owns, or nil.
@@ -90,8 +89,8 @@ func (p *picker) unfinished() *Job {
 		dial = p.shape().dial / 2
 	}
 	for last := len(p.free) - 1; last > 0 && p.Reopened; last-- {
-		newest := slices.MaxFunc(p.free[last], func(a, b *manifest.Table) int { return cmp.Compare(a.Props.Commit, b.Props.Commit) })
-		first := slices.IndexFunc(p.free, func(run manifest.Run) bool { return run.ID() <= manifest.RunID(newest.Props.Commit) })
+		newest := slices.MaxFunc(p.free[last], func(a, b *Table) int { return cmp.Compare(a.Props.Commit, b.Props.Commit) })
+		first := slices.IndexFunc(p.free, func(run Run) bool { return run.ID() <= RunID(newest.Props.Commit) })
 		// A merge of just one key range looks the same, so the rest must be worth merging.
 		if first >= 0 && first < last && sizeRatios(p.free[first : last+1])[last-first] >= dial {
 			return p.planRuns(Resumed, first, last+1)
@@ -131,7 +130,7 @@ func (p *picker) reshape() *Job {
 
 // sizeRatios gives, for each run, the size of those before it over the size of its tables
 // that they overlap.
-func sizeRatios(runs []manifest.Run) []float64 {
+func sizeRatios(runs []Run) []float64 {
 	ratios := make([]float64, len(runs))
 	var newer base.Ranges
 	var newerBytes int64
@@ -164,7 +163,7 @@ func widest(ratios []float64, dial float64) int {
 
 // cheapest returns the neighbouring runs whose merge gains the most order for each byte
 // written, which is when they are many and alike: it maximises the entropy of their sizes.
-func cheapest(runs []manifest.Run) (first, end int) {
+func cheapest(runs []Run) (first, end int) {
 	var total, weighted, best float64
 	for i, run := range runs {
 		size := float64(max(runBytes(run), 1))
@@ -182,14 +181,14 @@ func cheapest(runs []manifest.Run) (first, end int) {
 	return first, end
 }
 
-func runBytes(tables []*manifest.Table) (total int64) {
+func runBytes(tables []*Table) (total int64) {
 	for _, t := range tables {
 		total += t.Bytes
 	}
 	return total
 }
 
-func totalBytes(runs []manifest.Run) (total int64) {
+func totalBytes(runs []Run) (total int64) {
 	for _, run := range runs {
 		total += runBytes(run)
 	}

@@ -9,7 +9,6 @@ import (
 
 	"github.com/siftkv/sift/compaction"
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/manifest"
 	"github.com/siftkv/sift/sstable"
 )
 
@@ -20,16 +19,16 @@ const (
 
 // parseRuns reads runs, newest first, such as "a-m:4 m-z:4:expired | a-z:90". A table is
 // its bounds, its MiB, and a trait. The oldest run is number 1.
-func parseRuns(text string) (runs []manifest.Run) {
+func parseRuns(text string) (runs []compaction.Run) {
 	texts := strings.Split(text, "|")
 	for i, each := range texts {
-		var run manifest.Run
+		var run compaction.Run
 		for _, field := range strings.Fields(each) {
-			t := &manifest.Table{Bounds: base.Range{Start: []byte(field[:1]), End: []byte(field[2:3])}}
+			t := &compaction.Table{Bounds: base.Range{Start: []byte(field[:1]), End: []byte(field[2:3])}}
 			size, trait, _ := strings.Cut(field[4:], ":")
 			_, _ = fmt.Sscan(size, &t.Bytes) // A slip here shows as a wrong pick.
 			t.Bytes *= mib
-			t.Run, t.File, t.FileBytes = manifest.RunID(len(texts)-i), base.FileNum(100*(len(texts)-i)+len(run)), t.Bytes
+			t.Run, t.File, t.FileBytes = compaction.RunID(len(texts)-i), base.FileNum(100*(len(texts)-i)+len(run)), t.Bytes
 			t.Props = sstable.Properties{Format: base.DefaultSettings.TableFormat, Commit: base.Commit(t.Run), Keys: t.Bytes / 64, RawBytes: t.Bytes}
 			switch trait {
 			case "expired":
@@ -159,13 +158,13 @@ func TestOnlyAJobThatSettlingWouldRedoIsSuperseded(t *testing.T) {
 func TestCutClipsEveryInputAtTheSameKeys(t *testing.T) {
 	runs := parseRuns("a-z:4 | a-z:4 | a-h:4 h-z:4 | a-z:4")
 	job, keys := &compaction.Job{Newest: 3, Oldest: 2}, base.Range{Start: []byte("f"), End: []byte("m")}
-	var edit manifest.Edit
+	var edit compaction.Change
 	if err := job.Cut(&edit, runs, keys, false, func(int, int, base.Range) (int64, error) { return 9 * mib, nil }); err != nil {
 		t.Fatal(err)
 	}
-	state, _ := manifest.State{Tables: slices.Concat(runs...)}.Apply(&edit)
+	tables, _ := edit.Apply(slices.Concat(runs...))
 	var got []string
-	for _, table := range state.Tables {
+	for _, table := range tables {
 		got = append(got, fmt.Sprintf("%d:%s-%s:%v", table.Run, table.Bounds.Start, table.Bounds.End, table.Bytes < table.FileBytes))
 	}
 	if want := "[4:a-z:false 3:a-f:true 3:m-z:true 2:a-f:true 2:m-z:true 1:a-z:false]"; fmt.Sprint(got) != want {

@@ -6,27 +6,26 @@ import (
 	"slices"
 
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/manifest"
 )
 
 // cluster is tables that are chained together by overlaps.
 type cluster struct {
 	keys   base.Range
-	tables []*manifest.Table
+	tables []*Table
 }
 
 func (c *cluster) absorb(o cluster) {
 	c.keys, c.tables = c.keys.Hull(o.keys), append(c.tables, o.tables...)
 }
 
-func clusters(runs []manifest.Run, keys base.Range) (all []cluster) {
-	var tables []*manifest.Table
+func clusters(runs []Run, keys base.Range) (all []cluster) {
+	var tables []*Table
 	for _, run := range runs {
 		tables = append(tables, run.Overlapping(keys)...)
 	}
-	slices.SortFunc(tables, func(a, b *manifest.Table) int { return bytes.Compare(a.Bounds.Start, b.Bounds.Start) })
+	slices.SortFunc(tables, func(a, b *Table) int { return bytes.Compare(a.Bounds.Start, b.Bounds.Start) })
 	for _, t := range tables {
-		next := cluster{t.Bounds.Intersect(keys), []*manifest.Table{t}}
+		next := cluster{t.Bounds.Intersect(keys), []*Table{t}}
 		if last := len(all) - 1; last >= 0 && all[last].keys.Overlaps(next.keys) {
 			all[last].absorb(next)
 		} else {
@@ -98,7 +97,7 @@ func (p *picker) planRuns(reason Reason, first, end int) *Job {
 
 // reach returns the keys that a merge into the last of the runs can affect: those of the
 // others, out to a neighbour on each side, which may be small enough to join.
-func reach(runs []manifest.Run) base.Range {
+func reach(runs []Run) base.Range {
 	keys, oldest := runs[0][0].Bounds, runs[len(runs)-1]
 	for _, run := range runs[:len(runs)-1] {
 		keys = keys.Hull(run[0].Bounds).Hull(run[len(run)-1].Bounds)
@@ -127,7 +126,7 @@ func (p *picker) reusable(c cluster, job *Job, last bool) bool {
 	}
 }
 
-func (p *picker) clean(t *manifest.Table) bool {
+func (p *picker) clean(t *Table) bool {
 	return !t.Props.AnyDead(p.Now) && t.HiddenBytes == 0 && t.Bytes == t.FileBytes
 }
 
@@ -145,8 +144,8 @@ func (p Policy) suits(format base.TableFormat, tolerance float64) bool {
 // appendRewrites cuts a cluster into steps of at least a table each. It cuts between the
 // tables of the run that has the most, taking the other runs to be spread as that one is.
 func appendRewrites(steps []Step, c cluster, tableBytes int64) []Step {
-	byRun := map[manifest.RunID]manifest.Run{}
-	var guide []*manifest.Table
+	byRun := map[RunID]Run{}
+	var guide []*Table
 	for _, t := range c.tables {
 		if byRun[t.Run] = append(byRun[t.Run], t); len(byRun[t.Run]) > len(guide) {
 			guide = byRun[t.Run]
@@ -178,7 +177,7 @@ func appendRewrites(steps []Step, c cluster, tableBytes int64) []Step {
 }
 
 // within returns the tables that lie wholly in keys.
-func within(runs map[manifest.RunID]manifest.Run, keys base.Range) cluster {
+func within(runs map[RunID]Run, keys base.Range) cluster {
 	c := cluster{keys: keys}
 	for _, run := range runs {
 		for _, t := range run.Overlapping(keys) {
@@ -187,6 +186,6 @@ func within(runs map[manifest.RunID]manifest.Run, keys base.Range) cluster {
 			}
 		}
 	}
-	slices.SortFunc(c.tables, manifest.Order)
+	slices.SortFunc(c.tables, Order)
 	return c
 }

@@ -14,7 +14,6 @@ import (
 	"math"
 
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/manifest"
 )
 
 // Policy is what stays fixed while a store is open.
@@ -66,7 +65,7 @@ const (
 // Pressure returns how far merges have fallen behind, as a multiple of a write's flush time
 // by which to delay it. It is what makes the limits on runs and dead space hold when writers
 // are faster than merges.
-func (p Policy) Pressure(runs []manifest.Run, now base.Time) int {
+func (p Policy) Pressure(runs []Run, now base.Time) int {
 	const (
 		slackTables = 32 // A few flushes, which can be most of a small store.
 		slope, most = 160, 32
@@ -92,7 +91,7 @@ const jobOverheadBytes = 1 << 20
 
 // Situation is all that the picker knows.
 type Situation struct {
-	Runs    []manifest.Run // newest first
+	Runs    []Run // newest first
 	Running []*Job
 	Debts   map[base.FileNum]int64 // from ReadDebt
 	Now     base.Time
@@ -121,14 +120,14 @@ const (
 // Job is a merge of neighbouring runs, which no other job may touch until it ends.
 type Job struct {
 	Reason         Reason
-	Newest, Oldest manifest.RunID
+	Newest, Oldest RunID
 	Steps          []Step
 	Bytes          int64 // to rewrite
 	Format         base.TableFormat
 }
 
 // Owns reports whether a run is one of the job's.
-func (j *Job) Owns(run manifest.RunID) bool { return j.Oldest <= run && run <= j.Newest }
+func (j *Job) Owns(run RunID) bool { return j.Oldest <= run && run <= j.Newest }
 
 // Action is what a step does with the tables in its range.
 type Action uint8
@@ -154,7 +153,7 @@ func TableBytesFor(memtableBytes int64) int64 { return min(max(memtableBytes/8, 
 
 // FlushTableBytes returns the size at which a flush cuts its tables. It grows with the store,
 // since a sequential load keeps them for good.
-func (p Policy) FlushTableBytes(runs []manifest.Run) int64 {
+func (p Policy) FlushTableBytes(runs []Run) int64 {
 	const tablesPerStore = 512
 	return min(max(totalBytes(runs)/tablesPerStore, p.TableBytes), maxTableBytes)
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/siftkv/sift/compaction"
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/manifest"
 )
 
 // The simulated store holds a sample of the keys, each of which stands for thousands. So
@@ -71,8 +70,8 @@ type file struct {
 type disk struct {
 	tb     testing.TB
 	now    base.Time
-	state  manifest.State
-	runs   []manifest.Run
+	tables []*compaction.Table
+	runs   []compaction.Run
 	edits  int
 	writes []write
 	files  []*file
@@ -83,7 +82,7 @@ type disk struct {
 	tableBytes, fileBytes int64
 }
 
-func (d *disk) records(t *manifest.Table, keys base.Range) []record {
+func (d *disk) records(t *compaction.Table, keys base.Range) []record {
 	all := d.files[t.File].records
 	start, end := numbers(t.Bounds.Intersect(keys))
 	lo, _ := slices.BinarySearch(all, record(start)<<32)
@@ -98,7 +97,7 @@ func (d *disk) size(records []record) (bytes int64) {
 	return bytes
 }
 
-func (d *disk) find(runs []manifest.Run, key uint32) (record, bool) {
+func (d *disk) find(runs []compaction.Run, key uint32) (record, bool) {
 	keys := span(key, key+1)
 	for _, run := range runs {
 		for _, t := range run.Overlapping(keys) {
@@ -112,7 +111,7 @@ func (d *disk) find(runs []manifest.Run, key uint32) (record, bool) {
 
 // output is a table that is yet to be committed, or nil if nothing was live.
 type output struct {
-	table      *manifest.Table
+	table      *compaction.Table
 	replaces   base.Range
 	inputBytes int64
 }
@@ -121,8 +120,8 @@ type output struct {
 type pass struct {
 	input      []record
 	keys       base.Range
-	below      []manifest.Run
-	run        manifest.RunID
+	below      []compaction.Run
+	run        compaction.RunID
 	newest     base.Commit
 	format     base.TableFormat
 	tableBytes int64
@@ -171,8 +170,8 @@ func (d *disk) merge(p pass) (outputs []output) {
 	return outputs
 }
 
-func (d *disk) newTable(p pass, records []record, hidden int64) *manifest.Table {
-	t := &manifest.Table{Bounds: span(records[0].key(), records[len(records)-1].key()+1)}
+func (d *disk) newTable(p pass, records []record, hidden int64) *compaction.Table {
+	t := &compaction.Table{Bounds: span(records[0].key(), records[len(records)-1].key()+1)}
 	t.Run, t.File, t.HiddenBytes = p.run, base.FileNum(len(d.files)), hidden
 	props := &t.Props
 	props.Format, props.Commit, props.Keys = p.format, p.newest, int64(len(records))*keysPerSample
@@ -199,7 +198,7 @@ func (d *disk) newTable(p pass, records []record, hidden int64) *manifest.Table 
 }
 
 func (d *disk) flush(policy compaction.Policy, from int) (bytes int64) {
-	p := pass{below: d.runs, run: manifest.RunID(len(d.writes)), newest: base.Commit(len(d.writes)), tableBytes: policy.FlushTableBytes(d.runs)}
+	p := pass{below: d.runs, run: compaction.RunID(len(d.writes)), newest: base.Commit(len(d.writes)), tableBytes: policy.FlushTableBytes(d.runs)}
 	for i, w := range d.writes[from:] {
 		p.input = append(p.input, newRecord(w.key, from+i))
 	}
@@ -207,7 +206,7 @@ func (d *disk) flush(policy compaction.Policy, from int) (bytes int64) {
 	p.input = slices.CompactFunc(p.input, func(a, b record) bool { return a.key() == b.key() })
 	p.format = policy.FlushFormat(d.runs, span(p.input[0].key(), p.input[len(p.input)-1].key()+1), int64(len(p.input))*keysPerSample)
 	d.count(p.input, 1)
-	var edit manifest.Edit
+	var edit compaction.Change
 	outputs := d.merge(p)
 	d.count(p.input, -1)
 	for _, out := range outputs {
@@ -247,7 +246,7 @@ func (d *disk) prepare(job *compaction.Job, step compaction.Step) []output {
 }
 
 func (d *disk) commit(job *compaction.Job, action compaction.Action, out output) {
-	var edit manifest.Edit
+	var edit compaction.Change
 	if out.table != nil {
 		edit.Added = append(edit.Added, out.table)
 		d.count(d.files[out.table.File].records, 1)
@@ -267,12 +266,12 @@ func (d *disk) commit(job *compaction.Job, action compaction.Action, out output)
 	d.apply(&edit)
 }
 
-func (d *disk) apply(edit *manifest.Edit) {
+func (d *disk) apply(edit *compaction.Change) {
 	var ok bool
-	if d.state, ok = d.state.Apply(edit); !ok {
+	if d.tables, ok = edit.Apply(d.tables); !ok {
 		d.tb.Fatalf("edit %d does not fit the manifest", d.edits)
 	}
-	d.runs = manifest.Runs(d.state.Tables)
+	d.runs = compaction.Runs(d.tables)
 	d.edits++
 	for _, t := range edit.Added {
 		f := d.files[t.File]
@@ -304,7 +303,7 @@ func (d *disk) sweep(pinned []int) {
 // verify checks that the tables give every key its last write.
 func (d *disk) verify(last []int) {
 	found := make([]int, len(last))
-	for _, t := range slices.Backward(d.state.Tables) {
+	for _, t := range slices.Backward(d.tables) {
 		for _, r := range d.records(t, base.Range{}) {
 			found[r.key()] = r.number()
 		}

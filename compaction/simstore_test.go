@@ -10,7 +10,6 @@ import (
 	"github.com/siftkv/sift/compaction"
 	"github.com/siftkv/sift/filter"
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/manifest"
 )
 
 // The simulated machine has two processors. In a tick, an unhindered writer fills one memtable.
@@ -180,7 +179,7 @@ func (s *store) runUpDebt() {
 	if s.reads == 0 {
 		return
 	}
-	for _, t := range s.state.Tables {
+	for _, t := range s.tables {
 		start, end := numbers(t.Bounds)
 		probes := s.reads * float64(end-start) / float64(len(s.last))
 		s.debts[t.File] += compaction.ReadDebt(int64(probes), int64(probes*rate(t)), 0, 0)
@@ -285,7 +284,7 @@ func (s *store) measure() {
 			files += w.outputs[0].table.Bytes
 		}
 	}
-	s.peakRuns, s.peakTables = max(s.peakRuns, len(s.runs)), max(s.peakTables, len(s.state.Tables))
+	s.peakRuns, s.peakTables = max(s.peakRuns, len(s.runs)), max(s.peakTables, len(s.tables))
 	s.peakBytes, s.peakSpareBytes = max(s.peakBytes, s.tableBytes), max(s.peakSpareBytes, files-s.tableBytes)
 	if s.liveBytes >= 24*flushBytes {
 		s.peakSpace = max(s.peakSpace, float64(files)/float64(s.liveBytes))
@@ -302,7 +301,7 @@ func (s *store) sample() {
 // bitsError is how far the stored bits a key are from the budget, as a fraction of it.
 func (s *store) bitsError() float64 {
 	var keys, excess float64
-	for _, t := range s.state.Tables {
+	for _, t := range s.tables {
 		count := float64(t.Scale(t.Props.Keys))
 		keys, excess = keys+count, excess+count*(t.Props.Format.BitsPerKey/s.policy.BitsPerKey-1)
 	}
@@ -313,7 +312,7 @@ func (s *store) bitsError() float64 {
 func (s *store) wastedReads() float64 {
 	var sum float64
 	first, last := uint32(math.MaxUint32), uint32(0)
-	for _, t := range s.state.Tables {
+	for _, t := range s.tables {
 		start, end := numbers(t.Bounds)
 		sum, first, last = sum+float64(end-start)*rate(t), min(first, start), max(last, end)
 	}
@@ -329,7 +328,7 @@ var rates = sync.OnceValue(func() (rates [filter.MaxBitsPerKey*rateStepsPerBit +
 	return rates
 })()
 
-func rate(t *manifest.Table) float64 {
+func rate(t *compaction.Table) float64 {
 	return rates[int(t.Props.Format.BitsPerKey*rateStepsPerBit+0.5)]
 }
 

@@ -209,7 +209,7 @@ func TestInterruptedMergeResumesWithoutRedoingWork(t *testing.T) {
 			}
 			s.restart()
 			var left int64
-			for _, table := range s.state.Tables {
+			for _, table := range s.tables {
 				if cut.Owns(table.Run) && int(table.File) < cut.firstFile {
 					left += table.Bytes
 				}

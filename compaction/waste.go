@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/manifest"
 )
 
 // expired drops, from the oldest run that has any, the tables in which nothing is live and
@@ -13,7 +12,7 @@ func (p *picker) expired() *Job {
 	for i, run := range slices.Backward(p.free) {
 		var steps []Step
 		for _, t := range run {
-			overlaps := func(older manifest.Run) bool { return len(older.Overlapping(t.Bounds)) > 0 }
+			overlaps := func(older Run) bool { return len(older.Overlapping(t.Bounds)) > 0 }
 			if t.Props.AllDead(p.Now) && !slices.ContainsFunc(p.free[i+1:], overlaps) && !slices.ContainsFunc(p.below, overlaps) {
 				steps = append(steps, Step{Action: Drop, Keys: t.Bounds})
 			}
@@ -28,7 +27,7 @@ func (p *picker) expired() *Job {
 // DeadBytes returns a function that estimates the space that merging a table down to the
 // oldest run would free: what it hides, what is dead in it, and its share of the parts of
 // its file that earlier merges took.
-func DeadBytes(runs []manifest.Run, now base.Time) func(*manifest.Table) float64 {
+func DeadBytes(runs []Run, now base.Time) func(*Table) float64 {
 	remaining := map[base.FileNum]int64{}
 	for _, run := range runs {
 		for _, t := range run {
@@ -37,7 +36,7 @@ func DeadBytes(runs []manifest.Run, now base.Time) func(*manifest.Table) float64
 			}
 		}
 	}
-	return func(t *manifest.Table) float64 {
+	return func(t *Table) float64 {
 		dead := deadRecordBytes(t, now)
 		if left := remaining[t.File]; left > 0 {
 			dead += float64(max(t.FileBytes-left, 0)) * float64(t.Bytes) / float64(left)
@@ -46,7 +45,7 @@ func DeadBytes(runs []manifest.Run, now base.Time) func(*manifest.Table) float64
 	}
 }
 
-func deadRecordBytes(t *manifest.Table, now base.Time) float64 {
+func deadRecordBytes(t *Table, now base.Time) float64 {
 	raw := t.Props.TombstoneBytes
 	if t.Props.ExpiringBytes > 0 {
 		raw += t.Props.ExpiredBytes(now)
@@ -79,7 +78,7 @@ func (p *picker) wastedReads() *Job {
 	}
 	for n := len(p.free); n > 1 && len(p.Debts) > 0; n-- {
 		oldest := p.free[n-1].ID()
-		debt := func(t *manifest.Table) float64 {
+		debt := func(t *Table) float64 {
 			if t.Run == oldest {
 				return 0 // Reads would visit the merge's output instead.
 			}
@@ -96,8 +95,8 @@ func (p *picker) wastedReads() *Job {
 
 // bestRange returns the key range with the most gain among those worth merging. It tries
 // the whole key space, and each table's range out to the oldest run's table boundaries.
-func bestRange(runs []manifest.Run, gain func(*manifest.Table) float64, worth func(gain, size float64) bool) (best base.Range, ok bool) {
-	var gainful []*manifest.Table
+func bestRange(runs []Run, gain func(*Table) float64, worth func(gain, size float64) bool) (best base.Range, ok bool) {
+	var gainful []*Table
 	var totalGain, totalSize float64
 	for _, run := range runs {
 		for _, t := range run {
@@ -114,7 +113,7 @@ func bestRange(runs []manifest.Run, gain func(*manifest.Table) float64, worth fu
 		return base.Range{}, true
 	}
 	grid := newGrid(runs)
-	gains, sizes := grid.spread(runs, gain), grid.spread(runs, func(t *manifest.Table) float64 { return float64(t.Bytes) })
+	gains, sizes := grid.spread(runs, gain), grid.spread(runs, func(t *Table) float64 { return float64(t.Bytes) })
 	bestGain := 0.0
 	for _, t := range gainful {
 		keys := widen(t.Bounds, runs[len(runs)-1])
@@ -127,7 +126,7 @@ func bestRange(runs []manifest.Run, gain func(*manifest.Table) float64, worth fu
 }
 
 // widen extends keys to cover the tables that it overlaps.
-func widen(keys base.Range, runs ...manifest.Run) base.Range {
+func widen(keys base.Range, runs ...Run) base.Range {
 	wide := keys
 	for _, run := range runs {
 		if tables := run.Overlapping(keys); len(tables) > 0 {

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/siftkv/sift/internal/cpu"
+	"github.com/siftkv/sift/internal/base/cpu"
 )
 
 // A Kind names the way a [Block] is built.

@@ -4,7 +4,7 @@ import (
 	"sync/atomic"
 
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/cpu"
+	"github.com/siftkv/sift/internal/base/cpu"
 )
 
 const (

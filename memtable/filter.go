@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/siftkv/sift/filter"
-	"github.com/siftkv/sift/internal/cpu"
+	"github.com/siftkv/sift/internal/base/cpu"
 )
 
 // keyFilter is a Bloom filter with all of a key's bits in one word, so that readers

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/fence"
+	"github.com/siftkv/sift/internal/base/fence"
 )
 
 // item is a key in the B-tree. It has no pointers, and enough of the key that a

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/cache"
+	"github.com/siftkv/sift/internal/base/cache"
 )
 
 func alikeValue(random *rand.Rand) []byte {

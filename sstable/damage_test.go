@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/cache"
-	"github.com/siftkv/sift/internal/formattest"
+	"github.com/siftkv/sift/internal/base/cache"
+	"github.com/siftkv/sift/internal/base/formattest"
 )
 
 // reseal gives a mutated table sound checksums, so that the code behind them sees the

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/cache"
-	"github.com/siftkv/sift/internal/cpu"
+	"github.com/siftkv/sift/internal/base/cache"
+	"github.com/siftkv/sift/internal/base/cpu"
 )
 
 // place is a block of a table.

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/cache"
+	"github.com/siftkv/sift/internal/base/cache"
 )
 
 const longScanBudget = 64 << 20

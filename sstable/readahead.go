@@ -2,8 +2,8 @@ package sstable
 
 import (
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/cpu"
-	"github.com/siftkv/sift/internal/fence"
+	"github.com/siftkv/sift/internal/base/cpu"
+	"github.com/siftkv/sift/internal/base/fence"
 )
 
 // How a walk reads changes with the bytes that it has scanned, since a long one is likely to go on.

@@ -10,9 +10,9 @@ import (
 	"sync/atomic"
 
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/cache"
-	"github.com/siftkv/sift/internal/fence"
-	"github.com/siftkv/sift/internal/vfs"
+	"github.com/siftkv/sift/internal/base/cache"
+	"github.com/siftkv/sift/internal/base/fence"
+	"github.com/siftkv/sift/internal/base/vfs"
 )
 
 // Reader reads a table. It touches the file only when first asked something, so a store

@@ -7,7 +7,7 @@ import (
 	"sort"
 
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/vfs"
+	"github.com/siftkv/sift/internal/base/vfs"
 )
 
 const (

@@ -7,9 +7,9 @@ import (
 	"sync/atomic"
 
 	"github.com/siftkv/sift/filter"
-	"github.com/siftkv/sift/internal/cache"
-	"github.com/siftkv/sift/internal/cpu"
-	"github.com/siftkv/sift/internal/fence"
+	"github.com/siftkv/sift/internal/base/cache"
+	"github.com/siftkv/sift/internal/base/cpu"
+	"github.com/siftkv/sift/internal/base/fence"
 )
 
 // segment is a few thousand neighbouring keys. Its filter and index are kept in memory

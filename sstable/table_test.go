@@ -10,8 +10,8 @@ import (
 
 	"github.com/siftkv/sift/filter"
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/cache"
-	"github.com/siftkv/sift/internal/formattest"
+	"github.com/siftkv/sift/internal/base/cache"
+	"github.com/siftkv/sift/internal/base/formattest"
 )
 
 const testIdentity base.Identity = 0x1122334455667788

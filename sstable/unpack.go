@@ -8,7 +8,7 @@ import (
 
 	"github.com/siftkv/sift/filter"
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/cpu"
+	"github.com/siftkv/sift/internal/base/cpu"
 )
 
 // unpacked is a whole segment in memory: checked, decompressed, and read in place with no lock.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/siftkv/sift/filter"
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/fence"
+	"github.com/siftkv/sift/internal/base/fence"
 )
 
 const writeBufferBytes = 256 << 10

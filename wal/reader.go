@@ -7,7 +7,7 @@ import (
 	"math"
 
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/vfs"
+	"github.com/siftkv/sift/internal/base/vfs"
 )
 
 // File is the contents of a log or manifest.

@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/formattest"
-	"github.com/siftkv/sift/internal/vfs"
+	"github.com/siftkv/sift/internal/base/formattest"
+	"github.com/siftkv/sift/internal/base/vfs"
 )
 
 const testIdentity = 0x1122334455667788

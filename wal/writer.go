@@ -4,7 +4,7 @@ import (
 	"errors"
 
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/vfs"
+	"github.com/siftkv/sift/internal/base/vfs"
 )
 
 // A payload larger than this goes to the file without a stop in the buffer.

@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/siftkv/sift/internal/vfs"
+	"github.com/siftkv/sift/internal/base/vfs"
 )
 
 // countingFS counts the reads of a store's tables. It can also hold flushes and

@@ -10,8 +10,8 @@ import (
 	"github.com/siftkv/sift/bench/internal/engine"
 	"github.com/siftkv/sift/bench/internal/host"
 	"github.com/siftkv/sift/bench/internal/workload"
+	"github.com/siftkv/sift/internal/base/vfs"
 	"github.com/siftkv/sift/internal/hook"
-	"github.com/siftkv/sift/internal/vfs"
 )
 
 // setup is a store to load and measure.

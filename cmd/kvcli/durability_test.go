@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"github.com/siftkv/sift"
+	"github.com/siftkv/sift/internal/base/vfs/faultfs"
 	"github.com/siftkv/sift/internal/hook"
-	"github.com/siftkv/sift/internal/vfs/faultfs"
 )
 
 const simulatedDir = "/store"

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/siftkv/sift/internal/vfs"
+	"github.com/siftkv/sift/internal/base/vfs"
 )
 
 // Env is a store's surroundings. A zero field means the default.

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/vfs"
+	"github.com/siftkv/sift/internal/base/vfs"
 )
 
 // An Inspector turns files into items.

@@ -3,9 +3,9 @@ package inspect
 import (
 	"github.com/siftkv/sift"
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/batch"
-	"github.com/siftkv/sift/internal/manifest"
-	"github.com/siftkv/sift/internal/vfs"
+	"github.com/siftkv/sift/internal/base/batch"
+	"github.com/siftkv/sift/internal/base/vfs"
+	"github.com/siftkv/sift/internal/engine/files/manifest"
 	"github.com/siftkv/sift/wal"
 )
 

@@ -1,0 +1,253 @@
+package read
+
+import (
+	"sync"
+
+	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/base/merge"
+	"github.com/siftkv/sift/memtable"
+)
+
+// Cursor walks the live records of a range. Its zero value is closed.
+type Cursor struct {
+	// Record is the current record, or nil. It is valid until the next move.
+	Record *base.Record
+	walker *walker // nil once closed
+	err    error
+}
+
+// walker is a cursor's memory, which outlives it in a pool.
+type walker struct {
+	iter     merge.Iter
+	views    *Views
+	txn      Transaction
+	frame    frame
+	stripe   base.Stripe
+	bounds   base.Range
+	position position
+
+	// The walk since the last seek.
+	keys             base.Range
+	backward         bool
+	yielded, skipped int64
+	bridged          int64 // of those skipped and hidden, the ones that no later walk will meet
+
+	pivot     []byte // a bound of keys
+	boundKeys []byte // the memory of bounds
+	memtables [3]memtable.Source
+	runs      []*RunSource
+	sources   []merge.Source
+}
+
+type position uint8
+
+const (
+	unplaced position = iota
+	onRecord
+	offTheEnd // in the walk's direction
+)
+
+var walkers = sync.Pool{New: func() any { return &walker{stripe: base.NextStripe()} }}
+
+// Open pins the reader's view for c, which is then before the first record and after the last.
+func (r *Reader) Open(c *Cursor, keys base.Range) error {
+	w := walkers.Get().(*walker)
+	if err := r.pin(&w.frame, w.stripe); err != nil {
+		return err
+	}
+	w.frame.freeze(r.views.Clock)
+	w.views, w.txn, w.position = r.views, r.txn, unplaced
+	w.boundKeys = append(append(w.boundKeys[:0], keys.Start...), keys.End...)
+	w.bounds = base.Range{Start: w.boundKeys[:len(keys.Start)], End: w.boundKeys[len(keys.Start):]}
+
+	w.sources = w.sources[:0]
+	for i, m := range w.frame.memtables {
+		// A transaction's writes are always the first source, so that its reads can be told apart.
+		if m != nil && (i == 0 || !m.Empty()) {
+			w.memtables[i].Reset(m)
+			w.sources = append(w.sources, &w.memtables[i])
+		}
+	}
+	runs := w.frame.view.Tree.Runs
+	for i := range runs {
+		if i == len(w.runs) {
+			w.runs = append(w.runs, new(RunSource))
+		}
+		w.runs[i].Reset(&runs[i], w.stripe)
+		w.sources = append(w.sources, w.runs[i])
+	}
+	w.iter.Reset(w.sources)
+	*c = Cursor{walker: w}
+	if r.txn != nil {
+		r.txn.Opened(c)
+	}
+	return nil
+}
+
+// usable reports whether the cursor can move, and records why not.
+func (c *Cursor) usable() bool {
+	if c.err == nil && (c.walker == nil || c.walker.views.closed.Load()) {
+		c.Record, c.err = nil, base.ErrClosed
+	}
+	return c.err == nil
+}
+
+// First moves to the first record.
+func (c *Cursor) First() bool { return c.usable() && c.restart(nil, false, false) }
+
+// Last moves to the last record.
+func (c *Cursor) Last() bool { return c.usable() && c.restart(nil, false, true) }
+
+// Seek moves to the first record at or after key.
+func (c *Cursor) Seek(key []byte) bool { return c.usable() && c.restart(key, false, false) }
+
+// Step moves to the next record in the given direction.
+func (c *Cursor) Step(backward bool) bool {
+	if !c.usable() {
+		return false
+	}
+	switch w := c.walker; {
+	case w.position == onRecord && w.backward == backward:
+		record := w.iter.Next()
+		if record != nil && record.Kind == base.KindValue {
+			c.Record = record
+			w.yielded++
+			return true
+		}
+		return c.settle(record)
+	case w.position == onRecord:
+		return c.restart(c.Record.Key, true, backward)
+	case w.position == offTheEnd && w.backward == backward:
+		return false
+	default:
+		return c.restart(nil, false, backward)
+	}
+}
+
+// restart begins a walk at key, or just past it. A backward walk that is not past a key
+// begins at the end of the bounds.
+func (c *Cursor) restart(key []byte, past, backward bool) bool {
+	w := c.walker
+	c.endWalk()
+	w.pivot = append(w.pivot[:0], key...)
+	keys, ok := w.bounds, true
+	switch {
+	case !backward:
+		if past {
+			w.pivot = append(w.pivot, 0)
+		}
+		keys = keys.Intersect(base.Range{Start: w.pivot})
+	case past:
+		keys, ok = keys.Below(w.pivot)
+	}
+	if w.keys, w.backward = keys, backward; !ok {
+		w.keys = base.Range{Start: []byte{0}, End: []byte{0}}
+	}
+	found := c.settle(w.iter.Seek(w.keys, backward))
+	if w.bridged = 0; w.skipped >= minReportedSkips && c.err == nil && w.bridge(c.Record) {
+		w.bridged = w.skipped + w.iter.Hidden
+	}
+	return found
+}
+
+// bridge has the memtable cover the dead records between the start of a walk and its first
+// live one, which is nil if there is none.
+func (w *walker) bridge(first *base.Record) bool {
+	live := w.frame.view.Memtables[0]
+	if w.frame.memtables[0] != nil {
+		live = w.txn.Writes() // The gap may rest on deletes that are yet rolled back.
+	} else if live != w.views.Current().Memtables[0] {
+		return false
+	}
+	gap, ok := w.keys, true
+	if first != nil && w.backward {
+		gap.Start = base.Successor(first.Key)
+	} else if first != nil {
+		gap, ok = gap.Below(first.Key)
+	}
+	return ok && !gap.Empty() && max(len(gap.Start), len(gap.End)) <= base.MaxKeyBytes && live.Bridge(gap)
+}
+
+// settle moves on from a record until it is at a live one.
+func (c *Cursor) settle(record *base.Record) bool {
+	w := c.walker
+	for record != nil && !record.Live(w.frame.now) {
+		w.skipped++
+		record = w.iter.Next()
+	}
+	if c.Record = record; record == nil {
+		w.position, c.err = offTheEnd, w.iter.Err()
+		return false
+	}
+	if w.txn != nil && record.Kind == base.KindExpiring && (w.frame.memtables[0] == nil || w.iter.Source() > 0) {
+		w.txn.SawExpiry(record.Expires)
+	}
+	w.position = onRecord
+	w.yielded++
+	return true
+}
+
+// endWalk tells the transaction and the counters what the walk covered.
+func (c *Cursor) endWalk() {
+	w := c.walker
+	skipped, yielded := w.skipped+w.iter.Hidden, w.yielded
+	w.skipped, w.iter.Hidden, w.yielded = 0, 0, 0
+	add(&w.views.counters[w.stripe%base.Stripes].entriesSkipped, skipped)
+	skipped -= w.bridged
+	// No merge can help a view that has been replaced.
+	wasteful := skipped >= minReportedSkips && skipped > 2*yielded && w.frame.view == w.views.Current()
+	if w.position == unplaced || w.keys.Empty() || w.txn == nil && !wasteful {
+		return
+	}
+	covered := w.keys
+	if w.position == onRecord && c.Record != nil {
+		if w.backward {
+			covered.Start = c.Record.Key
+		} else {
+			covered.End = base.Successor(c.Record.Key)
+		}
+	}
+	if w.txn != nil {
+		w.txn.SawRange(covered)
+	}
+	if wasteful {
+		w.views.Waste.report(covered, skipped)
+	}
+}
+
+// Err returns the error that stopped the cursor, if any.
+func (c *Cursor) Err() error {
+	if c.walker != nil {
+		c.usable()
+	}
+	return c.err
+}
+
+// Close releases the cursor's view and returns Err.
+func (c *Cursor) Close() error {
+	err := c.Err()
+	w := c.walker
+	if w == nil {
+		return err
+	}
+	c.endWalk()
+	c.walker, c.Record = nil, nil
+	counters := &w.views.counters[w.stripe%base.Stripes]
+	var blocks, tablesSkipped int64
+	for _, run := range w.runs[:len(w.frame.view.Tree.Runs)] {
+		run.Reset(nil, w.stripe)
+		blocks, tablesSkipped = blocks+run.BlocksRead, tablesSkipped+run.TablesSkipped
+		run.BlocksRead, run.TablesSkipped = 0, 0
+		counters.takeCacheCounts(run.Buffers())
+	}
+	add(&counters.blocksRead, blocks)
+	add(&counters.tablesSkipped, tablesSkipped)
+	for i := range w.memtables {
+		w.memtables[i].Reset(nil)
+	}
+	w.iter.Reset(nil)
+	w.frame.view.unpin(w.stripe)
+	w.frame, w.views, w.txn = frame{}, nil, nil
+	walkers.Put(w)
+	return err
+}

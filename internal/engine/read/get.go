@@ -1,0 +1,229 @@
+package read
+
+import (
+	"sync"
+
+	"github.com/siftkv/sift/compaction"
+	"github.com/siftkv/sift/filter"
+	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/base/batch"
+	"github.com/siftkv/sift/sstable"
+)
+
+// query is the memory of one point read.
+type query struct {
+	sstable.Query
+	stripe     base.Stripe
+	frame      frame
+	trace      *[]Step
+	prefetcher sstable.Prefetcher
+}
+
+var queries = sync.Pool{New: func() any { return &query{stripe: base.NextStripe()} }}
+
+// begin pins a view for reads of the given keys.
+func (r *Reader) begin(keys ...[]byte) (*query, error) {
+	for _, key := range keys {
+		if err := batch.CheckKey(key); err != nil {
+			return nil, err
+		}
+	}
+	q := queries.Get().(*query)
+	return q, r.pin(&q.frame, q.stripe)
+}
+
+func (q *query) end() {
+	q.frame.view.unpin(q.stripe)
+	q.frame, q.Record = frame{}, base.Record{}
+	q.Trim()
+	queries.Put(q)
+}
+
+// Step is what one memtable or run did for a point read.
+type Step struct {
+	base.Probe
+	Run   int               // -1 for a memtable
+	Table *compaction.Table // whose bounds hold the key, if any does
+	Kind  base.Kind         // of the record found
+	Live  bool
+}
+
+// Get passes key's live record to found, which must copy what it keeps, or returns
+// ErrNotFound.
+func (r *Reader) Get(key []byte, found func(*base.Record)) error {
+	q, err := r.begin(key)
+	if err != nil {
+		return err
+	}
+	q.SetKey(key)
+	if err = r.find(q); err == nil {
+		found(&q.Record)
+	}
+	q.end()
+	return err
+}
+
+// prefetchKeys is how many of GetMany's reads are in flight, from the disk or from memory.
+const prefetchKeys = 32
+
+// GetMany is Get for several keys in one view. It skips the keys that are absent.
+func (r *Reader) GetMany(keys [][]byte, found func(i int, record *base.Record)) error {
+	q, err := r.begin(keys...)
+	if err != nil {
+		return err
+	}
+	defer q.end()
+	q.frame.freeze(r.views.Clock)
+	for i, key := range keys {
+		if i%prefetchKeys == 0 && len(keys) > 1 {
+			prefetch(q, keys[i:min(i+prefetchKeys, len(keys))])
+		}
+		q.SetKey(key)
+		if err := r.find(q); err == nil {
+			found(i, &q.Record)
+		} else if err != base.ErrNotFound { //nolint:errorlint // find returns it bare.
+			return err
+		}
+	}
+	return nil
+}
+
+func prefetch(q *query, keys [][]byte) {
+	runs := q.frame.view.Tree.Runs
+	for _, key := range keys {
+		h := filter.Sum(key)
+		for i := range runs {
+			if at, ok := runs[i].Find(key); ok {
+				q.prefetcher.Add(runs[i].Files[at].Reader, key, h)
+			}
+		}
+	}
+	q.prefetcher.Run(&q.Buffers)
+}
+
+// Explain reads key as Get does, but counts nothing. It returns a step for every memtable
+// and run, and how many of them the read reached.
+func (r *Reader) Explain(key []byte) (steps []Step, reached int, err error) {
+	q, err := r.begin(key)
+	if err != nil {
+		return nil, 0, err
+	}
+	f := &q.frame
+	defer q.end()
+	q.SetKey(key)
+	q.trace, q.SkipBlockCache = &steps, true
+	err = r.find(q)
+	q.trace, q.SkipBlockCache = nil, false
+	if err != nil && err != base.ErrNotFound { //nolint:errorlint // find returns it bare.
+		return nil, 0, err
+	}
+	reached = len(steps)
+	steps[reached-1].Kind, steps[reached-1].Live = q.Record.Kind, err == nil
+	for len(steps) < len(f.view.Memtables) {
+		steps = append(steps, Step{Run: -1})
+	}
+	for i := len(steps) - len(f.view.Memtables); i < len(f.view.Tree.Runs); i++ {
+		step, run := Step{Run: i}, &f.view.Tree.Runs[i]
+		if at, ok := run.Find(key); ok {
+			step.Table = run.Run[at]
+		}
+		steps = append(steps, step)
+	}
+	return steps, reached, nil
+}
+
+// tally is one read's counts.
+type tally struct{ negatives, truePositives, falsePositives, blocks int64 }
+
+// find leaves the key's live record in q, or returns ErrNotFound.
+func (r *Reader) find(q *query) error {
+	f := &q.frame
+	var t tally
+	var err error
+	found, own := false, false
+	for i, m := range &f.memtables {
+		if m == nil {
+			continue
+		}
+		probe := m.Get(q.Key, q.Hash, &q.Record)
+		if q.trace != nil {
+			*q.trace = append(*q.trace, Step{Probe: probe, Run: -1})
+		}
+		if found, own = probe.Found, probe.Found && i == 0; found {
+			break
+		}
+	}
+	if !found {
+		found, err = findInTables(q, &t)
+	}
+	if q.trace == nil {
+		c := &r.views.counters[q.stripe%base.Stripes]
+		c.tablesPerRead[min(t.blocks, histogramSize-1)].Add(1)
+		add(&c.blocksRead, max(t.blocks-(histogramSize-1), 0))
+		add(&c.negatives, t.negatives)
+		add(&c.truePositives, t.truePositives)
+		add(&c.falsePositives, t.falsePositives)
+		c.takeCacheCounts(&q.Buffers)
+	}
+	if err != nil {
+		return err
+	}
+	now := f.now
+	if found && !f.frozen && q.Record.Kind == base.KindExpiring {
+		now = r.views.Clock.Now()
+	}
+	live := found && q.Record.Live(now)
+	if r.txn != nil && !own {
+		r.txn.SawKey(q.Key)
+		if live && q.Record.Kind == base.KindExpiring {
+			r.txn.SawExpiry(q.Record.Expires)
+		}
+	}
+	if !live {
+		return base.ErrNotFound
+	}
+	return nil
+}
+
+func findInTables(q *query, t *tally) (bool, error) {
+	runs := q.frame.view.Tree.Runs
+	for i := range runs {
+		run := &runs[i]
+		at, ok := run.Find(q.Key)
+		if !ok {
+			if q.trace != nil {
+				*q.trace = append(*q.trace, Step{Run: i})
+			}
+			continue
+		}
+		file := run.Files[at]
+		probe, err := file.Get(&q.Query)
+		if err != nil {
+			return false, err
+		}
+		if probe.BlockRead {
+			t.blocks++
+		}
+		held := probe.Found && q.Record.Kind != base.KindRangeDelete
+		switch {
+		case q.trace != nil:
+			*q.trace = append(*q.trace, Step{Probe: probe, Run: i, Table: run.Run[at]})
+		case !probe.Filtered:
+			if !held {
+				file.Counters(q.stripe).Seeks.Add(1)
+			}
+		case !probe.Passed:
+			t.negatives++
+			file.Counters(q.stripe).Negatives.Add(1)
+		case held:
+			t.truePositives++
+		default:
+			t.falsePositives++
+			file.Counters(q.stripe).FalsePositives.Add(1)
+		}
+		if probe.Found {
+			return true, nil
+		}
+	}
+	return false, nil
+}

@@ -1,0 +1,144 @@
+package read
+
+import (
+	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/engine/files"
+	"github.com/siftkv/sift/sstable"
+)
+
+// RunSource is a merge.Source over a run. Its zero value is ready for Reset.
+type RunSource struct {
+	// BlocksRead and TablesSkipped are complete once Reset has been called. The caller
+	// may clear them.
+	BlocksRead, TablesSkipped int64
+
+	run      *files.Run
+	stripe   base.Stripe
+	iter     sstable.Iter
+	keys     base.Range
+	backward bool
+	begun    bool        // a table has been read since Seek
+	table    int         // the next to enter
+	reading  *files.File // nil between tables
+}
+
+// Reset points the source at a run, or at nil to let go of the last one.
+func (s *RunSource) Reset(run *files.Run, stripe base.Stripe) {
+	s.leave()
+	s.iter.Seek(nil, base.Range{}, false)
+	s.iter.Trim()
+	s.run, s.stripe, s.keys = run, stripe, base.Range{}
+}
+
+// Buffers returns the memory that the source reads in, with its counts.
+func (s *RunSource) Buffers() *sstable.Buffers { return &s.iter.Buffers }
+
+// NewMergeSource returns a source for background work, which leaves the cache and the
+// files' counters alone.
+func NewMergeSource(run *files.Run) *RunSource {
+	s := &RunSource{run: run}
+	s.iter.Uncached = true
+	return s
+}
+
+// Seek implements merge.Source.
+func (s *RunSource) Seek(keys base.Range, backward bool) {
+	s.leave()
+	s.keys, s.backward, s.begun = keys, backward, false
+	switch {
+	case !backward:
+		s.table = s.run.Rank(keys.Start)
+	case len(keys.End) > 0:
+		s.table = s.run.Rank(keys.End)
+	default:
+		s.table = len(s.run.Run) - 1
+	}
+}
+
+// Next implements merge.Source.
+func (s *RunSource) Next() ([]base.Record, error) {
+	for {
+		if s.reading != nil {
+			if records, err := s.iter.Next(); len(records) > 0 || err != nil {
+				return records, err
+			}
+			s.leave()
+		}
+		if more, err := s.enter(); !more || err != nil {
+			return nil, err
+		}
+	}
+}
+
+// enter moves to the next table, and starts reading it if it may have keys in range.
+func (s *RunSource) enter() (more bool, err error) {
+	if s.table < 0 || s.table >= len(s.run.Run) {
+		return false, nil
+	}
+	t, file := s.run.Run[s.table], s.run.Files[s.table]
+	if s.backward {
+		s.table--
+		more = t.Bounds.EndsAfter(s.keys.Start)
+	} else {
+		s.table++
+		more = s.keys.EndsAfter(t.Bounds.Start)
+	}
+	keys := s.keys.Intersect(t.Bounds)
+	if keys.Empty() {
+		return more, nil
+	}
+	if t.Props.Format.PrefixBytes > 0 {
+		if mayHold, err := file.MayHoldRange(keys, &s.iter.Buffers); !mayHold || err != nil {
+			s.TablesSkipped++
+			return true, err
+		}
+	}
+	s.reading = file
+	if s.begun {
+		s.iter.Continue(file.Reader, keys)
+	} else {
+		s.iter.Seek(file.Reader, keys, s.backward)
+	}
+	s.begun = true
+	return true, nil
+}
+
+func (s *RunSource) leave() {
+	if s.reading != nil && !s.iter.Uncached {
+		counters := s.reading.Counters(s.stripe)
+		counters.Seeks.Add(1)
+		counters.BlocksScanned.Add(s.iter.BlocksRead)
+		s.BlocksRead += s.iter.BlocksRead
+	}
+	s.reading, s.iter.BlocksRead = nil, 0
+}
+
+// HasRangeDeletes implements merge.Source.
+func (s *RunSource) HasRangeDeletes() bool { return s.run.HasRangeDeletes }
+
+// Deleted implements merge.Source.
+func (s *RunSource) Deleted(key []byte) (base.Range, bool, error) {
+	i, ok := s.run.Find(key)
+	if !ok {
+		return gapAt(s.run, i, key), false, nil
+	}
+	t := s.run.Run[i]
+	if t.Props.RangeDeletes == 0 {
+		return t.Bounds, false, nil
+	}
+	deletes, err := s.run.Files[i].RangeDeletes()
+	span, deleted := deletes.Find(key)
+	return span.Intersect(t.Bounds), deleted, err
+}
+
+// gapAt returns the range between tables that holds key, for which Find returned i and false.
+func gapAt(r *files.Run, i int, key []byte) base.Range {
+	if r.Run[i].Bounds.EndsAfter(key) {
+		return base.Range{End: r.Run[i].Bounds.Start}
+	}
+	gap := base.Range{Start: r.Run[i].Bounds.End}
+	if i+1 < len(r.Run) {
+		gap.End = r.Run[i+1].Bounds.Start
+	}
+	return gap
+}

@@ -1,0 +1,177 @@
+// Package read is the read path. A view is the store's memtables and tables at one
+// moment, and a reader pins it so that its files stay open.
+package read
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/siftkv/sift/filter"
+	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/engine/files"
+	"github.com/siftkv/sift/memtable"
+)
+
+// View is a list of sorted runs. Only its first memtable ever changes.
+type View struct {
+	pins [base.Stripes]struct {
+		atomic.Int64
+		_ [56]byte // to fill a cache line
+	}
+	Memtables []*memtable.Memtable // the one being written, then a clone of any being flushed
+	Tree      *files.Tree
+	owner     *Views
+	retired   atomic.Bool
+	released  atomic.Bool
+	_         [64]byte
+	snapshots atomic.Int64
+}
+
+func (v *View) unpin(stripe base.Stripe) {
+	if v.pins[stripe%base.Stripes].Add(-1) == 0 && v.retired.Load() {
+		v.releaseIfUnused()
+	}
+}
+
+// users counts snapshots first: once they are gone, no new pin on a retired view is used.
+func (v *View) users() int64 {
+	n := v.snapshots.Load()
+	for i := range v.pins {
+		n += v.pins[i].Load()
+	}
+	return n
+}
+
+func (v *View) releaseIfUnused() {
+	if v.users() == 0 && v.released.CompareAndSwap(false, true) {
+		v.owner.mu.Lock()
+		delete(v.owner.retired, v)
+		v.owner.mu.Unlock()
+		v.Tree.Release()
+	}
+}
+
+// Views holds the current view and what all readers share.
+type Views struct {
+	counters [base.Stripes]counters
+	current  atomic.Pointer[View]
+	closed   atomic.Bool
+	Clock    *base.Clock
+	Waste    Waste
+
+	mu      sync.Mutex // never held across I/O
+	retired map[*View]time.Time
+}
+
+// New starts with a memtable and a tree, whose reference it takes over.
+func New(mem *memtable.Memtable, tree *files.Tree, clock *base.Clock) *Views {
+	vs := &Views{Clock: clock, retired: map[*View]time.Time{}}
+	vs.Waste.Reported = make(chan struct{}, 1)
+	vs.current.Store(&View{Memtables: []*memtable.Memtable{mem}, Tree: tree, owner: vs})
+	return vs
+}
+
+// pin writes only to its own stripe.
+func (vs *Views) pin(stripe base.Stripe) (*View, error) {
+	for {
+		v := vs.current.Load()
+		v.pins[stripe%base.Stripes].Add(1)
+		current, closed := vs.current.Load() == v, vs.closed.Load()
+		if current && !closed {
+			return v, nil
+		}
+		v.unpin(stripe)
+		if closed {
+			return nil, base.ErrClosed
+		}
+	}
+}
+
+func (vs *Views) replace(next func(old *View) *View) {
+	vs.mu.Lock()
+	old := vs.current.Load()
+	v := next(old)
+	v.owner = vs
+	vs.current.Store(v)
+	vs.retired[old] = time.Now()
+	old.retired.Store(true)
+	vs.mu.Unlock()
+	old.releaseIfUnused()
+}
+
+// Rotate makes mem the memtable being written, and returns a clone of the last one.
+func (vs *Views) Rotate(mem *memtable.Memtable) (sealed *memtable.Memtable) {
+	vs.replace(func(old *View) *View {
+		sealed = old.Memtables[0].Clone()
+		return &View{Memtables: []*memtable.Memtable{mem, sealed}, Tree: old.Tree.Retain()}
+	})
+	return sealed
+}
+
+// SetTree takes over a reference to a new tree. With flushed, the tree holds the sealed
+// memtable's data.
+func (vs *Views) SetTree(tree *files.Tree, flushed bool) {
+	vs.replace(func(old *View) *View {
+		if flushed {
+			return &View{Memtables: []*memtable.Memtable{old.Memtables[0]}, Tree: tree}
+		}
+		return &View{Memtables: old.Memtables, Tree: tree}
+	})
+}
+
+// Current returns the latest view, unpinned: its tables' files may close at any time.
+func (vs *Views) Current() *View { return vs.current.Load() }
+
+// RetainTree returns the latest tree, which the caller must release.
+func (vs *Views) RetainTree() *files.Tree {
+	vs.mu.Lock()
+	defer vs.mu.Unlock()
+	return vs.current.Load().Tree.Retain()
+}
+
+// MayHold implements memtable.Older. It needs no pin, since it touches no file.
+func (vs *Views) MayHold(key []byte, h filter.Hash) bool {
+	v := vs.current.Load()
+	return len(v.Memtables) > 1 && v.Memtables[1].MayHold(h) || v.Tree.MayHold(key, h)
+}
+
+// Stop makes every read fail with ErrClosed.
+func (vs *Views) Stop() { vs.closed.Store(true) }
+
+// Close releases the last tree, after Stop. Readers that still hold it close its files.
+func (vs *Views) Close() {
+	vs.replace(func(*View) *View {
+		return &View{Memtables: []*memtable.Memtable{memtable.New(0, 0)}, Tree: new(files.Tree)}
+	})
+}
+
+// Pinned tells what readers are holding.
+type Pinned struct {
+	Readers       int64
+	MemtableBytes int64 // no longer current
+	OldestAge     time.Duration
+}
+
+// Pinned returns the current figures.
+func (vs *Views) Pinned() Pinned {
+	vs.mu.Lock()
+	defer vs.mu.Unlock()
+	current := vs.current.Load()
+	p := Pinned{Readers: current.users()}
+	counted := map[memtable.ID]bool{}
+	for _, m := range current.Memtables {
+		counted[m.ID()] = true
+	}
+	for v, since := range vs.retired {
+		p.Readers += v.users()
+		p.OldestAge = max(p.OldestAge, time.Since(since))
+		for _, m := range v.Memtables {
+			if !counted[m.ID()] {
+				counted[m.ID()] = true
+				p.MemtableBytes += m.Bytes()
+			}
+		}
+	}
+	return p
+}

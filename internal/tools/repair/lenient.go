@@ -1,0 +1,42 @@
+package repair
+
+import (
+	"github.com/siftkv/sift/internal/base/vfs"
+)
+
+const sectorBytes = 4 << 10
+
+// lenientFS reads a bad sector as zeros, so that it costs only the blocks that lie in it.
+type lenientFS struct {
+	vfs.FS
+	unreadable map[string]bool // the paths of files that had one
+}
+
+func (l *lenientFS) Open(path string) (vfs.Reader, error) { return l.wrap(path, l.FS.Open) }
+func (l *lenientFS) Map(path string) (vfs.Reader, error)  { return l.wrap(path, l.FS.Map) }
+
+func (l *lenientFS) wrap(path string, open func(string) (vfs.Reader, error)) (vfs.Reader, error) {
+	file, err := open(path)
+	if err != nil {
+		return nil, err
+	}
+	return lenientReader{file, func() { l.unreadable[path] = true }}, nil
+}
+
+type lenientReader struct {
+	vfs.Reader
+	gaveUp func()
+}
+
+// ReadAt must be asked only for bytes within the file.
+func (r lenientReader) ReadAt(p []byte, offset int64) (int, error) {
+	for at, _ := r.Reader.ReadAt(p, offset); at < len(p); {
+		sector := p[at:min(at+sectorBytes-int((offset+int64(at))%sectorBytes), len(p))]
+		if n, _ := r.Reader.ReadAt(sector, offset+int64(at)); n < len(sector) {
+			clear(sector[n:])
+			r.gaveUp()
+		}
+		at += len(sector)
+	}
+	return len(p), nil
+}

@@ -1,0 +1,124 @@
+// Package repair writes what can still be read of a damaged store as a new one.
+//
+// The manifest says which part of each table counts and which is newer. With it, a lost block
+// casts doubt only on the keys between its neighbours. Without it, files are put in order by
+// their newest commits, which is nearly always right; but a table that a merge had half
+// consumed can bring deleted keys back, and a whole file may be gone unnoticed, so every key
+// is in doubt. So it is after a lost log record, which may have touched any key.
+package repair
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"path/filepath"
+	"slices"
+
+	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/base/merge"
+	"github.com/siftkv/sift/internal/base/vfs"
+	"github.com/siftkv/sift/internal/engine/files/manifest"
+	"github.com/siftkv/sift/internal/engine/recovery"
+	"github.com/siftkv/sift/internal/tools/newstore"
+)
+
+// Report is what a repair found. The root package documents its fields.
+type Report struct {
+	Suspect                          base.Ranges
+	Damaged                          []string
+	Keys, Tables, Blocks, LogRecords int64
+}
+
+// missingManifest stands for a name that nothing records.
+const missingManifest = "sift-*." + string(base.ManifestFile)
+
+// layer is a source with its age.
+type layer struct {
+	merge.Source
+	newest base.Commit
+}
+
+// repairer gathers layers from one directory.
+type repairer struct {
+	fs       *lenientFS
+	dir      *recovery.Directory
+	state    *manifest.State // nil if the manifest is lost
+	settings base.Settings   // zero until some are found
+
+	layers  []layer // of two with the same age, the first is newer
+	open    []vfs.Reader
+	damaged map[string]bool
+	// incomplete says that a whole file is lost, so those that no manifest names may have its data.
+	incomplete bool
+	report     Report
+}
+
+// Store repairs the store in src into dst, and changes nothing in src.
+func Store(ctx context.Context, files vfs.FS, src string, dst newstore.Destination) (Report, error) {
+	if err := dst.Check(); err != nil {
+		return Report{}, err
+	}
+	r := &repairer{fs: &lenientFS{files, map[string]bool{}}, damaged: map[string]bool{}}
+	defer r.close()
+	if err := r.readManifest(src); err != nil {
+		return Report{}, err
+	}
+	if err := r.readLogs(ctx); err != nil {
+		return Report{}, err
+	}
+	if err := r.readTables(ctx); err != nil {
+		return Report{}, err
+	}
+	slices.SortStableFunc(r.layers, func(a, b layer) int { return cmp.Compare(b.newest, a.newest) })
+	sources := make([]merge.Source, len(r.layers))
+	for i, l := range r.layers {
+		sources[i] = l.Source
+	}
+	var err error
+	if r.report.Keys, err = dst.Load(ctx, cmp.Or(r.settings, base.DefaultSettings), sources...); err != nil {
+		return Report{}, err
+	}
+	for path := range r.fs.unreadable {
+		r.blame(path)
+	}
+	r.report.Damaged = slices.Sorted(maps.Keys(r.damaged))
+	return r.report, nil
+}
+
+func (r *repairer) close() {
+	for _, file := range r.open {
+		_ = file.Close() // It was only read.
+	}
+}
+
+func (r *repairer) blame(path string) { r.damaged[filepath.Base(path)] = true }
+
+func (r *repairer) doubtEverything() {
+	r.incomplete, r.report.Suspect = true, append(r.report.Suspect, base.Range{})
+}
+
+func (r *repairer) readManifest(src string) error {
+	var state manifest.State
+	err := recovery.UntilStable(r.fs, src, func(d *recovery.Directory) (err error) {
+		r.dir = d
+		state, err = d.State()
+		return err
+	})
+	r.settings = state.Settings // Even a damaged manifest may start well.
+	switch {
+	case err != nil && !errors.Is(err, base.ErrCorrupt):
+		return err
+	case err == nil && len(r.fs.unreadable) == 0:
+		r.state = &state
+	default:
+		r.doubtEverything()
+		if len(r.dir.Files[base.ManifestFile]) == 0 {
+			r.blame(missingManifest)
+		}
+		for _, num := range r.dir.Files[base.ManifestFile] {
+			r.blame(base.ManifestFile.Name(num))
+		}
+	}
+	return nil
+}

@@ -1,0 +1,122 @@
+package stream
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/base/formattest"
+)
+
+const testIdentity = 0x1122334455667788
+
+func value(key string, size int) base.Record {
+	return base.Record{Kind: base.KindValue, Key: []byte(key), Value: bytes.Repeat([]byte("v"), size)}
+}
+
+func encode(t testing.TB, id base.Identity, records ...base.Record) []byte {
+	var out bytes.Buffer
+	w := NewWriter(&out, id, base.DefaultSettings)
+	var err error
+	for _, r := range records {
+		err = errors.Join(err, w.Add(&r))
+	}
+	if err = errors.Join(err, w.Finish()); err != nil {
+		t.Fatal(err)
+	}
+	return out.Bytes()
+}
+
+// count reads a whole stream.
+func count(stream []byte) (n int, err error) {
+	r, err := NewReader(bytes.NewReader(stream))
+	for more := true; more && err == nil; {
+		var records []base.Record
+		records, err = r.Next()
+		n, more = n+len(records), len(records) > 0
+	}
+	return n, err
+}
+
+// frames cuts a stream into its header and its frames, of which the last may be short.
+func frames(stream []byte) [][]byte {
+	size := min(len(stream), base.HeaderBytes)
+	parts := [][]byte{stream[:size]}
+	for stream = stream[size:]; len(stream) >= frameHeaderBytes; stream = stream[size:] {
+		size = int(min(frameHeaderBytes+int64(binary.LittleEndian.Uint32(stream[8:])), int64(len(stream))))
+		parts = append(parts, stream[:size])
+	}
+	return parts
+}
+
+func TestLayout(t *testing.T) {
+	formattest.Golden(t, encode(t, testIdentity, value("a", 1)), `
+		73696674736e6170 01000000 8877665544332211 0000000000000000 e1b59769 # header
+		b8053bf2 9c8120a6 0d000000 01 0000000000002440 0000 01 01 01         # settings
+		db388e4f 5ac8dca4 05000000 02 01 01 01 61 76                         # records
+		28b1e95e e023a745 08000000 03 0100000000000000                       # end`)
+}
+
+func TestFramesCannotBeDroppedRepeatedReorderedOrSpliced(t *testing.T) {
+	var records []base.Record
+	for i := range 3 {
+		records = append(records, value(fmt.Sprint(i), targetFrameBytes))
+	}
+	ours, theirs := frames(encode(t, 1, records...)), frames(encode(t, 2, records...))
+	if n, err := count(bytes.Join(ours, nil)); n != 3 || err != nil || len(ours) != 6 {
+		t.Fatalf("%d parts gave %d records and %v", len(ours), n, err)
+	}
+	for i := range len(ours) - 1 {
+		for name, middle := range map[string][][]byte{
+			"dropped":   {ours[i]},
+			"repeated":  {ours[i], ours[i], ours[i+1]},
+			"reordered": {ours[i+1], ours[i]},
+			"spliced":   {ours[i], theirs[i+1]},
+		} {
+			if _, err := count(bytes.Join(slices.Concat(ours[:i], middle, ours[i+2:]), nil)); !errors.Is(err, base.ErrCorrupt) {
+				t.Errorf("part %d, %s, gave %v", i, name, err)
+			}
+		}
+	}
+}
+
+func TestOnlyAscendingValuesPass(t *testing.T) {
+	for _, second := range []base.Record{value("a", 0), value("b", 0), {Kind: base.KindTombstone, Key: []byte("c")}} {
+		if _, err := count(encode(t, 1, value("b", targetFrameBytes), second)); !errors.Is(err, base.ErrCorrupt) {
+			t.Errorf("%v gave %v", second, err)
+		}
+	}
+}
+
+// reseal gives a mutated stream sound checksums, and keeps its lengths, true or not.
+func reseal(stream []byte) []byte {
+	const id base.Identity = testIdentity
+	sealed := base.StreamFile.AppendHeader(nil, base.Header{Identity: id})
+	for _, frame := range frames(stream)[1:] {
+		at := len(sealed)
+		sealed = append(sealed, frame...)
+		binary.LittleEndian.PutUint32(sealed[at+4:], id.Checksum(int64(at), frame[frameHeaderBytes:]))
+		binary.LittleEndian.PutUint32(sealed[at:], id.Checksum(int64(at), sealed[at+4:at+frameHeaderBytes]))
+	}
+	return sealed
+}
+
+func FuzzReader(f *testing.F) {
+	sound := encode(f, testIdentity, value("", 0), value("a", 200), base.Record{Kind: base.KindExpiring, Key: []byte("b"), Expires: 1})
+	f.Add(sound)
+	boastful := slices.Clone(sound)
+	binary.LittleEndian.PutUint32(boastful[base.HeaderBytes+8:], maxPayloadBytes)
+	f.Add(boastful)
+	f.Fuzz(func(t *testing.T, stream []byte) {
+		formattest.BoundAllocation(t, len(stream), 20, func() {
+			_, _ = count(stream)
+			if _, err := count(reseal(stream)); err != nil && !errors.Is(err, base.ErrCorrupt) {
+				t.Fatal(err)
+			}
+		})
+	})
+}

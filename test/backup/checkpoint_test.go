@@ -1,0 +1,173 @@
+package backup
+
+import (
+	"maps"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"sync"
+	"testing"
+	"testing/synctest"
+
+	"github.com/siftkv/sift"
+	"github.com/siftkv/sift/internal/base/vfs/faultfs"
+)
+
+func TestCheckpointLinksTablesAndThenLivesApart(t *testing.T) { synctest.Test(t, linkAndPart) }
+
+func linkAndPart(t *testing.T) {
+	src, dst := t.TempDir(), filepath.Join(t.TempDir(), "copy")
+	db, want := layered(t, src, sift.Options{NoSync: true, Filter: sift.FilterOptions{Kind: sift.Ribbon, PrefixBytes: 5}}, 1)
+	synctest.Wait()
+	ok(t, db.Checkpoint(t.Context(), dst))
+	for _, run := range db.Stats().Runs {
+		for _, table := range run.Tables {
+			original, err := os.Stat(filepath.Join(src, table.File))
+			ok(t, err)
+			if linked, err := os.Stat(filepath.Join(dst, table.File)); err != nil || !os.SameFile(original, linked) && runtime.GOOS != "windows" {
+				t.Errorf("%s is not linked: %v", table.File, err)
+			}
+		}
+	}
+	copied, wantCopied := open(t, dst, sift.Options{MustExist: true, NoSync: true}), maps.Clone(want)
+	if got := copied.Stats().Options; got != db.Stats().Options {
+		t.Errorf("the copy's options are %+v", got)
+	}
+	want.write(t, db, seeded(2), 100)
+	wantCopied.write(t, copied, seeded(3), 100)
+	ok(t, db.Compact(t.Context(), sift.Range{}))
+	wantCopied.check(t, verifiedContents(t, dst))
+	ok(t, copied.Compact(t.Context(), sift.Range{}))
+	want.check(t, verifiedContents(t, src))
+}
+
+func TestCheckpointLeavesMemoryAndCrossesFileSystems(t *testing.T) {
+	inMemory, want := layered(t, "", sift.Options{InMemory: true}, 1)
+	dst := t.TempDir()
+	ok(t, inMemory.Checkpoint(t.Context(), dst))
+	want.check(t, verifiedContents(t, dst))
+
+	d := newDisk(t)
+	db, want := layered(t, d.path("src"), sift.Options{}, 2)
+	d.Inject(faultfs.On("*", faultfs.Link).Fail(faultfs.Fault{Err: faultfs.ErrInjected}))
+	ok(t, db.Checkpoint(t.Context(), d.path("dst")))
+	d.mount(d.PowerCut(faultfs.Survival{}))
+	want.check(t, verifiedContents(t, d.path("dst")))
+}
+
+func TestCheckpointSharesOutALargeMemtable(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(5))
+	db, want := layered(t, "", sift.Options{InMemory: true}, 1)
+	want.deleteRange(t, db, sift.Range{Start: key(100), End: key(keySpace - 100)}) // It spans every cut.
+	want.write(t, db, seeded(2), 500)
+	want.put(t, db, sift.Entry{Value: make([]byte, 2<<20)})
+	d := newDisk(t)
+	ok(t, db.Checkpoint(t.Context(), d.path("dst")))
+	want.check(t, verifiedContents(t, d.path("dst")))
+}
+
+func TestCheckpointKeepsTablesClipped(t *testing.T) {
+	d, want := crashed(t, 1)
+	ok(t, open(t, d.path("src"), sift.Options{ReadOnly: true}).Checkpoint(t.Context(), d.path("dst")))
+	want.check(t, verifiedContents(t, d.path("dst")))
+}
+
+func TestCheckpointOfAnEmptyStoreIsAStore(t *testing.T) {
+	dst := t.TempDir()
+	ok(t, open(t, "", sift.Options{InMemory: true}).Checkpoint(t.Context(), dst))
+	model{}.check(t, contents(t, open(t, dst, sift.Options{MustExist: true})))
+}
+
+func TestCheckpointHoldsAMemtableThatIsBeingFlushed(t *testing.T) {
+	d := newDisk(t)
+	db, want := layered(t, d.path("src"), sift.Options{}, 1)
+	started, resume := make(chan struct{}), make(chan struct{})
+	first := faultfs.On("*.sst", faultfs.Create).Nth(0)
+	d.Inject(func(op faultfs.Op) faultfs.Fault {
+		if first(op) {
+			close(started)
+			<-resume
+		}
+		return faultfs.Fault{}
+	})
+	want.put(t, db, sift.Entry{Key: []byte("only in the sealed memtable")})
+	flushed := make(chan error)
+	go func() { flushed <- db.Flush() }()
+	<-started
+	want.delete(t, db, []byte("only in the sealed memtable"))
+	want.write(t, db, seeded(2), 300)
+	err := db.Checkpoint(t.Context(), d.path("dst"))
+	close(resume)
+	ok(t, <-flushed)
+	ok(t, err)
+	want.check(t, verifiedContents(t, d.path("dst")))
+}
+
+func TestReadOnlyCheckpointOutlivesItsFiles(t *testing.T) {
+	d := newDisk(t)
+	src := d.path("src")
+	writer, want := layered(t, src, sift.Options{}, 1)
+	reader := open(t, src, sift.Options{ReadOnly: true})
+	model{}.write(t, writer, seeded(2), 500)
+	ok(t, writer.Compact(t.Context(), sift.Range{}))
+	ok(t, writer.Close())
+	ok(t, reader.Checkpoint(t.Context(), d.path("after a merge")))
+	want.check(t, verifiedContents(t, d.path("after a merge")))
+
+	ok(t, d.Rename(src, d.path("elsewhere")))
+	layered(t, src, sift.Options{}, 3)
+	ok(t, reader.Checkpoint(t.Context(), d.path("after a swap")))
+	want.check(t, verifiedContents(t, d.path("after a swap")))
+}
+
+// keepWriting sets every key to the same, growing number in batches, until stop is called.
+func keepWriting(t *testing.T, db *sift.DB, keys int) (stop func()) {
+	apply := func(round int) {
+		var b sift.Batch
+		for i := range keys {
+			b.Put(key(i), strconv.AppendInt(nil, int64(round), 10))
+		}
+		if err := db.Apply(&b); err != nil {
+			t.Error(err)
+		}
+	}
+	apply(0)
+	done := make(chan struct{})
+	var writer sync.WaitGroup
+	writer.Go(func() {
+		for round := 1; ; round++ {
+			select {
+			case <-done:
+				return
+			default:
+				apply(round)
+			}
+		}
+	})
+	return func() {
+		close(done)
+		writer.Wait()
+	}
+}
+
+func TestCheckpointsAndVerifyBesideAWriter(t *testing.T) {
+	const keys = 40
+	src := t.TempDir()
+	db := open(t, src, sift.Options{MemtableBytes: 64 << 10})
+	defer keepWriting(t, db, keys)()
+	for round := range effort(30) {
+		from := db
+		if round%2 == 1 {
+			from = open(t, src, sift.Options{ReadOnly: true})
+		}
+		dst := t.TempDir()
+		ok(t, from.Verify(t.Context()))
+		ok(t, from.Checkpoint(t.Context(), dst))
+		got, want := verifiedContents(t, dst), model{}
+		for i := range keys {
+			want[string(key(i))] = got[string(key(0))]
+		}
+		want.check(t, got)
+	}
+}

@@ -1,0 +1,193 @@
+package durability
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"testing/synctest"
+	"time"
+
+	"github.com/siftkv/sift"
+	"github.com/siftkv/sift/internal/base/vfs/faultfs"
+)
+
+// workload is one life of a store, to be run in a synctest bubble.
+type workload struct {
+	name                       string
+	strategy                   sift.Strategy
+	windows                    bool
+	keys, keyBytes, valueBytes int
+	script                     []step
+}
+
+type step func(*run) error
+
+var (
+	// everything creates, rotates with and without unsynced records, flushes, merges by
+	// itself and on request, checkpoints, closes and reopens.
+	everything = slices.Concat(
+		[]step{(*run).open},
+		repeat(12, (*run).write),
+		repeat(10, (*run).writeNoSync), []step{(*run).sync},
+		repeat(8, (*run).writeNoSync, (*run).writeNoSync, (*run).write),
+		[]step{(*run).flush, (*run).write, (*run).writeNoSync, (*run).checkpoint, (*run).compact},
+		[]step{(*run).writeNoSync, (*run).close, (*run).open},
+		repeat(6, (*run).write, (*run).writeNoSync),
+		[]step{(*run).waitIdle, (*run).writeNoSync, (*run).close},
+	)
+
+	// Long keys make each manifest edit span many pages, and soon outgrow the manifest.
+	manifestTurnover = slices.Concat(
+		[]step{(*run).open},
+		repeat(3, (*run).write, (*run).writeNoSync, (*run).flush),
+		[]step{(*run).compact, (*run).write, (*run).close},
+	)
+
+	adaptive = workload{"adaptive", sift.Adaptive, false, 40, 6, 120, everything}
+	leveled  = workload{"leveled on Windows", sift.Leveled, true, 40, 6, 120, everything}
+	longKeys = workload{"long keys", sift.Tiered, false, 6, 6000, 40, manifestTurnover}
+)
+
+func repeat(n int, steps ...step) []step { return slices.Repeat(steps, n) }
+
+// run is a workload in progress.
+type run struct {
+	ledger
+	disk
+	*generator
+	options sift.Options
+	db      *sift.DB // nil while closed
+
+	copied       state // what the checkpoint holds, if it exists; guarded by the ledger
+	copyPromised bool
+	flushes      int64
+	merges       int64
+}
+
+// start readies a run, in which inject sees every file operation.
+func (w workload) start(d disk, inject func(*run, faultfs.Op) faultfs.Fault) *run {
+	r := &run{disk: d, generator: newGenerator(uint64(w.strategy), w.keys, w.keyBytes, w.valueBytes), options: tiny}
+	r.options.Compaction = w.strategy
+	r.settle(state{})
+	if w.windows {
+		d.FollowWindowsRules()
+	}
+	// Slow tables make writes overlap flushes and merges, in much the same order each time.
+	slow := faultfs.On("*.sst", faultfs.Create)
+	d.Inject(func(op faultfs.Op) faultfs.Fault {
+		if slow(op) {
+			time.Sleep(5 * stepTime / 2)
+		}
+		return inject(r, op)
+	})
+	return r
+}
+
+const stepTime = time.Millisecond
+
+func (r *run) do(s step) error {
+	err := s(r)
+	time.Sleep(stepTime)
+	synctest.Wait()
+	return err
+}
+
+// open checks what the store shows, which from then on must never be lost.
+func (r *run) open() (err error) {
+	if r.db, err = r.tryOpen(r.options); err != nil {
+		return err
+	}
+	got, err := scan(r.db)
+	if err != nil {
+		return errors.Join(err, r.close())
+	}
+	if err := r.afterKill().check(got); err != nil {
+		return err
+	}
+	r.settle(got)
+	return nil
+}
+
+func (r *run) write() error       { return r.ledger.write(r.db, false, r.batch()...) }
+func (r *run) writeNoSync() error { return r.ledger.write(r.db, true, r.batch()...) }
+func (r *run) sync() error        { return r.covered(r.db.Sync()) }
+func (r *run) flush() error       { return r.covered(r.db.Flush()) }
+func (r *run) compact() error     { return r.covered(r.db.Compact(context.Background(), sift.Range{})) }
+func (r *run) waitIdle() error    { return r.covered(r.db.WaitIdle(context.Background())) }
+
+func (r *run) close() error {
+	db, work := r.db, r.db.Stats().Compaction
+	r.db, r.flushes, r.merges = nil, r.flushes+work.Flushes, r.merges+work.Merges
+	return r.covered(db.Close())
+}
+
+// covered takes the result of a call that makes every earlier write durable.
+func (r *run) covered(err error) error {
+	if err == nil {
+		r.settle(r.current())
+	}
+	return err
+}
+
+const checkpointName = "checkpoint"
+
+func (r *run) checkpoint() error {
+	target := r.sibling(checkpointName)
+	defer target.mount()()
+	r.update(func() { r.copied = r.current() })
+	err := r.db.Checkpoint(context.Background(), target.dir)
+	r.update(func() { r.copyPromised = err == nil })
+	return err
+}
+
+// crashPoint is a disk at one moment, and what the store had promised by then.
+type crashPoint struct {
+	when  string
+	image disk
+	bounds
+	copied       state
+	copyPromised bool
+}
+
+func (r *run) crashPoint(when string) (p crashPoint) {
+	r.update(func() { p = crashPoint{when, r.killed(), r.bounds, r.copied, r.copyPromised} })
+	return p
+}
+
+// survivals returns n ways for power to fail: the four extremes, then random ones.
+func survivals(n, salt int) []faultfs.Survival {
+	all := []faultfs.Survival{{}, {Entries: 1}, {Sectors: 1}, {Sectors: 1, Entries: 1}}
+	for i := len(all); i < n; i++ {
+		all = append(all, randomSurvival(salt*n+i))
+	}
+	return all[:n]
+}
+
+func randomSurvival(salt int) faultfs.Survival {
+	return faultfs.Survival{Sectors: []float64{0.5, 0.9, 0.98}[salt%3], Entries: 0.5, Seed: *seedFlag<<32 + uint64(salt)}
+}
+
+// check recovers from a kill and from each power cut, and returns how many images that was.
+func (p crashPoint) check(cuts ...faultfs.Survival) (images int) {
+	p.image.t.Helper()
+	p.checkImage("a kill", p.image.killed(), p.afterKill())
+	for _, cut := range cuts {
+		p.checkImage(fmt.Sprintf("a power cut %+v", cut), p.image.powerCut(cut), p.afterPowerCut())
+	}
+	return 1 + len(cuts)
+}
+
+func (p crashPoint) checkImage(crash string, image disk, states allowed) {
+	image.t.Helper()
+	image.holds(crash+" "+p.when, states...)
+	if p.copied == nil {
+		return
+	}
+	target := image.sibling(checkpointName)
+	if _, err := target.List(target.dir); err == nil || p.copyPromised {
+		if _, err := target.recoverTo(allowed{p.copied}, readOnly); err != nil {
+			image.t.Fatalf("the checkpoint after %s %s: %v", crash, p.when, err)
+		}
+	}
+}
