@@ -7,7 +7,8 @@ import (
 
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/engine/read"
-	"github.com/siftkv/sift/internal/hook"
+	"github.com/siftkv/sift/internal/base/vfs"
+	"github.com/siftkv/sift/internal/engine/files"
 	"github.com/siftkv/sift/internal/tools/checkpoint"
 	"github.com/siftkv/sift/internal/tools/newstore"
 	"github.com/siftkv/sift/internal/tools/stream"
@@ -16,23 +17,27 @@ import (
 // Checkpoint makes a copy of the store as it is now in dir, which must be missing or empty.
 // Writes go on meanwhile, and a read-only or in-memory store can make one too. On one file
 // system the copy shares tables with the store through hard links, so it is quick, but no
-// guard against a failing disk. After a crash, dir holds the whole copy or none of it.
+// guard against a failing disk; a table that is copied instead is checked. The copy is as
+// private as the store. After a crash, dir holds the whole copy or no store.
 func (db *DB) Checkpoint(ctx context.Context, dir string) error {
-	to, err := destination(ctx, dir)
+	to, err := db.options.destination(ctx, dir)
 	if err != nil {
 		return err
 	}
-	return checkpoint.Write(ctx, db.store.Catalog, db.store.Policy.Settings, to)
+	return checkpoint.Write(ctx, db.store.Dir, db.store.Views, db.store.Opened, to)
 }
 
-func destination(ctx context.Context, dir string) (newstore.Destination, error) {
-	env := hook.For(dir)
-	dir, err := absolute(dir)
-	return newstore.Destination{FS: env.FS, Dir: dir, TableBytes: env.TableBytes}, cmp.Or(checkContext(ctx), err)
+func (o *Options) destination(ctx context.Context, dir string) (to newstore.Destination, err error) {
+	if _, err := o.withDefaults(); err != nil {
+		return to, err
+	}
+	to.Env, to.Settings = o.env(), o.settings
+	to.Path, err = absolute(to.FS, dir)
+	return to, cmp.Or(checkContext(ctx), err)
 }
 
-// WriteTo writes the snapshot's entries, with their expiries and the options that the store
-// remembers, as a checksummed stream for [Restore]. The stream is not compressed.
+// WriteTo writes the snapshot's entries, with their expiries, the store's permissions and the
+// options that it remembers, as a checksummed stream for [Restore]. The stream is not compressed.
 func (s *Snapshot) WriteTo(w io.Writer) (int64, error) {
 	if w == nil {
 		return 0, invalid("nil writer")
@@ -42,7 +47,11 @@ func (s *Snapshot) WriteTo(w io.Writer) (int64, error) {
 		return 0, err
 	}
 	defer c.Close() //nolint:errcheck // Its error is returned below.
-	out := stream.NewWriter(w, base.NewIdentity(), s.db.store.Policy.Settings)
+	c.KeepUnconfirmed()
+	access := files.AccessOf(s.db.store.Dir)
+	out := stream.NewWriter(w, base.NewIdentity(), stream.Preamble{
+		Settings: s.db.store.Opened.Settings, DirMode: access.Dir.Mode, FileMode: access.File.Mode,
+	})
 	for c.Step(false) {
 		if err := out.Add(c.Record); err != nil {
 			return out.Written, err
@@ -57,12 +66,15 @@ func (s *Snapshot) WriteTo(w io.Writer) (int64, error) {
 
 // Restore makes a store in dir, which must be missing or empty, from a stream that
 // [Snapshot.WriteTo] wrote. It reads nothing past the stream's end. A stream that is damaged
-// or cut short gives [ErrCorrupt]. After a crash, dir holds the whole store or none of it.
-func Restore(ctx context.Context, dir string, r io.Reader) error {
+// or cut short gives [ErrCorrupt]. After a crash, dir holds the whole store or no store.
+func Restore(ctx context.Context, dir string, r io.Reader) error { return Options{}.Restore(ctx, dir, r) }
+
+// Restore is [Restore], with those of o's options that a store remembers in place of the stream's.
+func (o Options) Restore(ctx context.Context, dir string, r io.Reader) error {
 	if r == nil {
 		return invalid("nil reader")
 	}
-	to, err := destination(ctx, dir)
+	to, err := o.destination(ctx, dir)
 	if err == nil {
 		err = to.Check()
 	}
@@ -71,7 +83,8 @@ func Restore(ctx context.Context, dir string, r io.Reader) error {
 	}
 	in, err := stream.NewReader(r)
 	if err == nil {
-		_, err = to.Load(ctx, in.Settings, in)
+		access := files.Access{Dir: vfs.Access{Mode: in.DirMode}, File: vfs.Access{Mode: in.FileMode}}
+		_, err = to.Load(ctx, in.Settings, access, in)
 	}
 	return err
 }

@@ -78,7 +78,7 @@ func (db *DB) Apply(b *Batch) error {
 		return err
 	}
 	if len(b.ttls) > 0 {
-		applied, now := time.Now(), db.views.Clock.Now()
+		applied, now := time.Now(), db.store.Views.Clock.Now()
 		for _, p := range b.ttls {
 			b.writes.SetExpiry(p.record, (now - min(now, base.Time(applied.Sub(p.called)))).Add(p.ttl))
 		}

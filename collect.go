@@ -10,9 +10,10 @@ import (
 // Stats returns the store's state and counters. It does no I/O. After Close, only the
 // counters remain.
 func (db *DB) Stats() Stats {
-	current, reads, usage, pinned := db.views.Current(), db.views.Counts(), db.cache.Usage(), db.views.Pinned()
+	store, views := db.store, db.store.Views
+	current, reads, usage, pinned := views.Current(), views.Counts(), db.cache.Usage(), views.Pinned()
 	s := Stats{
-		Options: storedOptions(db.store.Policy.Settings),
+		Options: storedOptions(store.Opened.Settings),
 		Reads:   ReadStats{reads.Gets, reads.BlocksRead, reads.EntriesSkipped, reads.TablesSkipped, reads.TablesPerRead},
 		Filter: FilterStats{
 			Probes:    reads.Negatives + reads.TruePositives + reads.FalsePositives,
@@ -22,31 +23,33 @@ func (db *DB) Stats() Stats {
 		Cache:  CacheStats{reads.CacheHits, reads.CacheMisses, usage.Admitted},
 		Memory: MemoryStats{BudgetBytes: usage.BudgetBytes, IndexBytes: usage.ResidentBytes, CacheBytes: usage.DataBytes},
 		Views:  ViewStats{pinned.Readers, pinned.MemtableBytes, pinned.OldestAge},
+		Recovery: RecoveryStats{int64(store.Replayed.Last - store.Opened.Flushed), store.Replayed.DroppedBytes},
 	}
 	for _, m := range current.Memtables {
 		s.Memory.MemtableBytes += m.Bytes()
 		s.Disk.LogBytes += m.BatchBytes()
 	}
-	s.addTables(current.Tree, db.views.Clock.Now())
-	s.Disk.PinnedBytes = max(db.store.Catalog.Tables.Bytes()-s.Disk.TableBytes, 0)
+	s.addTables(current.Tree)
+	s.Disk.TableBytes, s.Disk.DeadBytes = current.Tree.Bytes(), current.Tree.DeadBytes(views.Clock.Now())
+	s.Disk.PinnedBytes = max(store.Tables.Bytes()-s.Disk.TableBytes, 0)
 	s.Disk.Bytes = s.Disk.TableBytes + s.Disk.LogBytes + s.Disk.PinnedBytes
 	if db.options.ReadOnly {
 		return s
 	}
-	work := db.scheduler.Counts()
+	s.Disk.ReserveBytes = store.Writer.Reserve.Bytes()
+	work := store.Writer.Counts()
 	s.Compaction = CompactionStats{work.Flushes, work.Merges, work.TablesMoved, work.TablesDropped, work.DebtBytes}
 	w := &s.Writes
 	*w = WriteStats{
-		Batches: int64(db.pipeline.Last() - db.store.Last), Conflicts: db.transactions.Conflicts(),
-		FlushBytes: work.FlushBytes, MergeBytes: work.MergeBytes, Stall: work.Stall,
+		Batches: int64(store.Writer.Pipeline.Last() - store.Replayed.Last), Conflicts: store.Writer.Transactions.Conflicts(),
+		FlushBytes: work.FlushBytes, MergeBytes: work.MergeBytes, Stall: store.Writer.Throttle.Stall(),
 	}
-	w.UserBytes, w.LogBytes, w.Syncs = db.pipeline.Counts()
+	w.UserBytes, w.LogBytes, w.Syncs = store.Writer.Pipeline.Counts()
 	w.Amplification = ratio(w.LogBytes+w.FlushBytes+w.MergeBytes, w.UserBytes)
 	return s
 }
 
-func (s *Stats) addTables(tree *files.Tree, now base.Time) {
-	deadBytes := compaction.DeadBytes(compaction.Runs(tree.Tables), now)
+func (s *Stats) addTables(tree *files.Tree) {
 	rates := map[base.TableFormat]float64{} // Each takes microseconds to work out.
 	var filterKeys int64
 	for _, run := range tree.Runs {
@@ -61,17 +64,14 @@ func (s *Stats) addTables(tree *files.Tree, now base.Time) {
 			stats.DesignedRate = rates[format]
 			sum = RunStats{sum.Bytes + stats.Bytes, sum.Keys + stats.Keys, append(sum.Tables, stats)}
 			s.Filter.Bytes += stats.FilterBytes
-			s.Disk.DeadBytes += int64(deadBytes(t))
 			filterKeys += t.Scale(t.Props.FilterKeys)
 		}
 		s.Runs = append(s.Runs, sum)
 	}
 	s.Filter.BitsPerKey = ratio(8*s.Filter.Bytes, filterKeys)
-	s.Disk.TableBytes = tree.Bytes()
-	s.Disk.DeadBytes = min(s.Disk.DeadBytes, s.Disk.TableBytes)
 }
 
-func tableStats(t *compaction.Table, reads files.Reads) TableStats {
+func tableStats(t *compaction.Table, reads compaction.Debt) TableStats {
 	p := &t.Props
 	return TableStats{
 		File: base.TableFile.Name(t.File), Range: Range(t.Bounds.Clone()), Bytes: t.Bytes,

@@ -37,21 +37,11 @@ func (c *Cursor) Next() bool { return c.at.Step(false) }
 // Prev moves back. After Next or Seek has run off the end, it gives the last entry.
 func (c *Cursor) Prev() bool { return c.at.Step(true) }
 
-// Key returns the current key, or nil. It is lent until the next move and must not be changed.
-func (c *Cursor) Key() []byte {
-	if c.at.Record == nil {
-		return nil
-	}
-	return c.at.Record.Key
-}
+// Key returns the current key, or nil. It is lent until the next move.
+func (c *Cursor) Key() []byte { return c.at.Key() }
 
-// Value returns the current value, or nil. It is lent until the next move and must not be changed.
-func (c *Cursor) Value() []byte {
-	if c.at.Record == nil {
-		return nil
-	}
-	return c.at.Record.Value
-}
+// Value returns the current value, or nil. It is lent until the next move.
+func (c *Cursor) Value() []byte { return c.at.Value() }
 
 // Expires returns when the current entry expires, or the zero time.
 func (c *Cursor) Expires() time.Time {

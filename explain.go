@@ -74,7 +74,7 @@ func (db *DB) Explain(key []byte) (Trace, error) {
 	steps, reached, err := db.view.Explain(key)
 	var trace Trace
 	for i, s := range steps {
-		step := TraceStep{Run: s.Run, InRange: s.Run < 0 || s.Table != nil, Outcome: outcome(s)}
+		step := TraceStep{Run: s.Run, InRange: s.Run < 0 || s.Table != nil, Outcome: outcomeOf[s.Outcome]}
 		if s.Table != nil {
 			step.File = base.TableFile.Name(s.Table.File)
 		}
@@ -89,24 +89,13 @@ func (db *DB) Explain(key []byte) (Trace, error) {
 		if i >= reached {
 			step.Outcome = NotReached
 		}
-		trace.Found = trace.Found || s.Live
+		trace.Found = trace.Found || step.Outcome == Found
 		trace.BlocksRead += step.BlocksRead
 		trace.Steps = append(trace.Steps, step)
 	}
 	return trace, err
 }
 
-func outcome(s read.Step) Outcome {
-	switch {
-	case !s.Found:
-		return NotHere
-	case s.Live:
-		return Found
-	case s.Kind == base.KindTombstone:
-		return Deleted
-	case s.Kind == base.KindRangeDelete:
-		return RangeDeleted
-	default:
-		return Expired
-	}
+var outcomeOf = map[base.Outcome]Outcome{
+	base.Live: Found, base.Deleted: Deleted, base.RangeDeleted: RangeDeleted, base.Expired: Expired,
 }

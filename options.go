@@ -8,6 +8,7 @@ import (
 
 	"github.com/siftkv/sift/filter"
 	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/engine"
 )
 
 // Options configure a store. The zero value is durable, checksummed and filtered.
@@ -43,7 +44,14 @@ type Options struct {
 	Filter      FilterOptions
 	Compaction  Strategy
 	Compression Compression
+
+	envOption
 }
+
+// envOption lets this module's tests replace the disk and the clock.
+type envOption = engine.EnvOption
+
+func (o *Options) env() engine.Env { return engine.EnvOf(o.envOption) }
 
 // FilterOptions configure the filters that let reads skip tables.
 type FilterOptions struct {

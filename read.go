@@ -128,7 +128,7 @@ type Snapshot struct {
 
 // NewSnapshot returns a snapshot, in constant time.
 func (db *DB) NewSnapshot() (*Snapshot, error) {
-	r, err := db.views.Snapshot(nil)
+	r, err := db.store.Views.Snapshot(nil)
 	if err != nil {
 		return nil, err
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"path/filepath"
 
-	"github.com/siftkv/sift/internal/hook"
 	"github.com/siftkv/sift/internal/tools/repair"
 	"github.com/siftkv/sift/internal/tools/verify"
 )
@@ -16,7 +15,14 @@ func (db *DB) Verify(ctx context.Context) error {
 	if err := checkContext(ctx); err != nil {
 		return err
 	}
-	return verify.Store(ctx, db.store.Catalog)
+	err := verify.Store(ctx, db.store.Dir, db.store.Views)
+	if err == nil && !db.options.ReadOnly {
+		err = db.store.Writer.Catalog.VerifyManifest()
+	}
+	if err != nil && db.closed.Load() {
+		return ErrClosed // Close has taken the directory away.
+	}
+	return err
 }
 
 // RepairReport says what [Repair] saved, and what it could not.
@@ -27,6 +33,8 @@ type RepairReport struct {
 	Suspect []Range
 	// Damaged names the files that were damaged or missing. A missing manifest is "sift-*.manifest".
 	Damaged []string
+	// DroppedBytes is the size of a torn or damaged end of the log, as in [RecoveryStats].
+	DroppedBytes int64
 
 	Keys       int64 // in the new store
 	Tables     int64 // that were read
@@ -36,23 +44,26 @@ type RepairReport struct {
 
 // Repair writes all that can be read of the store in src to a new store in dst, which must be
 // missing or empty. It saves every sound block and log record, even if the manifest is gone.
-// It never changes src, which no writer should have open. After a crash, dst holds the whole
-// store or none of it.
-func Repair(ctx context.Context, src, dst string) (RepairReport, error) {
-	to, err := destination(ctx, dst)
+// It never changes src, and gives [ErrLocked] if a writer has that open. The new store is as
+// private as the old. After a crash, dst holds the whole store or no store.
+func Repair(ctx context.Context, src, dst string) (RepairReport, error) { return Options{}.Repair(ctx, src, dst) }
+
+// Repair is [Repair], with those of o's options that a store remembers in place of src's.
+func (o Options) Repair(ctx context.Context, src, dst string) (RepairReport, error) {
+	to, err := o.destination(ctx, dst)
 	if err != nil {
 		return RepairReport{}, err
 	}
-	files := hook.For(src).FS
-	if src, err = absolute(src); err != nil {
+	if src, err = absolute(to.FS, src); err != nil {
 		return RepairReport{}, err
 	}
-	if path, err := filepath.Rel(src, to.Dir); err == nil && filepath.IsLocal(path) && files == to.FS {
+	if path, err := filepath.Rel(src, to.Path); err == nil && filepath.IsLocal(path) {
 		return RepairReport{}, invalid("the repaired store must lie outside the damaged one")
 	}
-	found, err := repair.Store(ctx, files, src, to)
+	found, err := repair.Store(ctx, src, to)
 	report := RepairReport{
-		Damaged: found.Damaged, Keys: found.Keys, Tables: found.Tables, Blocks: found.Blocks, LogRecords: found.LogRecords,
+		Damaged: found.Damaged, DroppedBytes: found.DroppedBytes,
+Keys: found.Keys, Tables: found.Tables, Blocks: found.Blocks, LogRecords: found.LogRecords,
 	}
 	for _, keys := range found.Suspect {
 		report.Suspect = append(report.Suspect, Range(keys))

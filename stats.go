@@ -13,6 +13,7 @@ type Stats struct {
 	Disk       DiskStats
 	Compaction CompactionStats
 	Views      ViewStats
+	Recovery RecoveryStats
 	Runs       []RunStats // newest first
 }
 
@@ -83,6 +84,8 @@ type DiskStats struct {
 	LogBytes    int64 // the writes in the logs, which also reserve a few MiB ahead
 	PinnedBytes int64 // replaced tables that a snapshot or cursor still holds
 	DeadBytes   int64 // the estimated deleted, overwritten and expired part of TableBytes
+	// ReserveBytes is held besides Bytes, so that a writer can still delete and merge on a full disk.
+	ReserveBytes int64
 }
 
 // CompactionStats covers background work.
@@ -101,6 +104,14 @@ type ViewStats struct {
 	MemtableBytes int64
 	// OldestAge is how long ago the oldest state that they hold was replaced.
 	OldestAge time.Duration
+}
+
+// RecoveryStats tells what Open found in the logs.
+type RecoveryStats struct {
+	Batches int64 // replayed, as after a crash
+	// DroppedBytes is the size of what followed the last sound batch. A crash tore it before it
+	// was acknowledged or synced, or else it was damaged afterwards; nothing tells which.
+	DroppedBytes int64
 }
 
 // RunStats describes a sorted run: tables whose key ranges do not overlap.

@@ -25,13 +25,13 @@ func (w writer) Put(key, value []byte) error {
 
 // PutTTL sets a value that expires ttl after this call. ttl must be positive.
 func (w writer) PutTTL(key, value []byte, ttl time.Duration) error {
-	return w.write(func(b *batch.Batch) error { return b.PutTTL(key, value, w.db.views.Clock.Now(), ttl) })
+	return w.write(func(b *batch.Batch) error { return b.PutTTL(key, value, w.db.store.Views.Clock.Now(), ttl) })
 }
 
 // PutEntry sets a value with its expiry. One in the past deletes the key, and one after the
 // year 2554 is brought forward to it.
 func (w writer) PutEntry(e Entry) error {
-	if !e.Expires.IsZero() && base.TimeOf(e.Expires) <= w.db.views.Clock.Now() && len(e.Value) <= MaxValueBytes {
+	if !e.Expires.IsZero() && base.TimeOf(e.Expires) <= w.db.store.Views.Clock.Confirmed() && len(e.Value) <= MaxValueBytes {
 		return w.Delete(e.Key)
 	}
 	return w.write(func(b *batch.Batch) error { return b.Put(e.Key, e.Value, e.Expires) })
@@ -86,14 +86,13 @@ func (w writer) write(add func(*batch.Batch) error) error {
 
 func (db *DB) commitBatch(w *write.Write, b *batch.Batch, noSync bool) error {
 	*w = write.Write{Data: b.Data, UserBytes: b.UserBytes, Sync: !noSync}
-	db.transactions.Yield()
+	db.store.Writer.Transactions.Yield()
 	return db.submit(w)
 }
 
 func (db *DB) submit(w *write.Write) error {
 	w.Sync = w.Sync && !db.options.NoSync
-	db.scheduler.Throttle(len(w.Data))
-	return db.pipeline.Commit(w)
+	return db.store.Writer.Commit(w)
 }
 
 // Txn is a transaction, valid within the function given to [DB.Update]. It reads a snapshot
@@ -114,5 +113,5 @@ func (db *DB) Update(ctx context.Context, fn func(*Txn) error) error {
 	if err := cmp.Or(checkContext(ctx), db.writable()); err != nil {
 		return err
 	}
-	return db.transactions.Run(ctx, func(t *txn.Txn) error { return fn(&Txn{reader{t.Reader}, writer{db, t}}) }, db.submit)
+	return db.store.Writer.Transactions.Run(ctx, func(t *txn.Txn) error { return fn(&Txn{reader{t.Reader}, writer{db, t}}) }, db.submit)
 }

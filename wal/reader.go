@@ -1,6 +1,8 @@
 package wal
 
 import (
+	"bytes"
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"iter"
@@ -15,6 +17,7 @@ type File struct {
 	Path     string
 	Identity base.Identity
 	data     []byte
+	used     int64 // only zeros follow
 }
 
 // Parse checks the header of a file's contents.
@@ -23,29 +26,20 @@ func Parse(kind base.FileKind, path string, data []byte) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &File{path, header.Identity, data}, nil
+	used := data
+	for zeros := make([]byte, 512); bytes.HasSuffix(used, zeros); { // Logs reserve megabytes.
+		used = used[:len(used)-len(zeros)]
+	}
+	return &File{path, header.Identity, data, int64(len(bytes.TrimRight(used, "\x00")))}, nil
 }
 
 // Read reads an open file and parses it.
 func Read(kind base.FileKind, path string, file vfs.Reader) (*File, error) {
-	if file.Size() > math.MaxInt32 && math.MaxInt == math.MaxInt32 {
-		return nil, fmt.Errorf("%w: %s is too large for a 32-bit process", base.ErrInvalid, path)
-	}
-	data := make([]byte, file.Size())
-	if n, err := file.ReadAt(data, 0); n < len(data) {
+	data, err := vfs.ReadAll(file)
+	if err != nil {
 		return nil, fmt.Errorf("sift: read %s: %w", path, err)
 	}
 	return Parse(kind, path, data)
-}
-
-// Load opens, reads and parses a file.
-func Load(fs vfs.FS, kind base.FileKind, path string) (*File, error) {
-	file, err := fs.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return Read(kind, path, file)
 }
 
 // Found is a record whose header is sound.
@@ -61,70 +55,86 @@ func (f *Found) End() int64 { return f.Offset + RecordHeaderBytes + int64(len(f.
 // Records yields every record that can be found, searching past damage.
 func (f *File) Records() iter.Seq[Found] {
 	return func(yield func(Found) bool) {
-		for at := base.HeaderBytes; at+RecordHeaderBytes <= len(f.data); {
-			h := f.data[at:]
-			lag := binary.LittleEndian.Uint32(h[12:])
-			if lag == 0 {
-				at += 1 + zerosAhead(h[16:]) // No record has a lag of 0, so cross reserved space quickly.
-				continue
+		for at := int64(base.HeaderBytes); at < f.used && at+RecordHeaderBytes <= int64(len(f.data)); {
+			header, payload := f.data[at:][:RecordHeaderBytes], f.data[at+RecordHeaderBytes:]
+			lag, number := binary.LittleEndian.Uint32(header[lagOffset:]), binary.LittleEndian.Uint64(header[numberOffset:])
+			// No record has a lag of 0, and no store lives for 2^56 commits. That spares most checksums.
+			length, ok := int64(0), lag != 0 && number < 1<<56
+			if ok {
+				length, ok = f.Identity.CheckFrame(at, header)
 			}
-			// No store lives for 2^56 commits; testing that first spares most checksums.
-			if h[23] != 0 || binary.LittleEndian.Uint32(h) != f.Identity.Checksum(int64(at), h[4:RecordHeaderBytes]) {
+			if !ok {
 				at++
 				continue
 			}
-			found := Found{Offset: int64(at)}
-			found.Number = base.Commit(binary.LittleEndian.Uint64(h[16:]))
+			found := Found{Record: Record{Number: base.Commit(number)}, Offset: at}
 			if lag != math.MaxUint32 {
 				found.Synced = found.Number - min(base.Commit(lag), found.Number)
 			}
-			payload := h[RecordHeaderBytes:]
-			payload = payload[:min(int64(binary.LittleEndian.Uint32(h[8:])), int64(len(payload)))]
-			if len(payload) == int(binary.LittleEndian.Uint32(h[8:])) &&
-				binary.LittleEndian.Uint32(h[4:]) == f.Identity.Checksum(int64(at), payload) {
-				found.Payload, found.Intact = payload, true
+			if length <= int64(len(payload)) && f.Identity.CheckPayload(at, header, payload[:length]) {
+				found.Payload, found.Intact = payload[:length], true
 			}
 			if !yield(found) {
 				return
 			}
-			at += RecordHeaderBytes + len(payload)
+			at += RecordHeaderBytes + length
 		}
 	}
 }
 
-func zerosAhead(p []byte) (n int) {
-	for n+8 <= len(p) && binary.LittleEndian.Uint64(p[n:]) == 0 {
-		n += 8
-	}
-	return n
+// End is where a replay stopped.
+type End struct {
+	Last base.Commit // the last record applied
+	// DroppedBytes is the size of what follows that record, and Path the file in which it starts.
+	// A crash tore it, or else it was damaged with nothing after it to say so.
+	DroppedBytes int64
+	Path         string
 }
 
 // Replay passes to apply the records of a chain of files, in order, from the one
-// numbered after+1 to the last before a torn tail. It returns the last one's number.
-// A missing record that a later one vouches for is an error, and so is one that
-// apply calls malformed by returning false.
-func Replay(files []*File, after base.Commit, apply func(Record) bool) (base.Commit, error) {
-	last := after
-	// Where the record after last belongs, as far as is known.
-	gapFile, gapOffset := files[0], int64(base.HeaderBytes)
-	for _, file := range files {
+// numbered after+1 to the last before a torn tail. A missing record that a later one
+// vouches for is an error, and so is one that apply calls malformed by returning false.
+func Replay(files []*File, after base.Commit, apply func(Record) bool) (End, error) {
+	end := End{Last: after}
+	tailFile, tailOffset := 0, int64(base.HeaderBytes)
+	// Where the record after the last belongs, as far as is known.
+	gapFile, gapOffset := files[0], tailOffset
+	for i, file := range files {
 		first := true
 		for found := range file.Records() {
-			if first && (found.Offset > base.HeaderBytes || found.Number == last+1) {
+			if first && (found.Offset > base.HeaderBytes || found.Number == end.Last+1) {
 				gapFile, gapOffset = file, base.HeaderBytes
 			}
 			first = false
 			switch {
-			case found.Intact && found.Number == last+1:
+			case found.Intact && found.Number == end.Last+1:
 				if !apply(found.Record) {
-					return last, base.Corrupt(file.Path, found.Offset, "malformed record")
+					return end, base.Corrupt(file.Path, found.Offset, "malformed record")
 				}
-				last, gapFile, gapOffset = found.Number, file, found.End()
-			case found.Synced > last:
-				return last, base.Corrupt(gapFile.Path, gapOffset,
-					fmt.Sprintf("record %d is missing or damaged, though it had been synced", last+1))
+				end.Last, tailFile, tailOffset = found.Number, i, found.End()
+				gapFile, gapOffset = file, tailOffset
+			case found.Synced > end.Last:
+				return end, base.Corrupt(gapFile.Path, gapOffset,
+					fmt.Sprintf("record %d is missing or damaged, though it had been synced", end.Last+1))
 			}
 		}
 	}
-	return last, nil
+	for _, file := range files[tailFile:] {
+		if file.used > tailOffset {
+			end.DroppedBytes, end.Path = end.DroppedBytes+file.used-tailOffset, cmp.Or(end.Path, file.Path)
+		}
+		tailOffset = base.HeaderBytes
+	}
+	return end, nil
 }
+
+// Empty reports whether no record can be found.
+func (f *File) Empty() bool {
+	for range f.Records() {
+		return false
+	}
+	return true
+}
+
+// Size returns the file's size, less the zeros at its end.
+func (f *File) Size() int64 { return f.used }

@@ -18,19 +18,18 @@ import (
 	"github.com/siftkv/sift/internal/base"
 )
 
-// A file is a base.Header, then records, then perhaps zeros. A record, little-endian:
+// A file is a base.Header, then records, then perhaps zeros. A record is a frame, little-endian:
 //
 //	offset  size  field
-//	0       4     checksum of the next 20 bytes
-//	4       4     checksum of the payload
-//	8       4     payload length n
+//	0       12    the checksums and the payload's length n; see base.FrameBytes
 //	12      4     lag: the record's number less the last synced one; all ones if more
 //	16      8     number
 //	24      n     payload
-//
-// Both checksums are seeded with the file's identity and the record's offset. The
-// header has its own so that a search for records after a bad one takes linear time.
-const RecordHeaderBytes = 24
+const (
+	lagOffset         = base.FrameBytes
+	numberOffset      = lagOffset + 4
+	RecordHeaderBytes = numberOffset + 8
+)
 
 // Record is one entry of a log.
 type Record struct {
@@ -42,10 +41,8 @@ type Record struct {
 func (r *Record) appendHeader(dst []byte, id base.Identity, offset int64) []byte {
 	dst = append(dst, make([]byte, RecordHeaderBytes)...)
 	h := dst[len(dst)-RecordHeaderBytes:]
-	binary.LittleEndian.PutUint32(h[4:], id.Checksum(offset, r.Payload))
-	binary.LittleEndian.PutUint32(h[8:], uint32(len(r.Payload)))
-	binary.LittleEndian.PutUint32(h[12:], uint32(min(r.Number-r.Synced, math.MaxUint32)))
-	binary.LittleEndian.PutUint64(h[16:], uint64(r.Number))
-	binary.LittleEndian.PutUint32(h, id.Checksum(offset, h[4:]))
+	binary.LittleEndian.PutUint32(h[lagOffset:], uint32(min(r.Number-r.Synced, math.MaxUint32)))
+	binary.LittleEndian.PutUint64(h[numberOffset:], uint64(r.Number))
+	id.SealFrame(offset, h, r.Payload)
 	return dst
 }

@@ -2,6 +2,7 @@ package wal
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/vfs"
@@ -10,42 +11,24 @@ import (
 // A payload larger than this goes to the file without a stop in the buffer.
 const maxBufferedBytes = 32 << 10
 
-// Writer appends records to a file. After an error it must not be used again, since
-// the file's end is then unknown.
+// ErrNoRoom reports that the disk was full, and that every record since the last Flush or
+// Sync has been taken back.
+var ErrNoRoom = errors.New("sift: no room for the write")
+
+// Writer appends records to a file. After an error other than ErrNoRoom it must not be
+// used again, since the file's end is then unknown.
 type Writer struct {
 	Identity base.Identity
-	write    func([]byte) error // for bytes that are about to be synced
-	append   func([]byte) error // for those that are not
 	file     vfs.File
 	size     int64 // buffer included
+	settled  int64 // the size after the last Flush or Sync
 	buffer   []byte
 }
 
-// Create makes a log or manifest and writes its header. Neither that nor its name is
-// durable yet. After an error the file may exist.
-func Create(fs vfs.FS, kind base.FileKind, path string) (*Writer, error) {
-	w := &Writer{Identity: base.NewIdentity(), size: base.HeaderBytes}
-	w.write = func(p []byte) error {
-		_, err := w.file.Write(p)
-		return err
-	}
-	var err error
-	if kind == base.LogFile {
-		var log vfs.Log
-		if log, err = fs.CreateLog(path); err == nil {
-			w.file, w.append = log, log.Append
-		}
-	} else {
-		w.file, err = fs.Create(path)
-		w.append = w.write
-	}
-	if err != nil {
-		return nil, err
-	}
-	if err := w.write(kind.AppendHeader(nil, base.Header{Identity: w.Identity})); err != nil {
-		return nil, errors.Join(err, w.Close())
-	}
-	return w, nil
+// NewWriter starts a log or manifest in an empty file. The header waits for the first Flush or Sync.
+func NewWriter(file vfs.File, kind base.FileKind) *Writer {
+	id := base.NewIdentity()
+	return &Writer{Identity: id, file: file, size: base.HeaderBytes, buffer: kind.AppendHeader(nil, base.Header{Identity: id})}
 }
 
 // Add queues a record for the next Flush or Sync.
@@ -56,35 +39,50 @@ func (w *Writer) Add(r Record) error {
 		w.buffer = append(w.buffer, r.Payload...)
 		return nil
 	}
-	if err := w.Flush(); err != nil {
-		return err
+	err := w.file.Append(w.buffer)
+	if w.buffer = w.buffer[:0]; err == nil {
+		err = w.file.Append(r.Payload)
 	}
-	return w.append(r.Payload)
+	return w.takeBackIfFull(err)
 }
 
 // Flush hands the queued records to the operating system, where they survive a
 // killed process.
-func (w *Writer) Flush() error { return w.drain(w.append) }
+func (w *Writer) Flush() error { return w.drain(false) }
 
 // Sync makes every record durable.
 func (w *Writer) Sync() error {
-	if err := w.drain(w.write); err != nil {
+	if err := w.drain(true); err != nil {
 		return err
 	}
 	return w.file.Sync()
 }
 
-func (w *Writer) drain(to func([]byte) error) error {
-	queued := w.buffer
-	if len(queued) == 0 {
-		return nil
+func (w *Writer) drain(syncNext bool) (err error) {
+	switch {
+	case len(w.buffer) == 0:
+	case syncNext:
+		_, err = w.file.Write(w.buffer)
+	default:
+		err = w.file.Append(w.buffer)
 	}
-	w.buffer = queued[:0]
-	return to(queued)
+	if w.buffer = w.buffer[:0]; err == nil {
+		w.settled = w.size
+	}
+	return w.takeBackIfFull(err)
+}
+
+func (w *Writer) takeBackIfFull(cause error) error {
+	if cause == nil || !vfs.IsFull(cause) {
+		return cause
+	}
+	// Durably, or a power cut could leave a record that was taken back after one that replaced it.
+	if err := errors.Join(w.file.Truncate(w.settled), w.file.Sync()); err != nil {
+		return errors.Join(cause, err)
+	}
+	w.size = w.settled
+	return fmt.Errorf("%w: %w", ErrNoRoom, cause)
 }
 
 // Size returns the bytes written or queued.
 func (w *Writer) Size() int64 { return w.size }
-
-// Close closes the file without syncing it.
-func (w *Writer) Close() error { return w.file.Close() }

@@ -47,9 +47,34 @@ func RangeDelete(r Range) Record { return Record{Kind: KindRangeDelete, Key: r.S
 // Range returns what a KindRangeDelete record covers.
 func (r *Record) Range() Range { return Range{r.Key, r.Value} }
 
-// Live reports whether the record gives its key a value at the given time.
-func (r *Record) Live(now Time) bool {
-	return r.Kind == KindValue || r.Kind == KindExpiring && now < r.Expires
+// Outcome is what becomes of a key, which its newest record alone decides.
+type Outcome uint8
+
+// The outcomes. The zero Outcome is that of a key with no record.
+const (
+	Live Outcome = iota + 1
+	Deleted
+	RangeDeleted
+	Expired
+)
+
+// Outcome returns what r, as its key's newest record, makes of the key at the given time.
+// Reads and merges both go by it, so a new kind of record needs a case here first.
+func (r *Record) Outcome(now Time) Outcome {
+	switch r.Kind {
+	case KindValue:
+		return Live
+	case KindExpiring:
+		if now < r.Expires {
+			return Live
+		}
+		return Expired
+	case KindTombstone:
+		return Deleted
+	case KindRangeDelete:
+		return RangeDeleted
+	}
+	panic("sift: a record's kind has no outcome")
 }
 
 // Append appends the record's encoding, leaving out the key's first skip bytes.

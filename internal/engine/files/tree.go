@@ -13,28 +13,29 @@ import (
 type Tree struct {
 	Runs   []Run // newest first
 	Tables []*compaction.Table
-	Files  []*File // one for each of Tables
-	set    *Set
+	Files  []*Table // one for each of Tables
+	tables *Tables
+	bytes int64
 	refs   atomic.Int64
 }
 
 // Run is a compaction.Run with its files open.
 type Run struct {
 	compaction.Run
-	Files           []*File
+	Files           []*Table
 	starts          fence.List // of every table but the first
 	HasRangeDeletes bool
 }
 
 // NewTree opens tables that are sorted by compaction.Order. The caller holds the tree's
 // one reference. Calls must not overlap.
-func (s *Set) NewTree(tables []*compaction.Table) (*Tree, error) {
-	tree := &Tree{Tables: tables, Files: make([]*File, len(tables)), set: s}
+func (s *Tables) NewTree(tables []*compaction.Table) (*Tree, error) {
+	tree := &Tree{Tables: tables, Files: make([]*Table, len(tables)), tables: s}
 	tree.refs.Store(1)
 	for i, t := range tables {
 		var err error
 		if tree.Files[i], err = s.acquire(t); err != nil {
-			s.release(tree.Files[:i], false)
+			s.release(tree.Files[:i], closeTable)
 			return nil, err
 		}
 	}
@@ -43,6 +44,12 @@ func (s *Set) NewTree(tables []*compaction.Table) (*Tree, error) {
 		rawBytes += t.Scale(t.Props.RawBytes)
 	}
 	s.cache.SetStoreBytes(rawBytes)
+	counted := make(map[base.FileNum]bool, len(tables))
+	for _, t := range tables {
+		if !counted[t.File] {
+			counted[t.File], tree.bytes = true, tree.bytes+t.FileBytes
+		}
+	}
 	files := tree.Files
 	for _, tables := range compaction.Runs(tables) {
 		run := Run{Run: tables, Files: files[:len(tables)]}
@@ -63,24 +70,30 @@ func (t *Tree) Retain() *Tree {
 	return t
 }
 
-// Release drops a reference. Files that no tree holds are then removed, unless the set
-// is frozen.
+// tryRetain adds a reference, unless the last is gone.
+func (t *Tree) tryRetain() bool {
+	refs := t.refs.Load()
+	return refs > 0 && t.refs.CompareAndSwap(refs, refs+1)
+}
+
+// Release drops a reference. A writer then discards the files that no tree holds, and a
+// reader closes them.
 func (t *Tree) Release() {
 	if t.refs.Add(-1) == 0 {
-		t.set.release(t.Files, true)
+		t.tables.release(t.Files, t.tables.discard)
 	}
 }
 
 // Bytes returns the size of the tree's files.
-func (t *Tree) Bytes() (total int64) {
-	seen := make(map[*File]bool, len(t.Files))
-	for i, f := range t.Files {
-		if !seen[f] {
-			seen[f] = true
-			total += t.Tables[i].FileBytes
-		}
+func (t *Tree) Bytes() int64 { return t.bytes }
+
+// DeadBytes estimates how much of the tree's files merges could free.
+func (t *Tree) DeadBytes(now base.Time) (total int64) {
+	dead := compaction.DeadBytes(compaction.Runs(t.Tables), now)
+	for _, table := range t.Tables {
+		total += int64(dead(table))
 	}
-	return total
+	return min(total, t.bytes)
 }
 
 // MayHold reports, without I/O, whether any table may have a record for key.
@@ -126,9 +139,6 @@ func (r *Run) AppendRangeDeletes(dst []base.Range, keys base.Range) ([]base.Rang
 	}
 	return dst, nil
 }
-
-// Abandon closes the files of a tree that was never put to use, and removes none.
-func (t *Tree) Abandon() { t.set.release(t.Files, false) }
 
 // Rank returns the index of the last table that starts at or before key, or 0.
 func (r *Run) Rank(key []byte) int { return r.starts.Rank(key) }

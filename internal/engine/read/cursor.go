@@ -29,10 +29,12 @@ type walker struct {
 	// The walk since the last seek.
 	keys             base.Range
 	backward         bool
-	yielded, skipped int64
-	bridged          int64 // of those skipped and hidden, the ones that no later walk will meet
+	yielded          int64
+	skipped          []int64   // dead records, for each source
+	latestExpiry     base.Time // among them
 
 	pivot     []byte // a bound of keys
+	key, value []byte // copies to lend
 	boundKeys []byte // the memory of bounds
 	memtables [3]memtable.Source
 	runs      []*RunSource
@@ -77,11 +79,18 @@ func (r *Reader) Open(c *Cursor, keys base.Range) error {
 		w.sources = append(w.sources, w.runs[i])
 	}
 	w.iter.Reset(w.sources)
+	w.skipped = append(w.skipped[:0], make([]int64, len(w.sources))...)
 	*c = Cursor{walker: w}
 	if r.txn != nil {
 		r.txn.Opened(c)
 	}
 	return nil
+}
+
+// KeepUnconfirmed makes a new cursor yield the entries that only a wrong clock may have made
+// expire, for a copy that would otherwise lose them.
+func (c *Cursor) KeepUnconfirmed() {
+	c.walker.frame.now = min(c.walker.frame.now, c.walker.views.Clock.Confirmed())
 }
 
 // usable reports whether the cursor can move, and records why not.
@@ -144,19 +153,64 @@ func (c *Cursor) restart(key []byte, past, backward bool) bool {
 		w.keys = base.Range{Start: []byte{0}, End: []byte{0}}
 	}
 	found := c.settle(w.iter.Seek(w.keys, backward))
-	if w.bridged = 0; w.skipped >= minReportedSkips && c.err == nil && w.bridge(c.Record) {
-		w.bridged = w.skipped + w.iter.Hidden
+	if w.totalSkipped() >= minSkips && c.err == nil && w.bridge(c.Record) {
+		w.countSkips(false) // No later walk will meet them.
 	}
 	return found
+}
+
+// minSkips is how many dead records a walk must pass before anything is done about them.
+const minSkips = 8
+
+func (w *walker) totalSkipped() (total int64) {
+	for _, n := range w.skipped {
+		total += n
+	}
+	return total
+}
+
+// memtableSources returns how many of the sources, which come first, are memtables.
+func (w *walker) memtableSources() int { return len(w.sources) - len(w.frame.view.Tree.Runs) }
+
+// Key returns a copy of the current record's key, which the walk itself depends on.
+func (c *Cursor) Key() []byte {
+	if c.Record == nil {
+		return nil
+	}
+	return lend(&c.walker.key, c.Record.Key)
+}
+
+// Value returns the current record's value. One in a memtable is copied, since a caller who
+// changed it would change what is flushed.
+func (c *Cursor) Value() []byte {
+	if c.Record == nil {
+		return nil
+	}
+	if w := c.walker; w.iter.Source() < w.memtableSources() {
+		return lend(&w.value, c.Record.Value)
+	}
+	return c.Record.Value
+}
+
+// lend copies p into a buffer, and never returns nil.
+func lend(buffer *[]byte, p []byte) []byte {
+	if len(p) == 0 {
+		return []byte{}
+	}
+	*buffer = append((*buffer)[:0], p...)
+	return slices.Clip(*buffer)
 }
 
 // bridge has the memtable cover the dead records between the start of a walk and its first
 // live one, which is nil if there is none.
 func (w *walker) bridge(first *base.Record) bool {
+	if w.latestExpiry > 0 && w.latestExpiry > w.views.Clock.Confirmed() {
+		return false // They may only seem to have expired, and a bridge deletes for good.
+	}
 	live := w.frame.view.Memtables[0]
 	if w.frame.memtables[0] != nil {
 		live = w.txn.Writes() // The gap may rest on deletes that are yet rolled back.
-	} else if live != w.views.Current().Memtables[0] {
+	} else if live != w.views.Active() {
 		return false
 	}
 	gap, ok := w.keys, true
@@ -171,8 +225,9 @@ func (w *walker) bridge(first *base.Record) bool {
 // settle moves on from a record until it is at a live one.
 func (c *Cursor) settle(record *base.Record) bool {
 	w := c.walker
-	for record != nil && !record.Live(w.frame.now) {
-		w.skipped++
+	for record != nil && record.Outcome(w.frame.now) != base.Live {
+		w.skipped[w.iter.Source()]++
+		w.latestExpiry = max(w.latestExpiry, record.Expires)
 		record = w.iter.Next()
 	}
 	if c.Record = record; record == nil {
@@ -187,16 +242,28 @@ func (c *Cursor) settle(record *base.Record) bool {
 	return true
 }
 
+// countSkips adds up the records that the walk has passed. With charge, it lays the dead ones to
+// the memtables and tables that hold them, which in time has those flushed or merged.
+func (w *walker) countSkips(charge bool) {
+	add(&w.views.counters[w.stripe].entriesSkipped, w.totalSkipped()+w.iter.Hidden)
+	for i := 0; charge && i < len(w.skipped); i++ {
+		if run := i - w.memtableSources(); run >= 0 {
+			w.runs[run].chargeSkips(w.skipped[i])
+		} else if i > 0 || w.frame.memtables[0] == nil {
+			add(&w.views.MemtableSkips, w.skipped[i])
+		}
+	}
+	clear(w.skipped)
+	w.iter.Hidden, w.latestExpiry = 0, 0
+}
+
 // endWalk tells the transaction and the counters what the walk covered.
 func (c *Cursor) endWalk() {
 	w := c.walker
-	skipped, yielded := w.skipped+w.iter.Hidden, w.yielded
-	w.skipped, w.iter.Hidden, w.yielded = 0, 0, 0
-	add(&w.views.counters[w.stripe%base.Stripes].entriesSkipped, skipped)
-	skipped -= w.bridged
-	// No merge can help a view that has been replaced.
-	wasteful := skipped >= minReportedSkips && skipped > 2*yielded && w.frame.view == w.views.Current()
-	if w.position == unplaced || w.keys.Empty() || w.txn == nil && !wasteful {
+	// No flush or merge can help a view that has been replaced.
+	skipped := w.totalSkipped()
+	w.countSkips(skipped >= minSkips && skipped > 2*w.yielded && w.frame.view == w.views.Current())
+	if w.yielded = 0; w.position == unplaced || w.keys.Empty() || w.txn == nil {
 		return
 	}
 	covered := w.keys
@@ -207,12 +274,7 @@ func (c *Cursor) endWalk() {
 			covered.End = base.Successor(c.Record.Key)
 		}
 	}
-	if w.txn != nil {
-		w.txn.SawRange(covered)
-	}
-	if wasteful {
-		w.views.Waste.report(covered, skipped)
-	}
+	w.txn.SawRange(covered)
 }
 
 // Err returns the error that stopped the cursor, if any.
@@ -232,7 +294,7 @@ func (c *Cursor) Close() error {
 	}
 	c.endWalk()
 	c.walker, c.Record = nil, nil
-	counters := &w.views.counters[w.stripe%base.Stripes]
+	counters := &w.views.counters[w.stripe]
 	var blocks, tablesSkipped int64
 	for _, run := range w.runs[:len(w.frame.view.Tree.Runs)] {
 		run.Reset(nil, w.stripe)
@@ -248,6 +310,9 @@ func (c *Cursor) Close() error {
 	w.iter.Reset(nil)
 	w.frame.view.unpin(w.stripe)
 	w.frame, w.views, w.txn = frame{}, nil, nil
+	if cap(w.value) > 1<<20 {
+		w.value = nil
+	}
 	walkers.Put(w)
 	return err
 }

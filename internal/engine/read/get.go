@@ -16,6 +16,7 @@ type query struct {
 	stripe     base.Stripe
 	frame      frame
 	trace      *[]Step
+	outcome    base.Outcome
 	prefetcher sstable.Prefetcher
 }
 
@@ -44,8 +45,7 @@ type Step struct {
 	base.Probe
 	Run   int               // -1 for a memtable
 	Table *compaction.Table // whose bounds hold the key, if any does
-	Kind  base.Kind         // of the record found
-	Live  bool
+	Outcome base.Outcome // if it decided the key
 }
 
 // Get passes key's live record to found, which must copy what it keeps, or returns
@@ -118,7 +118,7 @@ func (r *Reader) Explain(key []byte) (steps []Step, reached int, err error) {
 		return nil, 0, err
 	}
 	reached = len(steps)
-	steps[reached-1].Kind, steps[reached-1].Live = q.Record.Kind, err == nil
+	steps[reached-1].Outcome = q.outcome
 	for len(steps) < len(f.view.Memtables) {
 		steps = append(steps, Step{Run: -1})
 	}
@@ -157,7 +157,7 @@ func (r *Reader) find(q *query) error {
 		found, err = findInTables(q, &t)
 	}
 	if q.trace == nil {
-		c := &r.views.counters[q.stripe%base.Stripes]
+		c := &r.views.counters[q.stripe]
 		c.tablesPerRead[min(t.blocks, histogramSize-1)].Add(1)
 		add(&c.blocksRead, max(t.blocks-(histogramSize-1), 0))
 		add(&c.negatives, t.negatives)
@@ -172,7 +172,10 @@ func (r *Reader) find(q *query) error {
 	if found && !f.frozen && q.Record.Kind == base.KindExpiring {
 		now = r.views.Clock.Now()
 	}
-	live := found && q.Record.Live(now)
+	if q.outcome = 0; found {
+		q.outcome = q.Record.Outcome(now)
+	}
+	live := q.outcome == base.Live
 	if r.txn != nil && !own {
 		r.txn.SawKey(q.Key)
 		if live && q.Record.Kind == base.KindExpiring {

@@ -55,27 +55,14 @@ func (vs *Views) Latest() *Reader { return &Reader{views: vs} }
 
 // Snapshot returns a reader of the store as it is now. txn may be nil.
 func (vs *Views) Snapshot(txn Transaction) (*Reader, error) {
+	v, err := vs.pin(snapshotStripe)
+	if err != nil {
+		return nil, err
+	}
 	r := &Reader{views: vs, txn: txn}
-	for {
-		v := vs.current.Load()
-		v.snapshots.Add(1)
-		current, closed := vs.current.Load() == v, vs.closed.Load()
-		if current && !closed {
-			r.fixed.set(v)
-			r.fixed.freeze(vs.Clock)
-			return r, nil
-		}
-		v.closeSnapshot()
-		if closed {
-			return nil, base.ErrClosed
-		}
-	}
-}
-
-func (v *View) closeSnapshot() {
-	if v.snapshots.Add(-1) == 0 && v.retired.Load() {
-		v.releaseIfUnused()
-	}
+	r.fixed.set(v)
+	r.fixed.freeze(vs.Clock)
+	return r, nil
 }
 
 func (f *frame) set(v *View) {
@@ -88,7 +75,7 @@ func (r *Reader) Close() error {
 	if !r.closed.CompareAndSwap(false, true) {
 		return base.ErrClosed
 	}
-	r.fixed.view.closeSnapshot()
+	r.fixed.view.unpin(snapshotStripe)
 	return nil
 }
 
@@ -111,7 +98,7 @@ func (r *Reader) pin(f *frame, stripe base.Stripe) error {
 		return err
 	}
 	*f = r.fixed
-	f.view.pins[stripe%base.Stripes].Add(1)
+	f.view.pins[stripe].Add(1)
 	if r.closed.Load() || r.views.closed.Load() {
 		f.view.unpin(stripe)
 		return base.ErrClosed

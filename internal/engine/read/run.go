@@ -17,9 +17,9 @@ type RunSource struct {
 	iter     sstable.Iter
 	keys     base.Range
 	backward bool
-	begun    bool        // a table has been read since Seek
 	table    int         // the next to enter
-	reading  *files.File // nil between tables
+	reading  *files.Table // nil between tables
+	visited []*files.Table // since Seek
 }
 
 // Reset points the source at a run, or at nil to let go of the last one.
@@ -27,7 +27,8 @@ func (s *RunSource) Reset(run *files.Run, stripe base.Stripe) {
 	s.leave()
 	s.iter.Seek(nil, base.Range{}, false)
 	s.iter.Trim()
-	s.run, s.stripe, s.keys = run, stripe, base.Range{}
+	clear(s.visited[:cap(s.visited)])
+	s.run, s.stripe, s.keys, s.visited = run, stripe, base.Range{}, s.visited[:0]
 }
 
 // Buffers returns the memory that the source reads in, with its counts.
@@ -44,7 +45,7 @@ func NewMergeSource(run *files.Run) *RunSource {
 // Seek implements merge.Source.
 func (s *RunSource) Seek(keys base.Range, backward bool) {
 	s.leave()
-	s.keys, s.backward, s.begun = keys, backward, false
+	s.keys, s.backward, s.visited = keys, backward, s.visited[:0]
 	switch {
 	case !backward:
 		s.table = s.run.Rank(keys.Start)
@@ -94,12 +95,12 @@ func (s *RunSource) enter() (more bool, err error) {
 		}
 	}
 	s.reading = file
-	if s.begun {
+	if len(s.visited) > 0 {
 		s.iter.Continue(file.Reader, keys)
 	} else {
 		s.iter.Seek(file.Reader, keys, s.backward)
 	}
-	s.begun = true
+	s.visited = append(s.visited, file)
 	return true, nil
 }
 
@@ -111,6 +112,13 @@ func (s *RunSource) leave() {
 		s.BlocksRead += s.iter.BlocksRead
 	}
 	s.reading, s.iter.BlocksRead = nil, 0
+}
+
+// chargeSkips shares dead records that the walk has passed between the tables that it has read.
+func (s *RunSource) chargeSkips(n int64) {
+	for _, table := range s.visited {
+		add(&table.Counters(s.stripe).Skipped, n/int64(len(s.visited)))
+	}
 }
 
 // HasRangeDeletes implements merge.Source.

@@ -1,4 +1,4 @@
-// Package read is the read path. A view is the store's memtables and tables at one
+// Package read is the read path: point reads and cursors. A view is the store's memtables and tables at one
 // moment, and a reader pins it so that its files stay open.
 package read
 
@@ -15,7 +15,7 @@ import (
 
 // View is a list of sorted runs. Only its first memtable ever changes.
 type View struct {
-	pins [base.Stripes]struct {
+	pins [base.Stripes + 1]struct {
 		atomic.Int64
 		_ [56]byte // to fill a cache line
 	}
@@ -24,20 +24,20 @@ type View struct {
 	owner     *Views
 	retired   atomic.Bool
 	released  atomic.Bool
-	_         [64]byte
-	snapshots atomic.Int64
 }
 
+// snapshotStripe counts a view's snapshots, after the stripes that count its reads.
+const snapshotStripe base.Stripe = base.Stripes
+
 func (v *View) unpin(stripe base.Stripe) {
-	if v.pins[stripe%base.Stripes].Add(-1) == 0 && v.retired.Load() {
+	if v.pins[stripe].Add(-1) == 0 && v.retired.Load() {
 		v.releaseIfUnused()
 	}
 }
 
 // users counts snapshots first: once they are gone, no new pin on a retired view is used.
-func (v *View) users() int64 {
-	n := v.snapshots.Load()
-	for i := range v.pins {
+func (v *View) users() (n int64) {
+	for i := int(snapshotStripe); i >= 0; i-- {
 		n += v.pins[i].Load()
 	}
 	return n
@@ -58,7 +58,8 @@ type Views struct {
 	current  atomic.Pointer[View]
 	closed   atomic.Bool
 	Clock    *base.Clock
-	Waste    Waste
+	// MemtableSkips counts the dead records of memtables that cursors have had to pass.
+	MemtableSkips atomic.Int64
 
 	mu      sync.Mutex // never held across I/O
 	retired map[*View]time.Time
@@ -67,16 +68,16 @@ type Views struct {
 // New starts with a memtable and a tree, whose reference it takes over.
 func New(mem *memtable.Memtable, tree *files.Tree, clock *base.Clock) *Views {
 	vs := &Views{Clock: clock, retired: map[*View]time.Time{}}
-	vs.Waste.Reported = make(chan struct{}, 1)
 	vs.current.Store(&View{Memtables: []*memtable.Memtable{mem}, Tree: tree, owner: vs})
 	return vs
 }
 
-// pin writes only to its own stripe.
+// pin returns the current view, on which it has raised one count. Readers on different stripes
+// write to different cache lines.
 func (vs *Views) pin(stripe base.Stripe) (*View, error) {
 	for {
 		v := vs.current.Load()
-		v.pins[stripe%base.Stripes].Add(1)
+		v.pins[stripe].Add(1)
 		current, closed := vs.current.Load() == v, vs.closed.Load()
 		if current && !closed {
 			return v, nil
@@ -109,26 +110,21 @@ func (vs *Views) Rotate(mem *memtable.Memtable) (sealed *memtable.Memtable) {
 	return sealed
 }
 
-// SetTree takes over a reference to a new tree. With flushed, the tree holds the sealed
-// memtable's data.
-func (vs *Views) SetTree(tree *files.Tree, flushed bool) {
-	vs.replace(func(old *View) *View {
-		if flushed {
-			return &View{Memtables: []*memtable.Memtable{old.Memtables[0]}, Tree: tree}
-		}
-		return &View{Memtables: old.Memtables, Tree: tree}
-	})
+// SetTree shows readers the same data in other tables.
+func (vs *Views) SetTree(tree *files.Tree) {
+	vs.replace(func(old *View) *View { return &View{Memtables: old.Memtables, Tree: tree.Retain()} })
 }
+
+// SetFlushed shows readers a tree that holds the data of every memtable but active.
+func (vs *Views) SetFlushed(tree *files.Tree, active *memtable.Memtable) {
+	vs.replace(func(*View) *View { return &View{Memtables: []*memtable.Memtable{active}, Tree: tree.Retain()} })
+}
+
+// Active returns the memtable being written.
+func (vs *Views) Active() *memtable.Memtable { return vs.current.Load().Memtables[0] }
 
 // Current returns the latest view, unpinned: its tables' files may close at any time.
 func (vs *Views) Current() *View { return vs.current.Load() }
-
-// RetainTree returns the latest tree, which the caller must release.
-func (vs *Views) RetainTree() *files.Tree {
-	vs.mu.Lock()
-	defer vs.mu.Unlock()
-	return vs.current.Load().Tree.Retain()
-}
 
 // MayHold implements memtable.Older. It needs no pin, since it touches no file.
 func (vs *Views) MayHold(key []byte, h filter.Hash) bool {
@@ -138,6 +134,9 @@ func (vs *Views) MayHold(key []byte, h filter.Hash) bool {
 
 // Stop makes every read fail with ErrClosed.
 func (vs *Views) Stop() { vs.closed.Store(true) }
+
+// Stopped reports whether Stop has been called.
+func (vs *Views) Stopped() bool { return vs.closed.Load() }
 
 // Close releases the last tree, after Stop. Readers that still hold it close its files.
 func (vs *Views) Close() {

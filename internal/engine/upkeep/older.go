@@ -69,9 +69,9 @@ func (o *older) sampleOverwrite(key []byte) {
 			continue
 		}
 		if probe, err := run.Files[i].Get(&o.sample); probe.Found && err == nil {
-			if t, r := run.Run[i], &o.sample.Record; r.Kind == base.KindValue || r.Kind == base.KindExpiring {
+			if o.sample.Record.Outcome(0) == base.Live {
 				bytes, _ := run.Files[i].Weigh(&o.sample)
-				o.hidden += float64(min(int64(o.stride)*bytes, t.Bytes))
+				o.hidden += float64(min(int64(o.stride)*bytes, run.Run[i].Bytes))
 			}
 			return
 		}

@@ -1,10 +1,20 @@
 package upkeep
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"log/slog"
+	"runtime"
+	"sync"
 	"time"
 
+	"github.com/siftkv/sift/compaction"
 	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/base/vfs"
+	"github.com/siftkv/sift/internal/engine/files"
+	"github.com/siftkv/sift/internal/engine/read"
+	"github.com/siftkv/sift/internal/engine/write"
 )
 
 const (
@@ -15,71 +25,54 @@ const (
 	maxMemtableAge = 30 * time.Second
 )
 
-// tickLoop notices what no event announces: silence, expiry, read debt, and files that
-// readers have let go of.
-func (s *Scheduler) tickLoop() {
+// watch notices what no event announces: silence, expiry, the work of reads, the room on the
+// disk, and files that readers have let go of.
+func (u *Upkeep) watch() {
+	defer u.rescue()
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
-	var written, flushed base.Commit
+	var written, lastFlushed base.Commit
 	var silence, age time.Duration
+	var tended *files.Tree
 	for {
 		select {
-		case <-s.closing:
+		case <-u.open.Done():
 			return
 		case <-ticker.C:
 		}
-		s.config.Catalog.Tables.Sweep()
-		s.chargeMemtables()
-		if last := s.writes.Last(); last != written {
-			written, silence = last, 0
-		} else {
-			silence += tick
+		_ = u.Dir.Sweep() // The next sweep tries again.
+		u.chargeMemtables()
+		if tree := u.Catalog.Tree(); tree != tended || u.space.wantsTending() {
+			tended = tree
+			u.tend(u.open)
 		}
-
-		s.mu.Lock()
-		if age += tick; s.flushed != flushed || s.flushed >= written {
-			flushed, age = s.flushed, 0
+		if silence += tick; u.writers.Last() != written {
+			written, silence = u.writers.Last(), 0
 		}
-		due := s.sealed == nil && flushed < written &&
-			(silence >= quietAfter || age >= maxMemtableAge || s.memtableBytes() >= s.config.MemtableBytes)
-		s.quiet, s.stale = silence >= quietAfter && flushed >= written, true
-		s.changed.Broadcast()
-		s.mu.Unlock()
-		if due {
-			_ = s.writes.Seal() // Its failures are the flush's or the store's, and Err has them.
+		flushed, sealed := u.flusher.state()
+		if age += tick; flushed != lastFlushed || flushed >= written {
+			lastFlushed, age = flushed, 0
+			u.Views.MemtableSkips.Store(0)
+		}
+		u.merges.tick(silence >= quietAfter && flushed >= written)
+		if !sealed && flushed < written && (silence >= quietAfter || age >= maxMemtableAge || u.memtableIsDue()) {
+			_ = u.seal() // Its failures are the flush's or the store's, and Err has them.
 		}
 	}
 }
 
-func (s *Scheduler) memtableBytes() int64 {
-	return s.config.Catalog.Views.Current().Memtables[0].Bytes()
+// memtableIsDue reports whether the memtable is full, or has cost cursors more than a flush would.
+func (u *Upkeep) memtableIsDue() bool {
+	bytes := u.Views.Active().Bytes()
+	return bytes >= u.MemtableBytes || u.Policy.FlushForReads(u.Views.MemtableSkips.Load(), bytes)
 }
 
 // chargeMemtables reserves two full memtables while the store is being written. It leaves
 // a store that is mostly read nearly its whole budget.
-func (s *Scheduler) chargeMemtables() {
-	charge := s.config.MemtableBytes / 8
-	if s.flushing.Load() || s.memtableBytes() > charge {
-		charge = 2 * s.config.MemtableBytes
+func (u *Upkeep) chargeMemtables() {
+	charge := u.MemtableBytes / 8
+	if memtables := u.Views.Current().Memtables; len(memtables) > 1 || memtables[0].Bytes() > charge {
+		charge = 2 * u.MemtableBytes
 	}
-	s.config.Cache.SetMemtableBytes(charge)
-}
-
-// wasteLoop merges the key ranges in which cursors keep skipping dead records.
-func (s *Scheduler) wasteLoop() {
-	// A flush and a merge cost about as much as skipping this many records, and one more
-	// for so many bytes of memtable.
-	const overheadRecords, bytesPerRecord = 50_000, 32
-	waste := &s.config.Catalog.Views.Waste
-	for {
-		select {
-		case <-s.closing:
-			return
-		case <-waste.Reported:
-		}
-		keys, due := waste.Take(overheadRecords + s.memtableBytes()/bytesPerRecord)
-		if due && s.Err() == nil && s.Flush(context.Background()) == nil {
-			_ = s.purge(context.Background(), &request{keys: keys}) // Err has any failure.
-		}
-	}
+	u.ChargeMemtables(charge)
 }

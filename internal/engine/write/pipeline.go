@@ -23,24 +23,28 @@ type Log interface {
 	Sync() error
 }
 
-// Generation is a memtable and the log that backs it.
-type Generation struct {
-	Log      Log
-	Memtable *memtable.Memtable
+// Memtables is where batches go once they are logged.
+type Memtables interface {
+	Active() *memtable.Memtable
+	memtable.Older
+}
+
+// Health records a failure of the log, and tells of the store's first failure.
+type Health interface {
+	Fail(cause error) error
+	Err() error
 }
 
 // Config connects a pipeline to the rest of a store.
 type Config struct {
-	MemtableBytes int64
-	Older         memtable.Older
-	// Rotate hands the current generation over to be flushed, and returns the next. It
-	// may wait for room.
-	Rotate func(last base.Commit) (Generation, error)
+	Log       Log
+	Memtables Memtables
+	Health    Health
+	// Admit makes room for a batch in the memtable and on the disk, or says why there is none.
+	// It has the turn, so it may change the memtable and the log. It may wait.
+	Admit func(batch []byte) error
 	// Applied is told of each batch once readers can see it.
 	Applied func(base.Commit, []byte)
-	// Fail records a failure of the log, and Err returns the store's first failure.
-	Fail func(error) error
-	Err  func() error
 }
 
 // ErrConflict is the result of a write whose Valid said no.
@@ -73,8 +77,6 @@ type Pipeline struct {
 	userBytes, logBytes, syncs atomic.Int64
 
 	turn     sync.Mutex // held by whoever is writing to the log, across its I/O
-	current  Generation
-	unsynced Log // the previous log, if it has records that no sync covers
 	synced   base.Commit
 	accepted []*Write
 	previous *group
@@ -86,8 +88,8 @@ type Pipeline struct {
 }
 
 // New returns a pipeline whose first commit follows last, which is durable.
-func New(config Config, first Generation, last base.Commit) *Pipeline {
-	p := &Pipeline{config: config, current: first, synced: last}
+func New(config Config, last base.Commit) *Pipeline {
+	p := &Pipeline{config: config, synced: last}
 	p.last.Store(uint64(last))
 	return p
 }
@@ -103,9 +105,7 @@ func (p *Pipeline) Counts() (userBytes, logBytes, syncs int64) {
 // Commit returns once w is applied, or has failed. It does not keep w's data.
 func (p *Pipeline) Commit(w *Write) error {
 	if !w.Sync {
-		if !p.turn.TryLock() && !cpu.Spin(p.turn.TryLock) {
-			p.turn.Lock()
-		}
+		p.turn.Lock()
 		p.process([]*Write{w}, false)
 		p.turn.Unlock()
 		return w.err
@@ -166,33 +166,32 @@ func (p *Pipeline) gather(g *group) {
 
 // process gives each write its result.
 func (p *Pipeline) process(writes []*Write, sync bool) {
-	err := p.usable()
-	if err == nil && p.current.Memtable.Bytes() >= p.config.MemtableBytes && slices.ContainsFunc(writes, (*Write).hasData) {
-		err = p.rotate()
-	}
-	if err != nil {
-		for _, w := range writes {
-			w.err = err
-		}
-		return
-	}
+	unusable := p.usable()
 	accepted := p.accepted[:0]
 	for _, w := range writes {
-		if w.err = nil; w.Valid != nil && !w.Valid(accepted) {
+		if w.err = unusable; w.err == nil && w.hasData() {
+			w.err = p.config.Admit(w.Data)
+		}
+		switch {
+		case w.err != nil:
+		case w.Valid != nil && !w.Valid(accepted):
 			w.err = ErrConflict
-		} else if w.hasData() {
+		case w.hasData():
 			accepted = append(accepted, w)
-			p.current.Memtable.Prefetch(w.Data)
+			p.config.Memtables.Active().Prefetch(w.Data)
 		}
 	}
-	// A group of nothing but conflicts has no one to sync for.
-	sync = sync && slices.ContainsFunc(writes, func(w *Write) bool { return w.err == nil })
-	if err = p.log(accepted, sync); err == nil {
-		p.apply(accepted)
-	} else {
-		err = p.config.Fail(err)
-		for _, w := range writes {
-			w.err = err
+	// A group that was refused whole has no one to sync for.
+	if slices.ContainsFunc(writes, func(w *Write) bool { return w.err == nil }) {
+		if err := p.log(accepted, sync); err == nil {
+			p.apply(accepted)
+		} else {
+			if !errors.Is(err, wal.ErrNoRoom) {
+				err = p.config.Health.Fail(err)
+			}
+			for _, w := range writes {
+				w.err = err
+			}
 		}
 	}
 	clear(accepted)
@@ -205,35 +204,27 @@ func (p *Pipeline) usable() error {
 	if p.closed {
 		return base.ErrClosed
 	}
-	return p.config.Err()
+	return p.config.Health.Err()
 }
 
 func (p *Pipeline) log(writes []*Write, sync bool) error {
+	if err := p.config.Health.Err(); err != nil {
+		return err // Admit may have met it.
+	}
 	number := p.Last()
 	for _, w := range writes {
 		number++
-		if err := p.current.Log.Add(wal.Record{Number: number, Synced: p.synced, Payload: w.Data}); err != nil {
+		if err := p.config.Log.Add(wal.Record{Number: number, Synced: p.synced, Payload: w.Data}); err != nil {
 			return err
 		}
 	}
-	if !sync {
-		return p.current.Log.Flush()
+	if !sync && len(writes) > 0 {
+		return p.config.Log.Flush()
 	}
-	return p.syncThrough(number)
-}
-
-func (p *Pipeline) syncThrough(number base.Commit) error {
-	if p.synced == number {
+	if !sync || p.synced == number {
 		return nil
 	}
-	// The older log first: a record is of no use once one before it is lost.
-	if p.unsynced != nil {
-		if err := p.unsynced.Sync(); err != nil {
-			return err
-		}
-		p.unsynced = nil
-	}
-	if err := p.current.Log.Sync(); err != nil {
+	if err := p.config.Log.Sync(); err != nil {
 		return err
 	}
 	p.synced = number
@@ -242,11 +233,11 @@ func (p *Pipeline) syncThrough(number base.Commit) error {
 }
 
 func (p *Pipeline) apply(writes []*Write) {
-	number := p.Last()
+	number, active := p.Last(), p.config.Memtables.Active()
 	var userBytes, logBytes int
 	for _, w := range writes {
 		number++
-		p.current.Memtable.Apply(number, w.Data, p.config.Older)
+		active.Apply(number, w.Data, p.config.Memtables)
 		p.config.Applied(number, w.Data)
 		userBytes += w.UserBytes
 		logBytes += wal.RecordHeaderBytes + len(w.Data)
@@ -256,27 +247,11 @@ func (p *Pipeline) apply(writes []*Write) {
 	p.logBytes.Add(int64(logBytes))
 }
 
-func (p *Pipeline) rotate() error {
-	next, err := p.config.Rotate(p.Last())
-	if err != nil {
-		return err
-	}
-	// Any log before this one has been flushed, or there would have been no room.
-	if p.unsynced = nil; p.synced < p.Last() {
-		p.unsynced = p.current.Log
-	}
-	p.current = next
-	return nil
-}
-
-// Seal hands the memtable over to be flushed, unless it is empty.
-func (p *Pipeline) Seal() error {
+// Pause runs fn with the turn, so between writes.
+func (p *Pipeline) Pause(fn func() error) error {
 	p.turn.Lock()
 	defer p.turn.Unlock()
-	if err := p.usable(); err != nil || p.current.Memtable.Bytes() == 0 {
-		return err
-	}
-	return p.rotate()
+	return fn()
 }
 
 // Stop waits for the write in progress, and fails later ones with ErrClosed.
@@ -284,11 +259,4 @@ func (p *Pipeline) Stop() {
 	p.turn.Lock()
 	defer p.turn.Unlock()
 	p.closed = true
-}
-
-// SyncStopped makes every commit durable, after Stop.
-func (p *Pipeline) SyncStopped() error {
-	p.turn.Lock()
-	defer p.turn.Unlock()
-	return p.syncThrough(p.Last())
 }

@@ -6,13 +6,13 @@ import (
 	"context"
 	"errors"
 	"io"
-	"path/filepath"
 
 	"github.com/siftkv/sift/compaction"
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/vfs"
-	"github.com/siftkv/sift/internal/engine/catalog"
+	"github.com/siftkv/sift/internal/engine/files"
 	"github.com/siftkv/sift/internal/engine/files/manifest"
+	"github.com/siftkv/sift/internal/engine/read"
 	"github.com/siftkv/sift/internal/engine/upkeep"
 	"github.com/siftkv/sift/internal/tools/newstore"
 	"github.com/siftkv/sift/sstable"
@@ -23,74 +23,91 @@ const (
 	flushTableBytes = 4 << 20
 )
 
-// Write makes a copy of the store that from describes.
-func Write(ctx context.Context, from *catalog.Catalog, settings base.Settings, to newstore.Destination) error {
-	snapshot, err := from.Views.Snapshot(nil)
+// Write copies the store that has these views, in from. The summary gives its settings and lineage.
+func Write(ctx context.Context, from vfs.Dir, views *read.Views, summary manifest.Summary, to newstore.Destination) error {
+	snapshot, err := views.Snapshot(nil)
 	if err != nil {
 		return err
 	}
 	defer snapshot.Close()
 	memtables, tree := snapshot.Contents()
-	summary := manifest.Summary{Settings: settings, Flushed: snapshot.Commit(), NextFile: from.NextFile()}
-	return to.Build(ctx, summary, func(dir string, merger *upkeep.Merger) ([]*compaction.Table, error) {
-		c := copier{from: from, fs: to.FS, dir: dir}
+	summary.Flushed = snapshot.Commit()
+	for _, t := range tree.Tables {
+		summary.NextFile = max(summary.NextFile, t.File+1)
+	}
+	access := files.AccessOf(from)
+	return to.Build(ctx, summary, access, func(dir *files.Directory, writer *upkeep.RunWriter) ([]*compaction.Table, error) {
+		// A link has the source's mode, which may rely on the source's directory.
+		c := copier{from: from, to: dir, mayLink: dir.FileAccess().Mode|0o600 == access.File.Mode|0o600}
 		done := map[base.FileNum]bool{}
 		for i, t := range tree.Tables {
-			if !done[t.File] {
-				if err := c.table(ctx, t, tree.Files[i].Handle); err != nil {
+			if !done[t.File] && !c.link(t) {
+				if err := c.copy(ctx, t, tree.Files[i].Handle); err != nil {
 					return nil, err
 				}
-				done[t.File] = true
 			}
+			done[t.File] = true
 		}
 		// Unlike a copy of the logs, tables cannot lose their tail unnoticed. To cost little more
 		// than that copy, these are not compressed, and one is synced while the next is built.
-		p := to.Policy(settings)
-		p.Snappy, p.TableBytes, merger.Helpers = false, min(p.TableBytes, flushTableBytes), upkeep.Workers()-1
-		run, err := merger.Flush(p, tree, from.Views.Clock.Now(), memtables...)
+		p := to.Policy(summary.Settings)
+		p.Snappy, p.TableBytes, writer.Helpers = false, min(p.TableBytes, flushTableBytes), upkeep.Workers()-1
+		situation := compaction.Situation{Runs: compaction.Runs(tree.Tables), Now: views.Clock.Confirmed()}
+		run, err := writer.Flush(p, situation, tree, memtables...)
 		return append(run, tree.Tables...), err
 	})
 }
 
 type copier struct {
-	from   *catalog.Catalog
-	fs     vfs.FS
-	dir    string
-	buffer []byte
+	from    vfs.Dir
+	to      *files.Directory
+	mayLink bool
+	buffer  []byte
 }
 
-func (c *copier) table(ctx context.Context, t *compaction.Table, handle vfs.Reader) error {
+// link reports whether it has given t's file a name in the copy.
+func (c *copier) link(t *compaction.Table) bool {
 	name := base.TableFile.Name(t.File)
-	path := filepath.Join(c.dir, name)
-	if c.fs == c.from.FS {
-		if c.fs.Link(filepath.Join(c.from.Dir, name), path) == nil && c.holds(path, t) {
-			return nil
-		}
-		_ = c.fs.Remove(path) // If there is a link and it stays, Create fails.
+	if c.mayLink && c.to.Link(c.from, name) == nil && c.holds(name, t) {
+		return true
 	}
-	file, err := c.fs.Create(path)
-	if err != nil {
-		return err
-	}
-	if err = c.copy(ctx, file, handle, filepath.Join(c.from.Dir, name)); err == nil {
-		err = file.Sync()
-	}
-	return errors.Join(err, file.Close())
+	_ = c.to.Remove(name) // If there is a link and it stays, making the copy fails.
+	return false
 }
 
-// holds reports whether path is t's file. A read-only store has no lock, so another store
-// may have taken its directory, with the same names.
-func (c *copier) holds(path string, t *compaction.Table) bool {
-	file, err := c.fs.Open(path)
+// holds reports whether a file of the copy is t's, and not one that has taken its name.
+func (c *copier) holds(name string, t *compaction.Table) bool {
+	file, err := c.to.Open(name)
 	if err != nil {
 		return false
 	}
 	defer file.Close()
-	id, err := sstable.Identify(file, path)
+	id, err := sstable.Identify(file, name)
 	return err == nil && id == t.Identity && file.Size() == t.FileBytes
 }
 
-func (c *copier) copy(ctx context.Context, dst io.Writer, src vfs.Reader, srcPath string) error {
+// copy copies a table and checks the result, so that a damaged store never gives a backup.
+func (c *copier) copy(ctx context.Context, t *compaction.Table, src vfs.Reader) error {
+	file, err := c.to.NewNumbered(base.TableFile, t.File)
+	if err != nil {
+		return err
+	}
+	srcPath := files.PathOf(c.from, base.TableFile, t.File)
+	if err = c.copyBytes(ctx, file, src, srcPath); err == nil {
+		err = file.Sync()
+	}
+	if err = errors.Join(err, file.Close()); err != nil {
+		return err
+	}
+	written, err := c.to.Map(file.Name())
+	if err != nil {
+		return err
+	}
+	defer written.Close()
+	return files.VerifyTable(ctx, written, srcPath, t)
+}
+
+func (c *copier) copyBytes(ctx context.Context, dst io.Writer, src vfs.Reader, srcPath string) error {
 	if c.buffer == nil {
 		c.buffer = make([]byte, copyBufferBytes)
 	}

@@ -6,21 +6,21 @@ import (
 
 const sectorBytes = 4 << 10
 
-// lenientFS reads a bad sector as zeros, so that it costs only the blocks that lie in it.
-type lenientFS struct {
-	vfs.FS
-	unreadable map[string]bool // the paths of files that had one
+// lenientDir reads a bad sector as zeros, so that it costs only the blocks that lie in it.
+type lenientDir struct {
+	vfs.Dir
+	unreadable map[string]bool // the names of files that had one
 }
 
-func (l *lenientFS) Open(path string) (vfs.Reader, error) { return l.wrap(path, l.FS.Open) }
-func (l *lenientFS) Map(path string) (vfs.Reader, error)  { return l.wrap(path, l.FS.Map) }
+func (l *lenientDir) Open(name string) (vfs.Reader, error) { return l.wrap(name, l.Dir.Open) }
+func (l *lenientDir) Map(name string) (vfs.Reader, error)  { return l.wrap(name, l.Dir.Map) }
 
-func (l *lenientFS) wrap(path string, open func(string) (vfs.Reader, error)) (vfs.Reader, error) {
-	file, err := open(path)
+func (l *lenientDir) wrap(name string, open func(string) (vfs.Reader, error)) (vfs.Reader, error) {
+	file, err := open(name)
 	if err != nil {
 		return nil, err
 	}
-	return lenientReader{file, func() { l.unreadable[path] = true }}, nil
+	return lenientReader{file, func() { l.unreadable[name] = true }}, nil
 }
 
 type lenientReader struct {

@@ -26,7 +26,7 @@ func (r *repairer) readLogs(ctx context.Context) error {
 		r.blame(corrupt.File)
 		r.doubtEverything()
 	}
-	for _, num := range slices.Backward(r.dir.Files[base.LogFile]) {
+	for _, num := range slices.Backward(r.listing.Files[base.LogFile]) {
 		if err := errors.Join(ctx.Err(), r.salvageLog(num)); err != nil {
 			return err
 		}
@@ -34,48 +34,30 @@ func (r *repairer) readLogs(ctx context.Context) error {
 	return nil
 }
 
-func (r *repairer) replayLogs() (err error) {
-	var logs [2]vfs.Reader
-	for i, log := range r.state.Logs {
-		path := r.dir.PathOf(base.LogFile, log.File)
-		if logs[i], err = r.fs.Open(path); err != nil {
-			return files.Missing(path, err)
-		}
-		defer logs[i].Close()
+// replayLogs calls it damage if anything lies beyond the last record. Open must take that for
+// the work of a crash, but one who asks for a repair has reason not to.
+func (r *repairer) replayLogs() error {
+	logs, err := files.ReadLogs(r.dir, *r.state, nil)
+	if err != nil {
+		return err
 	}
 	var records []wal.Record
-	if err := r.dir.Replay(*r.state, logs, func(record wal.Record) { records = append(records, record) }); err != nil {
+	end, err := logs.Replay(r.state.Flushed, func(record wal.Record) { records = append(records, record) })
+	if err != nil {
 		return err
 	}
-	for path := range r.fs.unreadable {
-		return base.Corrupt(path, 0, "a sector is unreadable") // Its zeros may have passed for the log's end.
+	for name := range r.dir.unreadable {
+		return base.Corrupt(name, 0, "a sector is unreadable") // Its zeros may have passed for the log's end.
 	}
-	if err := r.checkNoneLeft(logs, r.state.Flushed+base.Commit(len(records))); err != nil {
-		return err
+	if r.report.DroppedBytes = end.DroppedBytes; end.DroppedBytes > 0 {
+		return base.Corrupt(end.Path, 0, "the end of the log is torn or damaged")
 	}
 	r.addRecords(records)
 	return nil
 }
 
-// checkNoneLeft calls it damage if a sound record lies beyond the last one replayed. Open must
-// take a gap among unsynced records for a crash, but one who asks for a repair has reason not to.
-func (r *repairer) checkNoneLeft(logs [2]vfs.Reader, last base.Commit) error {
-	for i, file := range logs {
-		log, err := wal.Read(base.LogFile, r.dir.PathOf(base.LogFile, r.state.Logs[i].File), file)
-		if err != nil {
-			return err
-		}
-		for found := range log.Records() {
-			if found.Intact && found.Number > last {
-				return base.Corrupt(log.Path, found.Offset, "an earlier record is missing")
-			}
-		}
-	}
-	return nil
-}
-
 func (r *repairer) salvageLog(num base.FileNum) error {
-	path := r.dir.PathOf(base.LogFile, num)
+	path := r.path(base.LogFile, num)
 	log, err := r.loadLog(num, path)
 	if errors.Is(err, base.ErrCorrupt) || errors.Is(err, fs.ErrNotExist) {
 		r.blame(path)
@@ -101,22 +83,22 @@ func (r *repairer) salvageLog(num base.FileNum) error {
 
 // loadLog gives a log whose header is damaged the identity that the manifest has for it.
 func (r *repairer) loadLog(num base.FileNum, path string) (*wal.File, error) {
-	log, damage := wal.Load(r.fs, base.LogFile, path)
+	log, damage := files.ReadLog(r.dir, base.LogFile, num)
 	if !errors.Is(damage, base.ErrCorrupt) || r.state == nil {
 		return log, damage
 	}
-	i := slices.IndexFunc(r.state.Logs[:], func(named manifest.Log) bool { return named.File == num })
+	i := slices.IndexFunc(r.state.Logs, func(named manifest.Log) bool { return named.File == num })
 	if i < 0 {
 		return nil, damage
 	}
 	r.blame(path)
-	file, err := r.fs.Open(path)
+	file, err := r.dir.Open(base.LogFile.Name(num))
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	data := make([]byte, file.Size())
-	if _, err := file.ReadAt(data, 0); err != nil {
+	data, err := vfs.ReadAll(file)
+	if err != nil {
 		return nil, err
 	}
 	copy(data, base.LogFile.AppendHeader(nil, base.Header{Identity: r.state.Logs[i].Identity}))

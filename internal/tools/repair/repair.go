@@ -19,7 +19,7 @@ import (
 	"github.com/siftkv/sift/internal/base/merge"
 	"github.com/siftkv/sift/internal/base/vfs"
 	"github.com/siftkv/sift/internal/engine/files/manifest"
-	"github.com/siftkv/sift/internal/engine/recovery"
+	"github.com/siftkv/sift/internal/engine/files"
 	"github.com/siftkv/sift/internal/tools/newstore"
 )
 
@@ -27,6 +27,7 @@ import (
 type Report struct {
 	Suspect                          base.Ranges
 	Damaged                          []string
+	DroppedBytes int64
 	Keys, Tables, Blocks, LogRecords int64
 }
 
@@ -41,8 +42,8 @@ type layer struct {
 
 // repairer gathers layers from one directory.
 type repairer struct {
-	fs       *lenientFS
-	dir      *recovery.Directory
+	dir *lenientDir
+	listing *files.Listing
 	state    *manifest.State // nil if the manifest is lost
 	settings base.Settings   // zero until some are found
 
@@ -55,13 +56,22 @@ type repairer struct {
 }
 
 // Store repairs the store in src into dst, and changes nothing in src.
-func Store(ctx context.Context, files vfs.FS, src string, dst newstore.Destination) (Report, error) {
+func Store(ctx context.Context, src string, dst newstore.Destination) (Report, error) {
 	if err := dst.Check(); err != nil {
 		return Report{}, err
 	}
-	r := &repairer{fs: &lenientFS{files, map[string]bool{}}, damaged: map[string]bool{}}
+	dir, err := dst.FS.OpenDir(src)
+	if err != nil {
+		return Report{}, fmt.Errorf("sift: no store can be read at %s: %w", src, err)
+	}
+	defer dir.Close()
+	// A writer's work in progress would look like damage.
+	if err := dir.LockShared(); err != nil {
+		return Report{}, err
+	}
+	r := &repairer{dir: &lenientDir{dir, map[string]bool{}}, damaged: map[string]bool{}}
 	defer r.close()
-	if err := r.readManifest(src); err != nil {
+	if err := r.readManifest(); err != nil {
 		return Report{}, err
 	}
 	if err := r.readLogs(ctx); err != nil {
@@ -75,11 +85,10 @@ func Store(ctx context.Context, files vfs.FS, src string, dst newstore.Destinati
 	for i, l := range r.layers {
 		sources[i] = l.Source
 	}
-	var err error
-	if r.report.Keys, err = dst.Load(ctx, cmp.Or(r.settings, base.DefaultSettings), sources...); err != nil {
+	if r.report.Keys, err = dst.Load(ctx, cmp.Or(r.settings, base.DefaultSettings), files.AccessOf(dir), sources...); err != nil {
 		return Report{}, err
 	}
-	for path := range r.fs.unreadable {
+	for path := range r.dir.unreadable {
 		r.blame(path)
 	}
 	r.report.Damaged = slices.Sorted(maps.Keys(r.damaged))
@@ -98,25 +107,25 @@ func (r *repairer) doubtEverything() {
 	r.incomplete, r.report.Suspect = true, append(r.report.Suspect, base.Range{})
 }
 
-func (r *repairer) readManifest(src string) error {
-	var state manifest.State
-	err := recovery.UntilStable(r.fs, src, func(d *recovery.Directory) (err error) {
-		r.dir = d
-		state, err = d.State()
+func (r *repairer) path(kind base.FileKind, num base.FileNum) string { return files.PathOf(r.dir, kind, num) }
+
+func (r *repairer) readManifest() (err error) {
+	if r.listing, err = files.List(r.dir); err != nil {
 		return err
-	})
+	}
+	state, err := r.listing.State()
 	r.settings = state.Settings // Even a damaged manifest may start well.
 	switch {
 	case err != nil && !errors.Is(err, base.ErrCorrupt):
 		return err
-	case err == nil && len(r.fs.unreadable) == 0:
+	case err == nil && len(r.dir.unreadable) == 0:
 		r.state = &state
 	default:
 		r.doubtEverything()
-		if len(r.dir.Files[base.ManifestFile]) == 0 {
+		if len(r.listing.Files[base.ManifestFile]) == 0 {
 			r.blame(missingManifest)
 		}
-		for _, num := range r.dir.Files[base.ManifestFile] {
+		for _, num := range r.listing.Files[base.ManifestFile] {
 			r.blame(base.ManifestFile.Name(num))
 		}
 	}

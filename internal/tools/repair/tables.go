@@ -60,9 +60,9 @@ func (r *repairer) openTables(named []*compaction.Table) (files []*tableFile, er
 	for _, t := range named {
 		identities[t.File] = t.Identity
 	}
-	for _, num := range r.dir.Files[base.TableFile] {
-		f := &tableFile{path: r.dir.PathOf(base.TableFile, num)}
-		if f.Reader, err = r.fs.Map(f.path); errors.Is(err, fs.ErrNotExist) {
+	for _, num := range r.listing.Files[base.TableFile] {
+		f := &tableFile{path: r.path(base.TableFile, num)}
+		if f.Reader, err = r.dir.Map(base.TableFile.Name(num)); errors.Is(err, fs.ErrNotExist) {
 			continue
 		} else if err != nil {
 			return nil, err
@@ -101,7 +101,7 @@ func (r *repairer) salvage(ctx context.Context, f *tableFile, buffer *[]byte) (e
 
 // addNamed adds a table that the manifest names to its run. f is nil if it is missing.
 func (r *repairer) addNamed(ctx context.Context, source *run, t *compaction.Table, f *tableFile, buffer *[]byte) error {
-	if path := r.dir.PathOf(base.TableFile, t.File); f == nil || f.path != path {
+	if path := r.path(base.TableFile, t.File); f == nil || f.path != path {
 		r.blame(path)
 	}
 	if f == nil {

@@ -14,27 +14,26 @@ import (
 	"github.com/siftkv/sift/sstable"
 )
 
-// Files makes and unmakes table files.
+// Files makes and unmakes table files, as a files.Directory does.
 type Files interface {
-	CreateTable() (base.FileNum, vfs.File, error)
-	// DiscardTable removes a table that no manifest names.
-	DiscardTable(base.FileNum)
+	New(base.FileKind) (*files.File, error)
+	Discard(name string, file io.Closer)
 }
 
-// Merger writes sorted runs. One goroutine at a time may use it.
-type Merger struct {
+// RunWriter writes sorted runs. One goroutine at a time may use it.
+type RunWriter struct {
 	Files Files
 	// Yield, if not nil, is called every millisecond or so. It may block to let other work
-	// go first, or return an error to end the merge.
+	// go first, or return an error to end the writing.
 	Yield func() error
 	// Helpers is how many more goroutines a large flush may use. They call Files and Yield too.
 	Helpers int
 
-	writer sstable.Writer
+	table sstable.Writer
 }
 
-// Trim lets go of the buffers that merges reuse.
-func (m *Merger) Trim() { m.writer = sstable.Writer{} }
+// Trim lets go of the buffers that are reused from table to table.
+func (w *RunWriter) Trim() { w.table = sstable.Writer{} }
 
 const yieldEveryBytes = 512 << 10
 
@@ -53,38 +52,50 @@ type task struct {
 	newest     base.Commit
 	format     base.TableFormat
 	tableBytes int64
+	// lastOnly leaves out the records of all sources but the last, so that they only hide its own.
+	lastOnly bool
 }
 
 // Load writes the values in sources, newest first, as the only run of a new store whose
 // last commit is the given one. It keeps expired values, for that store's clock to judge.
-func (m *Merger) Load(p compaction.Policy, last base.Commit, sources ...merge.Source) ([]*compaction.Table, error) {
-	return m.writeRun(&task{sources: sources, run: compaction.RunID(last), newest: last, format: p.TableFormat, tableBytes: p.TableBytes})
+func (w *RunWriter) Load(p compaction.Policy, last base.Commit, sources ...merge.Source) ([]*compaction.Table, error) {
+	return w.writeRun(&task{sources: sources, run: compaction.RunID(last), newest: last, format: p.TableFormat, tableBytes: p.TableBytes})
 }
 
 // writeRun returns all of a task's tables, or leaves none.
-func (m *Merger) writeRun(t *task) ([]*compaction.Table, error) {
+func (w *RunWriter) writeRun(t *task) ([]*compaction.Table, error) {
 	var run []*compaction.Table
-	err := m.merge(t, func(_ base.Range, table *compaction.Table) error {
+	err := w.merge(t, func(_ base.Range, table *compaction.Table) error {
 		if table != nil {
 			run = append(run, table)
 		}
 		return nil
 	})
 	if err != nil {
-		m.discard(run)
+		w.discard(run...)
 		return nil, err
 	}
 	return run, nil
 }
 
-func (m *Merger) discard(run []*compaction.Table) {
+// discard gives up tables that no manifest names. Any may be nil.
+func (w *RunWriter) discard(run ...*compaction.Table) {
 	for _, t := range run {
-		m.Files.DiscardTable(t.File)
+		if t != nil {
+			w.Files.Discard(base.TableFile.Name(t.File), nil)
+		}
 	}
 }
 
+func fileBytes(run []*compaction.Table) (total int64) {
+	for _, t := range run {
+		total += t.FileBytes
+	}
+	return total
+}
+
 // Rewrite carries out a step, committing after each table.
-func (m *Merger) Rewrite(job *compaction.Job, step compaction.Step, tree *files.Tree, now base.Time, commit Commit) error {
+func (w *RunWriter) Rewrite(job *compaction.Job, step compaction.Step, tree *files.Tree, now base.Time, commit Commit) error {
 	t := &task{keys: step.Keys, now: now, run: job.Oldest, format: job.Format, tableBytes: step.TableBytes}
 	var deletes []base.Range
 	for i := range tree.Runs {
@@ -106,17 +117,17 @@ func (m *Merger) Rewrite(job *compaction.Job, step compaction.Step, tree *files.
 		t.sources = append(t.sources, read.NewMergeSource(run))
 	}
 	t.deletes = base.Union(deletes)
-	return m.merge(t, commit)
+	return w.merge(t, commit)
 }
 
 // output is a table on its way to disk.
 type output struct {
 	replaces base.Range
 	table    *compaction.Table // nil if there is nothing to write
-	file     vfs.File
+	file     *files.File
 }
 
-func (m *Merger) merge(t *task, commit Commit) error {
+func (w *RunWriter) merge(t *task, commit Commit) error {
 	var iter merge.Iter
 	iter.Reset(t.sources)
 	older := newOlder(t.below, t.keys, t.tableBytes)
@@ -129,81 +140,86 @@ func (m *Merger) merge(t *task, commit Commit) error {
 	for more := true; more; {
 		out := output{replaces: rest}
 		var err error
-		record, err = m.fill(t, &out, &iter, record, older)
+		record, err = w.fill(t, &out, &iter, record, older)
 		if more = record != nil; more {
 			rest.Start = bytes.Clone(record.Key)
 			out.replaces.End = rest.Start
 		}
 		if err == nil {
-			err = m.finish(t, &out, older)
+			err = w.finish(t, &out, older)
 		}
 		if err = errors.Join(<-landed, err); err != nil {
-			m.abandon(&out)
+			w.abandon(&out)
 			return err
 		}
-		go func() { landed <- m.land(&out, commit) }()
+		go func() { landed <- w.land(&out, commit) }()
 	}
 	return <-landed
 }
 
 // fill adds records to a table until it is full, and returns the first that is left.
-func (m *Merger) fill(t *task, out *output, iter *merge.Iter, record *base.Record, older *older) (*base.Record, error) {
+func (w *RunWriter) fill(t *task, out *output, iter *merge.Iter, record *base.Record, older *older) (*base.Record, error) {
 	var tombstone base.Record
 	for work := 0; record != nil; record = iter.Next() {
-		if out.table != nil && m.writer.Size() >= t.tableBytes {
+		if out.table != nil && w.table.Size() >= t.tableBytes {
 			return record, nil
 		}
-		if work += len(record.Key) + len(record.Value) + 64; work >= yieldEveryBytes && m.Yield != nil {
-			if err := m.Yield(); err != nil {
+		if work += len(record.Key) + len(record.Value) + 64; work >= yieldEveryBytes && w.Yield != nil {
+			if err := w.Yield(); err != nil {
 				return nil, err
 			}
 			work = 0
 		}
-		if record.Live(t.now) {
-			older.overwrite(record.Key)
-		} else if older.delete(record.Key) {
-			tombstone = base.Record{Kind: base.KindTombstone, Key: record.Key}
-			record = &tombstone
-		} else {
+		if t.lastOnly && iter.Source() < len(t.sources)-1 {
 			continue
 		}
+		switch record.Outcome(t.now) {
+		case base.Live:
+			older.overwrite(record.Key)
+		case base.Deleted, base.RangeDeleted, base.Expired:
+			if !older.delete(record.Key) {
+				continue
+			}
+			tombstone = base.Record{Kind: base.KindTombstone, Key: record.Key}
+			record = &tombstone
+		}
 		if out.table == nil {
-			if err := m.begin(t, out, record.Key); err != nil {
+			if err := w.begin(t, out, record.Key); err != nil {
 				return nil, err
 			}
 		}
-		if err := m.writer.Add(record); err != nil {
+		if err := w.table.Add(record); err != nil {
 			return nil, err
 		}
 	}
 	return nil, iter.Err()
 }
 
-func (m *Merger) begin(t *task, out *output, first []byte) error {
-	num, file, err := m.Files.CreateTable()
+func (w *RunWriter) begin(t *task, out *output, first []byte) error {
+	file, err := w.Files.New(base.TableFile)
 	if err != nil {
 		return err
 	}
 	out.file = file
 	out.table = &compaction.Table{
 		Bounds:    base.Range{Start: bytes.Clone(first)},
-		TableInfo: compaction.TableInfo{Run: t.run, File: num, Identity: base.NewIdentity()},
+		TableInfo: compaction.TableInfo{Run: t.run, File: file.Num, Identity: base.NewIdentity()},
 	}
-	m.writer.Reset(file, out.table.Identity, t.format, t.newest)
+	w.table.Reset(file, out.table.Identity, t.format, t.newest)
 	return nil
 }
 
 // finish adds the range deletes that still shadow something, and writes the table out.
-func (m *Merger) finish(t *task, out *output, older *older) (err error) {
+func (w *RunWriter) finish(t *task, out *output, older *older) (err error) {
 	deletes := base.Ranges(slices.DeleteFunc(t.deletes.AppendClipped(nil, out.replaces),
 		func(r base.Range) bool { return !older.deleteRange(r) }))
 	switch {
 	case out.table != nil:
-		out.table.Bounds.End = base.Successor(m.writer.LastKey())
+		out.table.Bounds.End = base.Successor(w.table.LastKey())
 	case len(deletes) == 0:
 		return nil
 	default:
-		if err := m.begin(t, out, deletes[0].Start); err != nil {
+		if err := w.begin(t, out, deletes[0].Start); err != nil {
 			return err
 		}
 		out.table.Bounds = deletes[0]
@@ -212,25 +228,24 @@ func (m *Merger) finish(t *task, out *output, older *older) (err error) {
 	if len(deletes) > 0 {
 		table.Bounds = table.Bounds.Hull(deletes[0]).Hull(deletes[len(deletes)-1]).Clone()
 	}
-	table.Props, table.FileBytes, err = m.writer.Finish(deletes)
+	table.Props, table.FileBytes, err = w.table.Finish(deletes)
 	table.Bytes, table.HiddenBytes = table.FileBytes, older.takeHidden()
 	return err
 }
 
-func (m *Merger) land(out *output, commit Commit) error {
+func (w *RunWriter) land(out *output, commit Commit) error {
 	if out.table != nil {
 		if err := errors.Join(out.file.Sync(), out.file.Close()); err != nil {
-			m.Files.DiscardTable(out.table.File)
+			w.discard(out.table)
 			return err
 		}
 	}
 	return commit(out.replaces, out.table)
 }
 
-func (m *Merger) abandon(out *output) {
-	m.Trim()
+func (w *RunWriter) abandon(out *output) {
+	w.Trim()
 	if out.table != nil {
-		_ = out.file.Close() // The caller has the error that matters.
-		m.Files.DiscardTable(out.table.File)
+		w.Files.Discard(out.file.Name(), out.file)
 	}
 }

@@ -1,0 +1,212 @@
+// Package engine opens a store's directory, whatever a crash left in it, and wires its parts
+// together: files, read, write and upkeep, each of which imports only those before it.
+package engine
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/siftkv/sift/compaction"
+	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/base/cache"
+	"github.com/siftkv/sift/internal/base/vfs"
+	"github.com/siftkv/sift/internal/engine/files"
+	"github.com/siftkv/sift/internal/engine/files/manifest"
+	"github.com/siftkv/sift/internal/engine/read"
+	"github.com/siftkv/sift/memtable"
+	"github.com/siftkv/sift/wal"
+)
+
+// Env is a store's surroundings, which tests and benchmarks replace. A zero field means the default.
+type Env struct {
+	FS          vfs.FS
+	ClockSkew   func() time.Duration // how wrong the wall clock is
+	EvenFilters bool                 // every table gets the same bits a key
+	TableBytes  int64                // the smallest target size of a table
+}
+
+// EnvOption carries an Env in the public options. Embedded under a private name, it shows in no
+// documentation, and only code in this module can make its argument.
+type EnvOption struct{ env *Env }
+
+// SetEnv sets the surroundings.
+func (o *EnvOption) SetEnv(env Env) { o.env = &env }
+
+// EnvOf returns the surroundings, with FS filled in.
+func EnvOf(o EnvOption) Env {
+	env := *cmp.Or(o.env, new(Env))
+	env.FS = cmp.Or(env.FS, vfs.OS)
+	return env
+}
+
+// Config says which store to open, and how.
+type Config struct {
+	Env
+	Path                string
+	ReadOnly, MustExist bool
+	MemtableBytes       int64
+	Cache               *cache.Cache
+	Logger              *slog.Logger
+	// Settings applies the caller's options to those that the store remembers.
+	Settings func(base.Settings) base.Settings
+}
+
+// Store is an open store.
+type Store struct {
+	Dir    vfs.Dir
+	Tables *files.Tables
+	Views  *read.Views
+	// Opened is what Open found, with the settings and the lineage that hold from then on.
+	Opened manifest.Summary
+	// Replayed is where the logs ended.
+	Replayed wal.End
+	// Writer is nil in a read-only store.
+	Writer *Writer
+}
+
+// Open checks everything before it changes anything.
+func Open(c Config) (*Store, error) {
+	dir, err := c.FS.OpenDir(c.Path)
+	if errors.Is(err, fs.ErrNotExist) && !c.ReadOnly && !c.MustExist {
+		if err = vfs.MakeDir(c.FS, c.Path, fs.ModePerm); err == nil {
+			dir, err = c.FS.OpenDir(c.Path)
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("sift: no store can be read at %s: %w", c.Path, err)
+	}
+	s := &Store{Dir: dir, Tables: files.NewTables(dir, c.Cache)}
+	open := s.openForWriting
+	if c.ReadOnly {
+		open = s.openForReading
+	}
+	if err := open(c); err != nil {
+		return nil, errors.Join(err, dir.Close())
+	}
+	if end := s.Replayed; end.DroppedBytes > 0 {
+		c.Logger.Warn("sift: dropped the end of the log, which a crash tore or which is damaged", "file", end.Path, "bytes", end.DroppedBytes)
+	}
+	return s, nil
+}
+
+// loaded is a store's contents, with the commits that only the logs have in a memtable.
+type loaded struct {
+	files.Contents
+	logs     files.Logs
+	memtable *memtable.Memtable
+}
+
+func (s *Store) load(l *files.Listing) (found loaded, err error) {
+	found.Contents, err = l.Load(s.Tables, func(state manifest.State, logs files.Logs) func(wal.Record) {
+		var bytes int64
+		for _, log := range logs {
+			bytes += log.Size()
+		}
+		found.logs, found.memtable = logs, memtable.New(bytes, state.Flushed)
+		return func(r wal.Record) { found.memtable.Apply(r.Number, r.Payload, nil) }
+	})
+	return found, err
+}
+
+func (s *Store) openForReading(c Config) error {
+	var found loaded
+	err := files.UntilStable(s.Dir, func(l *files.Listing) (err error) {
+		found, err = s.load(l)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if found.DroppedBytes > 0 && !s.logsStillEndAt(found) {
+		found.DroppedBytes, found.Path = 0, "" // It was a write in progress.
+	}
+	s.Opened, s.Replayed = found.Summary, found.End
+	s.Views = read.New(found.memtable.Clone(), found.Tree, base.NewClock(c.ClockSkew))
+	c.Cache.SetMemtableBytes(found.memtable.Bytes())
+	return nil
+}
+
+func (s *Store) logsStillEndAt(found loaded) bool {
+	logs, err := files.ReadLogs(s.Dir, found.State, nil)
+	if err != nil {
+		return false
+	}
+	end, err := logs.Replay(found.Flushed, nil)
+	return err == nil && end == found.End
+}
+
+// lock takes the directory, and returns what it then holds and the access of its files.
+func (s *Store) lock(c Config) (l *files.Listing, access vfs.Access, err error) {
+	// Look before locking, so that a wrong directory does not get a lock file.
+	if l, err = files.List(s.Dir); err == nil {
+		err = l.CheckOpenable(!c.MustExist)
+	}
+	if err != nil {
+		return nil, access, err
+	}
+	access = l.Access().File
+	if err = s.Dir.Lock(access); err == nil {
+		l, err = files.List(s.Dir)
+	}
+	if err == nil {
+		err = l.CheckOpenable(!c.MustExist)
+	}
+	return l, access, err
+}
+
+func (s *Store) openForWriting(c Config) error {
+	l, access, err := s.lock(c)
+	if err != nil {
+		return err
+	}
+	found := loaded{memtable: memtable.New(0, 0)}
+	if l.NoStore() {
+		// Whoever made the directory, or any above it, may not have made its name durable.
+		found.Settings, err = base.DefaultSettings, vfs.MakeDir(c.FS, c.Path, fs.ModePerm)
+		found.Tree, _ = s.Tables.NewTree(nil) // It opens nothing.
+	} else if err = vfs.SyncName(c.FS, c.Path); err == nil { // The same goes for a copy of a store.
+		found, err = s.load(l)
+	}
+	if err != nil {
+		return err
+	}
+	found.Settings, found.Lineage = c.Settings(found.Settings), base.NewIdentity()
+	s.Opened, s.Replayed = found.Summary, found.End
+	s.Views = read.New(found.memtable, found.Tree.Retain(), base.NewClock(c.ClockSkew))
+	firstNew := max(found.NextFile, l.NextFile())
+	policy := compaction.Policy{
+		Settings: found.Settings, TableBytes: cmp.Or(c.TableBytes, compaction.TableBytesFor(c.MemtableBytes)), EvenFilters: c.EvenFilters,
+	}
+	dir := files.NewDirectory(s.Dir, s.Views.Clock, firstNew, access)
+	if s.Writer, err = newWriter(c, s, dir, l, found, policy); err != nil {
+		s.Views.Stop()
+		s.Views.Close()
+		s.undoOpen(l.NoStore(), firstNew)
+	}
+	return err
+}
+
+// undoOpen removes the files of a failed Open. Any that stay are harmless: the next Open
+// either finds them a whole store with the same contents, or removes them.
+func (s *Store) undoOpen(created bool, firstNew base.FileNum) {
+	if created {
+		_ = files.RemoveNewStore(s.Dir)
+	} else if l, err := files.List(s.Dir); err == nil {
+		_ = l.RemoveFrom(firstNew)
+	}
+}
+
+// Close makes every write durable, and lets go of the directory and of every file that no reader holds.
+func (s *Store) Close() (err error) {
+	s.Views.Stop()
+	if s.Writer != nil {
+		err = s.Writer.close()
+	}
+	s.Views.Close()
+	return errors.Join(err, s.Dir.Close())
+}

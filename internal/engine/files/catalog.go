@@ -1,0 +1,239 @@
+package files
+
+import (
+	"bytes"
+	"errors"
+	"io/fs"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/siftkv/sift/compaction"
+	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/base/vfs"
+	"github.com/siftkv/sift/internal/engine/files/manifest"
+	"github.com/siftkv/sift/wal"
+)
+
+// Catalog changes which files make up a store: first in the manifest, then for readers, and
+// only then by discarding what is obsolete. It is safe for concurrent use.
+type Catalog struct {
+	dir           *Directory
+	manifestBytes atomic.Int64
+
+	mu       sync.Mutex // held while an edit is written
+	state    manifest.State
+	tree     atomic.Pointer[Tree]
+	manifest manifestWriter
+	stale    []string // what was found in the directory, and the first edit makes obsolete
+	rescuing bool
+}
+
+// NewCatalog takes over a reference to the tree of the state's tables. The listing is that of the
+// locked directory. If that holds no store, NewCatalog clears it and starts one.
+func NewCatalog(dir *Directory, l *Listing, state manifest.State, tree *Tree) (*Catalog, error) {
+	c := &Catalog{dir: dir, state: state, manifest: manifestWriter{dir: dir}}
+	c.tree.Store(tree)
+	tree.tables.discard = func(t *Table) { dir.Discard(base.TableFile.Name(t.num), t) }
+	if l.NoStore() {
+		return c, c.manifest.markNewStore()
+	}
+	named := map[base.FileNum]base.FileKind{}
+	for kind, num := range state.Files() {
+		named[num] = kind
+	}
+	for kind, nums := range l.Files {
+		for _, num := range nums {
+			if named[num] != kind {
+				c.stale = append(c.stale, kind.Name(num))
+			}
+		}
+	}
+	return c, nil
+}
+
+// Tree returns the current tree, whose files may close at any time.
+func (c *Catalog) Tree() *Tree { return c.tree.Load() }
+
+// RetainTree returns the current tree, which the caller must release.
+func (c *Catalog) RetainTree() *Tree {
+	for {
+		if tree := c.tree.Load(); tree.tryRetain() {
+			return tree
+		}
+	}
+}
+
+// State returns what the manifest says.
+func (c *Catalog) State() manifest.State {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.state
+}
+
+// ManifestBytes returns the size of the last manifest when it was new.
+func (c *Catalog) ManifestBytes() int64 { return c.manifestBytes.Load() }
+
+// Change fills in an edit, given the current tree. The edit starts with the current summary.
+type Change func(edit *manifest.Edit, tree *Tree) error
+
+// Install makes a change durable, and then lends the new tree to publish. newFiles says that the
+// change names synced files which are new. After an error, discarding them is safe: either the
+// manifest does not name them, or the store has failed and removes nothing.
+func (c *Catalog) Install(newFiles bool, change Change, publish func(*Tree)) error {
+	if newFiles {
+		// Sync the directory first, or a power cut could leave the manifest naming a missing file.
+		if err := c.dir.Sync(); err != nil {
+			return err
+		}
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := c.dir.Health.Err(); err != nil && !c.rescuing {
+		return err
+	}
+	old, edit := c.Tree(), &manifest.Edit{Summary: c.state.Summary}
+	if err := change(edit, old); err != nil {
+		return err
+	}
+	edit.NextFile = c.dir.NextFile()
+	state, ok := c.state.Apply(edit)
+	if !ok {
+		return c.dir.Health.Fail(errors.New("an edit does not fit the manifest"))
+	}
+	tree, err := old.tables.NewTree(state.Tables)
+	if err != nil {
+		return err
+	}
+	if err := c.write(edit, state); err != nil {
+		tree.Release()
+		return err
+	}
+	c.state = state
+	c.tree.Store(tree)
+	publish(tree)
+	old.Release()
+	return nil
+}
+
+func (c *Catalog) write(edit *manifest.Edit, state manifest.State) error {
+	if c.manifest.file == nil || c.rescuing || c.manifest.outgrown() {
+		// An outgrown manifest still serves if a new one cannot be had, as when descriptors are short.
+		if err := c.replaceManifest(state); err == nil || c.manifest.file == nil || c.dir.Health.Err() != nil {
+			return err
+		}
+	}
+	return c.manifest.append(edit)
+}
+
+func (c *Catalog) replaceManifest(state manifest.State) error {
+	if c.manifest.file != nil && !c.rescuing {
+		if err := c.manifest.file.Check(); err != nil {
+			return c.dir.Health.Fail(err)
+		}
+	}
+	if err := c.manifest.replace(state); err != nil {
+		return err
+	}
+	c.manifestBytes.Store(c.manifest.firstBytes)
+	for _, name := range c.stale {
+		c.dir.Discard(name, nil)
+	}
+	c.stale = nil
+	return nil
+}
+
+// ForgetEdits starts a new manifest, so that no key is left in the edits of the past.
+func (c *Catalog) ForgetEdits() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.manifest.file == nil {
+		return base.ErrClosed
+	}
+	if err := c.dir.Health.Err(); err != nil {
+		return err
+	}
+	return c.replaceManifest(c.state)
+}
+
+// CheckFiles fails the store if a file that the manifest names is gone, or the manifest itself.
+func (c *Catalog) CheckFiles() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.manifest.file == nil || c.dir.Health.Err() != nil {
+		return c.dir.Health.Err()
+	}
+	if err := c.manifest.file.Check(); err != nil {
+		return c.dir.Health.Fail(err)
+	}
+	l, err := List(c.dir)
+	if err != nil {
+		return nil // Nothing is known, and a shortage of descriptors must not fail the store.
+	}
+	for kind, num := range c.state.Files() {
+		if !l.has(kind, num) {
+			return c.dir.Health.Fail(&fs.PathError{Op: "check", Path: PathOf(c.dir, kind, num), Err: vfs.ErrGone})
+		}
+	}
+	return nil
+}
+
+// Rescue lets save install an edit in a store that has lost a log or its manifest, whose
+// contents are still in memory. It does nothing if a table is gone too, if all the store's files
+// are, or if another store's manifest has come.
+func (c *Catalog) Rescue(save func() error) error {
+	c.mu.Lock()
+	c.rescuing = c.rescuable()
+	rescuing := c.rescuing
+	c.mu.Unlock()
+	if !rescuing {
+		return vfs.ErrGone
+	}
+	err := save()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.rescuing = false
+	return err
+}
+
+func (c *Catalog) rescuable() bool {
+	l, err := List(c.dir)
+	if err != nil || c.manifest.file == nil {
+		return false
+	}
+	own := c.manifest.file.Num
+	someLeft := l.has(base.ManifestFile, own)
+	for kind, num := range c.state.Files() {
+		if !l.has(kind, num) && kind == base.TableFile {
+			return false
+		}
+		someLeft = someLeft || l.has(kind, num)
+	}
+	return someLeft && !slices.ContainsFunc(l.Files[base.ManifestFile], func(num base.FileNum) bool { return num > own })
+}
+
+// VerifyManifest rereads the manifest being written, if any. Unlike a later Open, it knows
+// what the last edit was, so it can tell a damaged one from a torn one.
+func (c *Catalog) VerifyManifest() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.manifest.file == nil || c.dir.Health.Err() != nil {
+		return nil
+	}
+	num := c.manifest.file.Num
+	stored, _, err := readManifest(c.dir, num)
+	if err == nil && !bytes.Equal(firstEdit(stored).Encode(), firstEdit(c.state).Encode()) {
+		return base.Corrupt(PathOf(c.dir, base.ManifestFile, num), 0, "the last edit is missing or damaged")
+	}
+	return err
+}
+
+// Close ends all removal, and lets go of the manifest and the tree.
+func (c *Catalog) Close() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.dir.Freeze()
+	c.Tree().Release()
+	return c.manifest.close()
+}
+

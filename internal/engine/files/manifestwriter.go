@@ -1,0 +1,109 @@
+package files
+
+import (
+	"bytes"
+	"errors"
+	"io/fs"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/siftkv/sift/compaction"
+	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/base/vfs"
+	"github.com/siftkv/sift/internal/engine/files/manifest"
+	"github.com/siftkv/sift/wal"
+)
+
+func firstEdit(s manifest.State) *manifest.Edit {
+	return &manifest.Edit{Summary: s.Summary, Change: compaction.Change{Added: s.Tables}}
+}
+
+// manifestWriter writes a store's manifests, one after another. It fails the store when it
+// cannot know which state is in force.
+type manifestWriter struct {
+	dir        *Directory
+	marker     *File // of a new store, until it becomes the first manifest
+	file       *File // nil before the first manifest
+	log        *wal.Writer
+	edits      base.Commit
+	firstBytes int64
+}
+
+func (w *manifestWriter) markNewStore() (err error) {
+	if err = RemoveNewStore(w.dir); err != nil {
+		return err
+	}
+	if w.marker, err = w.dir.NewNumbered(base.PartialFile, markerNum); err != nil {
+		return err
+	}
+	// Or a power cut could leave later files unmarked, which would look like a damaged store.
+	return w.dir.Sync()
+}
+
+// outgrown reports whether a new manifest would be much quicker to read than this one.
+func (w *manifestWriter) outgrown() bool { return w.log.Size() > 3*w.firstBytes+128<<10 }
+
+func addEdit(log *wal.Writer, number base.Commit, e *manifest.Edit) error {
+	if err := log.Add(wal.Record{Number: number, Synced: number - 1, Payload: e.Encode()}); err != nil {
+		return err
+	}
+	return log.Sync()
+}
+
+func (w *manifestWriter) append(e *manifest.Edit) error {
+	w.dir.follow(w.file.Name())
+	err := addEdit(w.log, w.edits+1, e)
+	if errors.Is(err, wal.ErrNoRoom) {
+		return err
+	}
+	if w.edits++; err == nil {
+		err = w.file.Check()
+	}
+	if err != nil {
+		return w.dir.Health.Fail(err)
+	}
+	return nil
+}
+
+// replace writes a state as a new manifest. It gets its name only when it is whole, so a failure
+// until then leaves the old one in force.
+func (w *manifestWriter) replace(state manifest.State) (err error) {
+	file := w.marker
+	if file == nil {
+		if file, err = w.dir.New(base.PartialFile); err != nil {
+			return err
+		}
+	}
+	log, named := wal.NewWriter(file, base.ManifestFile), &File{file.File, base.ManifestFile, w.dir.newNumber()}
+	if err = addEdit(log, 1, firstEdit(state)); err == nil {
+		if err = w.dir.Rename(file.Name(), named.Name()); err == nil {
+			// Or a power cut could bring back the older manifest, whose files are about to go.
+			err = w.dir.Sync()
+		}
+		if err != nil && file.Named(file.Name()) != nil {
+			err = w.dir.Health.Fail(err)
+		}
+	}
+	if err != nil {
+		if file != w.marker {
+			w.dir.Discard(file.Name(), file)
+		}
+		return err
+	}
+	if w.file != nil {
+		w.dir.Discard(w.file.Name(), w.file)
+	}
+	w.marker, w.file, w.log, w.edits, w.firstBytes = nil, named, log, 1, log.Size()
+	return nil
+}
+
+func (w *manifestWriter) close() (err error) {
+	for _, file := range [...]*File{w.marker, w.file} {
+		if file != nil {
+			err = file.Close()
+		}
+	}
+	w.marker, w.file = nil, nil
+	return err
+}

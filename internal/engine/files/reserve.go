@@ -1,0 +1,49 @@
+package files
+
+import (
+	"math"
+	"sync/atomic"
+
+	"github.com/siftkv/sift/internal/base"
+)
+
+// Reserve is a file that holds disk space, so that a store whose disk has been filled still has
+// room to take deletes and drop dead data. One goroutine at a time may change it.
+type Reserve struct {
+	dir   *Directory
+	bytes atomic.Int64
+}
+
+// OpenReserve takes over whatever an earlier writer reserved.
+func OpenReserve(dir *Directory) *Reserve {
+	r := &Reserve{dir: dir}
+	if file, err := dir.Open(base.ReserveName); err == nil {
+		r.bytes.Store(file.Size())
+		_ = file.Close() // It was not even read.
+	}
+	return r
+}
+
+// Bytes returns how much is reserved.
+func (r *Reserve) Bytes() int64 { return r.bytes.Load() }
+
+// FreeBytes returns how much more the disk can take. A disk that will not say is taken to be large.
+func (r *Reserve) FreeBytes() int64 {
+	free, err := r.dir.FreeBytes()
+	if err != nil {
+		free = math.MaxInt64
+	}
+	return min(free, 1<<60)
+}
+
+// Resize reserves size bytes in all, or else as much as before.
+func (r *Reserve) Resize(size int64) error {
+	if size == r.Bytes() {
+		return nil
+	}
+	err := r.dir.Allocate(base.ReserveName, size, r.dir.FileAccess())
+	if err == nil {
+		r.bytes.Store(size)
+	}
+	return err
+}

@@ -1,0 +1,126 @@
+package files
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/siftkv/sift/compaction"
+	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/base/cache"
+	"github.com/siftkv/sift/internal/base/vfs"
+	"github.com/siftkv/sift/sstable"
+)
+
+// Table is an open table file.
+type Table struct {
+	counters [base.Stripes]Counters
+	*sstable.Reader
+	// Handle is the open file, which outlives its name.
+	Handle vfs.Reader
+	num    base.FileNum
+	trees  int // guarded by Tables.mu
+}
+
+// Counters is one stripe of what reads have done with a table.
+type Counters struct {
+	Negatives, FalsePositives     atomic.Int64
+	Seeks, BlocksScanned, Skipped atomic.Int64
+	_                             [24]byte // to fill a cache line
+}
+
+// Counters returns one stripe.
+func (t *Table) Counters(s base.Stripe) *Counters { return &t.counters[s%base.Stripes] }
+
+// Reads adds up the stripes.
+func (t *Table) Reads() (sum compaction.Debt) {
+	for i := range t.counters {
+		c := &t.counters[i]
+		sum.Negatives += c.Negatives.Load()
+		sum.FalsePositives += c.FalsePositives.Load()
+		sum.Seeks += c.Seeks.Load()
+		sum.BlocksScanned += c.BlocksScanned.Load()
+		sum.Skipped += c.Skipped.Load()
+	}
+	return sum
+}
+
+// Tables keeps a directory's tables open for as long as any tree holds them.
+type Tables struct {
+	dir     vfs.Dir
+	cache   *cache.Cache
+	discard func(*Table)
+
+	mu   sync.Mutex // never held across I/O
+	open map[base.FileNum]*Table
+}
+
+// NewTables returns an empty set that only reads the directory. The cache may be nil.
+func NewTables(dir vfs.Dir, c *cache.Cache) *Tables {
+	return &Tables{dir: dir, cache: c, discard: closeTable, open: map[base.FileNum]*Table{}}
+}
+
+func closeTable(t *Table) { _ = t.Close() } // It was only read, so nothing is lost.
+
+// acquire returns t's file for one more tree, opening it if need be. Calls must not overlap.
+func (s *Tables) acquire(t *compaction.Table) (*Table, error) {
+	s.mu.Lock()
+	f := s.open[t.File]
+	if f != nil {
+		f.trees++
+	}
+	s.mu.Unlock()
+	if f != nil {
+		return f, nil
+	}
+	path := PathOf(s.dir, base.TableFile, t.File)
+	handle, err := s.dir.Map(base.TableFile.Name(t.File))
+	if err != nil {
+		return nil, missing(path, err)
+	}
+	if size := handle.Size(); size != t.FileBytes {
+		reason := fmt.Sprintf("the file has %d bytes, and the manifest says %d", size, t.FileBytes)
+		return nil, errors.Join(base.Corrupt(path, min(size, t.FileBytes), reason), handle.Close())
+	}
+	f = &Table{Reader: sstable.NewReader(handle, path, t.File, t.Identity, s.cache), Handle: handle, num: t.File, trees: 1}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.open[t.File] = f
+	return f, nil
+}
+
+// release takes files from a tree, and passes those that no other tree has to last.
+func (s *Tables) release(files []*Table, last func(*Table)) {
+	var unused []*Table
+	s.mu.Lock()
+	for _, f := range files {
+		if f.trees--; f.trees == 0 {
+			delete(s.open, f.num)
+			unused = append(unused, f)
+		}
+	}
+	s.mu.Unlock()
+	for _, f := range unused {
+		last(f)
+	}
+}
+
+// Bytes returns the size of the files that any tree holds.
+func (s *Tables) Bytes() (total int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, f := range s.open {
+		total += f.Handle.Size()
+	}
+	return total
+}
+
+// VerifyTable reads all of a file, and checks that it is sound and is t's. path is for errors.
+func VerifyTable(ctx context.Context, file vfs.Reader, path string, t *compaction.Table) error {
+	props, err := sstable.NewReader(file, path, t.File, t.Identity, nil).Verify(ctx)
+	if err == nil && props != t.Props {
+		return base.Corrupt(path, 0, "the table's properties differ from the manifest's")
+	}
+	return err
+}

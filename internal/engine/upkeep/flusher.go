@@ -1,0 +1,201 @@
+package upkeep
+
+import (
+	"cmp"
+	"context"
+	"runtime"
+	"time"
+
+	"github.com/siftkv/sift/compaction"
+	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/engine/files"
+	"github.com/siftkv/sift/internal/engine/files/manifest"
+	"github.com/siftkv/sift/memtable"
+)
+
+// flusher turns memtables into runs. A full memtable is sealed and flushed in the background
+// while the next fills; there is at most one sealed. Opening, closing and emergencies drain
+// all of them instead, while writers wait.
+type flusher struct {
+	*Config
+	merges *merges
+
+	monitor
+	sealed         *memtable.Memtable // a clone
+	flushed        base.Commit
+	running        bool
+	waiters        int // callers of awaitFlushed
+	flushes, bytes int64
+	stallSeen      time.Duration // at the last flush
+	helpUntil      int64         // a count of flushes
+}
+
+func newFlusher(c *Config, m *merges) *flusher {
+	f := &flusher{Config: c, merges: m, flushed: c.Flushed}
+	f.changed.L = &f.mu
+	return f
+}
+
+// seal hands the memtable over to be flushed, unless it is empty. It needs the pipeline's turn,
+// and waits if the last flush has not ended.
+func (f *flusher) seal(ctx context.Context) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.sealed != nil {
+		defer func(start time.Time) { f.Throttle.AddStall(time.Since(start)) }(time.Now())
+	}
+	if err := f.wait(ctx, func() bool { return f.sealed == nil || f.err != nil }); err != nil || f.sealed != nil {
+		return cmp.Or(err, f.err)
+	}
+	if active := f.Views.Active(); active.Bytes() > 0 {
+		f.sealed = f.Views.Rotate(memtable.New(f.MemtableBytes, active.Clone().Commit()))
+		f.Logs.Advance()
+		f.changed.Broadcast()
+	}
+	return nil
+}
+
+// awaitFlushed waits for the flush in progress, and reports whether the tables then hold target.
+func (f *flusher) awaitFlushed(ctx context.Context, target base.Commit) (bool, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.waiters++
+	err := f.await(ctx, func() bool { return f.sealed == nil || f.flushed >= target })
+	f.waiters--
+	return f.flushed >= target, err
+}
+
+// state returns the last commit that the tables hold, and whether a memtable is sealed.
+func (f *flusher) state() (flushed base.Commit, sealed bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.flushed, f.sealed != nil
+}
+
+func (f *flusher) run(ctx context.Context) {
+	writer := &RunWriter{Files: f.Dir, Yield: func() error {
+		runtime.Gosched() // Otherwise a writer may wait 10 ms for a processor.
+		return nil
+	}}
+	due := func() bool { return f.sealed != nil && !f.running && !f.backingOff() }
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for f.wait(ctx, due) == nil {
+		f.mu.Unlock()
+		err := f.merges.awaitRoomForRun(ctx)
+		f.mu.Lock()
+		switch {
+		case !due() || ctx.Err() != nil:
+		case err != nil:
+			f.fail("flush", err)
+		default:
+			writer.Helpers = f.helpers()
+			_ = f.flush(writer, false) // It is recorded.
+			writer.Trim()
+		}
+	}
+}
+
+// helpers leaves most processors to writers and merges, unless someone is waiting for this
+// flush, or writers have had to wait for one of the last few.
+func (f *flusher) helpers() int {
+	const few = 4
+	if stall := f.Throttle.Stall(); stall > f.stallSeen {
+		f.stallSeen, f.helpUntil = stall, f.flushes+few
+	}
+	if f.waiters > 0 || f.flushes < f.helpUntil {
+		return Workers() - 1
+	}
+	return Workers() / 4
+}
+
+// drain flushes every memtable as one run, and moves on to unused logs. It needs the pipeline's turn.
+func (f *flusher) drain() error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for f.running {
+		f.changed.Wait()
+	}
+	return f.flush(&RunWriter{Files: f.Dir, Helpers: Workers() - 1}, true)
+}
+
+// flush is called with the lock held, and releases it for the work.
+func (f *flusher) flush(writer *RunWriter, all bool) error {
+	f.running = true
+	f.mu.Unlock()
+	f.merges.setFlushing(true)
+	start, memtables := time.Now(), f.Views.Current().Memtables
+	clones, active, retire := memtables[1:], memtables[0], f.Logs.Retire
+	if all {
+		clones = append([]*memtable.Memtable{active.Clone()}, clones...)
+		active, retire = memtable.New(f.MemtableBytes, clones[0].Commit()), f.Logs.RetireAll
+	}
+	bytes, err := f.writeRun(writer, clones, active, retire)
+	if took, size := time.Since(start), clones[0].Bytes(); err != nil {
+		f.Logger.Warn("sift: flush failed", "error", err)
+	} else if size > 0 {
+		if size >= f.MemtableBytes/8 {
+			f.Throttle.FlushTook(took, size)
+		}
+		f.Logger.Debug("sift: flushed", "bytes", bytes, "took", took)
+	}
+	f.merges.setFlushing(false)
+	f.merges.flushed(bytes)
+	_ = f.checkFiles() // The store's health has the result.
+
+	f.mu.Lock()
+	if f.running = false; err != nil {
+		f.fail("flush", err)
+		err = f.err
+	} else {
+		f.succeed()
+		f.retryNow()
+		f.sealed, f.flushed = nil, clones[0].Commit()
+		f.flushes, f.bytes = f.flushes+1, f.bytes+bytes
+	}
+	f.mu.Unlock()
+	_ = f.Dir.Sweep() // The next sweep tries again.
+	f.mu.Lock()
+	return err
+}
+
+// writeRun writes clones as the newest run, and in the same edit retires their logs.
+func (f *flusher) writeRun(writer *RunWriter, clones []*memtable.Memtable, active *memtable.Memtable, retire func(write.Install) error) (bytes int64, err error) {
+	tree := f.Catalog.RetainTree()
+	run, err := writer.Flush(f.Policy, f.merges.situation(tree), tree, clones...)
+	tree.Release()
+	if err != nil {
+		return 0, err
+	}
+	err = retire(func(logs []manifest.Log) error {
+		return f.Catalog.Install(true, func(edit *manifest.Edit, _ *files.Tree) error {
+			edit.Added, edit.Flushed, edit.Logs = run, clones[0].Commit(), logs
+			return nil
+		}, func(tree *files.Tree) { f.Views.SetFlushed(tree, active) })
+	})
+	if err != nil {
+		writer.discard(run...)
+		return 0, err
+	}
+	return fileBytes(run), nil
+}
+
+// extendLogs readies a store for writes without a flush.
+func (f *flusher) extendLogs() error {
+	err := f.Logs.Extend(func(logs []manifest.Log) error {
+		return f.Catalog.Install(true, func(edit *manifest.Edit, _ *files.Tree) error {
+			edit.Logs = logs
+			return nil
+		}, f.Views.SetTree)
+	})
+	_ = f.Dir.Sweep() // The next sweep tries again.
+	return err
+}
+
+// checkFiles fails the store if any of its files is gone.
+func (f *flusher) checkFiles() error {
+	if err := f.Logs.Check(); err != nil {
+		return f.Dir.Health.Fail(err)
+	}
+	return f.Catalog.CheckFiles()
+}

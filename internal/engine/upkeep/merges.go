@@ -1,0 +1,301 @@
+package upkeep
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"maps"
+	"path/filepath"
+	"runtime"
+	"sync/atomic"
+	"time"
+
+	"github.com/siftkv/sift/compaction"
+	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/engine/files"
+	"github.com/siftkv/sift/internal/engine/files/manifest"
+)
+
+// merges has workers carry out the steps that a compaction.Queue hands out.
+type merges struct {
+	*Config
+	procs     int
+	freeBytes atomic.Int64 // as in compaction.Situation
+
+	monitor
+	queue    *compaction.Queue
+	steps    int  // being carried out
+	quiet    bool // nothing has been written for a while
+	settling int  // callers of settle
+	flushing bool
+	held     bool
+	damaged  map[base.FileNum]damage
+	counts   Counts
+}
+
+// damage is why a merge could not read a table. Merges go round the table until it is tried again.
+type damage struct {
+	err     error
+	backoff time.Duration
+	retryAt time.Time
+}
+
+// maxDamageBackoff is long, since each try may throw away most of a table's worth of merging.
+const maxDamageBackoff = time.Minute
+
+var errAbandoned = errors.New("merge abandoned")
+
+func newMerges(c *Config) *merges {
+	m := &merges{Config: c, procs: runtime.GOMAXPROCS(0), damaged: map[base.FileNum]damage{}}
+	// The budget is enough to finish the merge that the last Close may have cut short.
+	m.queue, m.changed.L = compaction.NewQueue(c.Policy, c.Catalog.Tree().Bytes()), &m.mu
+	return m
+}
+
+// update changes what the workers go by, and has them look again.
+func (m *merges) update(change func()) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	change()
+	m.changed.Broadcast()
+}
+
+func (m *merges) setFlushing(flushing bool) { m.update(func() { m.flushing = flushing }) }
+
+// flushed notes a new run. Every worker may be in a long step, so it sets the pressure itself.
+func (m *merges) flushed(bytes int64) {
+	m.update(func() {
+		m.queue.Flushed(bytes)
+		m.Throttle.SetPressure(m.Policy.Pressure(m.fullSituation()))
+	})
+}
+
+// tick has the picker look again, at a later time and with more reads done.
+func (m *merges) tick(quiet bool) {
+	m.update(func() {
+		m.quiet = quiet
+		m.queue.Invalidate()
+	})
+}
+
+// hold waits for the steps in progress, and lets no other start until resume is called.
+func (m *merges) hold() (resume func()) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.held = true
+	for m.changed.Broadcast(); m.steps > 0; {
+		m.changed.Wait()
+	}
+	before := m.Catalog.Tree()
+	return func() {
+		m.update(func() {
+			if m.held = false; m.Catalog.Tree() != before {
+				m.queue.Invalidate()
+				m.retryNow()
+			}
+		})
+	}
+}
+
+// failure returns why a merge is being retried, if one is.
+func (m *merges) failure() error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, t := range m.Catalog.Tree().Tables {
+		if d, ok := m.damaged[t.File]; ok && m.err == nil {
+			return d.err
+		}
+	}
+	return m.err
+}
+
+// awaitRoomForRun returns when the store may have another run, or with the reason why merges
+// cannot make room.
+func (m *merges) awaitRoomForRun(ctx context.Context) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	room := func() bool { return len(m.Catalog.Tree().Runs) < compaction.StopRuns }
+	if err := m.wait(ctx, func() bool { return room() || m.backingOff() }); err != nil || room() {
+		return err
+	}
+	return m.lastErr
+}
+
+// compact leaves one run and no dead data in keys.
+func (m *merges) compact(ctx context.Context, keys base.Range) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	request := m.queue.Request(keys)
+	m.retryNow()
+	if err := m.wait(ctx, func() bool { return request.Done }); err != nil {
+		m.queue.Cancel(request)
+		m.changed.Broadcast()
+		return err
+	}
+	return request.Err
+}
+
+// settle does at once the merges that wait for writes to stop.
+func (m *merges) settle(ctx context.Context) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.settling++
+	defer func() { m.settling-- }()
+	m.queue.Invalidate()
+	return m.await(ctx, func() bool { return !m.queue.Stale() && m.queue.Empty() })
+}
+
+func (m *merges) idle() bool { return m.quiet || m.settling > 0 }
+
+// urgent reports whether merges may take every processor, or should leave some to writers.
+func (m *merges) urgent() bool {
+	return m.idle() || m.held || m.Throttle.Pressed() || m.queue.Requested()
+}
+
+func (m *merges) run(ctx context.Context) {
+	var task compaction.Task
+	writer := &RunWriter{Files: m.Dir, Yield: func() error { return m.yield(ctx, task) }}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	next := func() (ok bool) {
+		if task, ok = m.next(); !ok {
+			writer.Trim()
+		}
+		return ok
+	}
+	for m.wait(ctx, next) == nil {
+		m.steps++
+		m.mu.Unlock()
+		done, err := m.carryOut(writer, task)
+		if err != nil && !errors.Is(err, errAbandoned) {
+			m.Logger.Warn("sift: merge failed", "reason", task.Job.Reason, "error", err)
+			_ = m.Catalog.CheckFiles() // The store's health has the result.
+		}
+		_ = m.Dir.Sweep() // The next sweep tries again.
+		m.mu.Lock()
+		m.finish(task, done, err)
+	}
+}
+
+// yield lets a flush have the spare processor, if there is only one.
+func (m *merges) yield(ctx context.Context, task compaction.Task) error {
+	runtime.Gosched()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.wait(ctx, func() bool { return m.procs > 2 || !m.flushing || m.urgent() }) != nil || task.Abandoned() {
+		return errAbandoned
+	}
+	return nil
+}
+
+func (m *merges) next() (compaction.Task, bool) {
+	if m.backingOff() || m.held {
+		return compaction.Task{}, false
+	}
+	if m.queue.Stale() {
+		situation := m.fullSituation()
+		m.Throttle.SetPressure(m.Policy.Pressure(situation))
+		if m.queue.Plan(situation); m.queue.Empty() {
+			m.succeed()
+		}
+		m.changed.Broadcast()
+	}
+	if !m.urgent() && m.steps >= max(m.procs/2, 1) {
+		return compaction.Task{}, false
+	}
+	return m.queue.Next()
+}
+
+// situation is what a flush needs to know. It takes no lock.
+func (m *merges) situation(tree *files.Tree) compaction.Situation {
+	return compaction.Situation{Runs: compaction.Runs(tree.Tables), Now: m.Views.Clock.Confirmed(), FreeBytes: m.freeBytes.Load()}
+}
+
+func (m *merges) fullSituation() compaction.Situation {
+	tree := m.Catalog.Tree()
+	s := m.situation(tree)
+	s.Idle, s.Debts, s.Damaged = m.idle(), map[base.FileNum]compaction.Debt{}, map[base.FileNum]bool{}
+	for i, t := range tree.Tables {
+		if debt := tree.Files[i].Reads(); debt != (compaction.Debt{}) {
+			s.Debts[t.File] = debt
+		}
+		if d, ok := m.damaged[t.File]; ok {
+			s.Damaged[t.File] = time.Now().Before(d.retryAt)
+		}
+	}
+	maps.DeleteFunc(m.damaged, func(num base.FileNum, _ damage) bool { _, live := s.Damaged[num]; return !live })
+	maps.DeleteFunc(s.Damaged, func(_ base.FileNum, avoid bool) bool { return !avoid })
+	return s
+}
+
+func (m *merges) finish(task compaction.Task, done Counts, err error) {
+	m.steps--
+	switch {
+	case err == nil && !m.backingOff():
+		m.succeed()
+	case err != nil && !errors.Is(err, errAbandoned):
+		m.fail("merge", err)
+		if num, ok := unreadableTable(err); ok {
+			backoff := min(max(4*m.damaged[num].backoff, time.Second), maxDamageBackoff)
+			m.damaged[num] = damage{m.err, backoff, time.Now().Add(backoff)}
+			m.succeed() // Other merges can go on.
+			m.retryNow()
+		}
+		err = m.lastErr
+	}
+	if m.queue.Finish(task, done.MergeBytes, err) {
+		m.counts.Merges++
+	}
+	m.counts.MergeBytes += done.MergeBytes
+	m.counts.TablesMoved += done.TablesMoved
+	m.counts.TablesDropped += done.TablesDropped
+	m.changed.Broadcast()
+}
+
+// unreadableTable returns the table that an error lays the fault on, if it does.
+func unreadableTable(err error) (base.FileNum, bool) {
+	var path string
+	if corrupt, ok := errors.AsType[*base.CorruptError](err); ok {
+		path = corrupt.File
+	} else if failed, ok := errors.AsType[*fs.PathError](err); ok && failed.Op == "read" {
+		path = failed.Path
+	}
+	kind, num, ok := base.ParseFileName(filepath.Base(path))
+	return num, ok && kind == base.TableFile
+}
+
+// carryOut does one step, without the lock.
+func (m *merges) carryOut(writer *RunWriter, task compaction.Task) (done Counts, err error) {
+	action := task.Step.Action
+	commit := func(keys base.Range, output *compaction.Table) error {
+		var cut int64
+		err := m.Catalog.Install(output != nil, func(edit *manifest.Edit, tree *files.Tree) error {
+			if output != nil {
+				edit.Added = append(edit.Added, output)
+			}
+			task.Job.Cut(&edit.Change, compaction.Runs(tree.Tables), keys, action == compaction.Move,
+				func(run, table int, part base.Range) (int64, error) { return tree.Runs[run].Share(table, part) })
+			cut = int64(len(edit.Removed))
+			return nil
+		}, m.Views.SetTree)
+		switch {
+		case err != nil:
+			writer.discard(output)
+		case action == compaction.Move:
+			done.TablesMoved += cut
+		case action == compaction.Drop:
+			done.TablesDropped += cut
+		case output != nil:
+			done.MergeBytes += output.FileBytes
+		}
+		return err
+	}
+	if action != compaction.Rewrite {
+		err = commit(task.Step.Keys, nil)
+		return done, err
+	}
+	tree := m.Catalog.RetainTree()
+	defer tree.Release()
+	err = writer.Rewrite(task.Job, task.Step, tree, m.Views.Clock.Confirmed(), commit)
+	return done, err
+}

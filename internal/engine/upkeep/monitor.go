@@ -1,0 +1,96 @@
+package upkeep
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+)
+
+const (
+	firstBackoff = 100 * time.Millisecond
+	maxBackoff   = 10 * time.Second
+)
+
+// monitor is the lock of one kind of background work, the means to wait for that work, and
+// its record of failures. Its methods need the lock, except for wake, Err and stopTimer.
+type monitor struct {
+	mu      sync.Mutex // never held across I/O
+	changed sync.Cond
+
+	err      error // until the work next succeeds
+	lastErr  error
+	failures int
+	backoff  time.Duration
+	timer    *time.Timer // not nil while backing off
+}
+
+func (m *monitor) wake() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.changed.Broadcast()
+}
+
+// Err returns why the work is being retried, if it is.
+func (m *monitor) Err() error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.err
+}
+
+// wait returns once done is true, or with the cause of ctx's end.
+func (m *monitor) wait(ctx context.Context, done func() bool) error {
+	for watching := false; ctx.Err() == nil && !done(); m.changed.Wait() {
+		if !watching {
+			watching = true
+			defer context.AfterFunc(ctx, m.wake)()
+		}
+	}
+	return context.Cause(ctx)
+}
+
+// await is wait for a caller who wants the work done. It has it tried again at once, since the
+// caller may have just removed the cause, and returns the next failure.
+func (m *monitor) await(ctx context.Context, done func() bool) (err error) {
+	m.retryNow()
+	before := m.failures
+	if err = m.wait(ctx, func() bool { return done() || m.failures > before }); err == nil && !done() {
+		err = m.lastErr
+	}
+	return err
+}
+
+// fail records a failure, and backs off for longer each time.
+func (m *monitor) fail(what string, cause error) {
+	m.retryNow()
+	m.err = fmt.Errorf("sift: %s failed: %w", what, cause)
+	m.lastErr, m.failures = m.err, m.failures+1
+	m.backoff = min(max(2*m.backoff, firstBackoff), maxBackoff)
+	failures := m.failures
+	m.timer = time.AfterFunc(m.backoff, func() {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		if m.failures == failures {
+			m.retryNow()
+		}
+	})
+}
+
+func (m *monitor) backingOff() bool { return m.timer != nil }
+
+func (m *monitor) retryNow() {
+	if m.timer != nil {
+		m.timer.Stop()
+		m.timer = nil
+	}
+	m.changed.Broadcast()
+}
+
+// stopTimer is for when the work has ended for good.
+func (m *monitor) stopTimer() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.retryNow()
+}
+
+func (m *monitor) succeed() { m.err, m.backoff = nil, 0 }

@@ -1,0 +1,184 @@
+package upkeep
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/siftkv/sift/compaction"
+	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/base/vfs"
+	"github.com/siftkv/sift/internal/engine/files"
+	"github.com/siftkv/sift/internal/engine/files/manifest"
+	"github.com/siftkv/sift/internal/engine/read"
+	"github.com/siftkv/sift/memtable"
+	"github.com/siftkv/sift/wal"
+)
+
+// lastTry is a try at reclaiming that did not win enough, and when the next may be made.
+type lastTry struct {
+	after     prospects
+	notBefore time.Time
+}
+
+// prospects is what must change before another try can do better.
+type prospects struct{ unflushedBytes, deadBytes, openBytes, roomUnits int64 }
+
+func (s *space) prospects() prospects {
+	dead := s.Catalog.Tree().DeadBytes(s.Views.Clock.Confirmed())
+	return prospects{s.unflushedBytes(), dead, s.Tables.Bytes(), s.room() / writeMarginBytes}
+}
+
+// reclaim spends the reserve on dropping dead data, until merges have room to do the rest.
+//
+// A merge may have to write a table for each run before it frees a file. Here tables are rewritten
+// one by one, each without what newer data hides, so that one table's room is enough.
+func (s *space) reclaim(ctx context.Context) error {
+	start := time.Now()
+	if start.Before(s.fruitless.notBefore) || s.prospects() == s.fruitless.after {
+		return nil
+	}
+	s.Logger.Warn("sift: the disk is full; dropping dead data")
+	defer s.merges.hold()()
+	// What is kept lets the next Open in, should the process die before the rest is taken back.
+	_ = s.Reserve.Resize(min(minSlackBytes/4, s.Reserve.Bytes())) // The next step will tell.
+	err := s.drainIfWorthwhile()
+	if err == nil && !s.comfortable() {
+		if err = s.shrinkTables(ctx); err == nil {
+			err = s.drainIfWorthwhile()
+		}
+	}
+	if !s.comfortable() {
+		// Tries take at most a fifth of the time, since each may read the whole store.
+		s.fruitless = lastTry{s.prospects(), time.Now().Add(4 * time.Since(start))}
+	}
+	return cmp.Or(s.Dir.Health.Err(), err)
+}
+
+func (s *space) comfortable() bool {
+	room := s.room()
+	needs := s.needs(room)
+	return room >= 2*needs.total+4*needs.table && !vfs.IsFull(s.merges.Err()) || s.ample(room)
+}
+
+// drainIfWorthwhile frees the logs' space, unless that would add a run for very little.
+func (s *space) drainIfWorthwhile() error {
+	_, sealed := s.flusher.state()
+	if s.Logs.Writable() && (!sealed && s.unflushedBytes() < minSlackBytes/4 || len(s.Catalog.Tree().Runs) >= compaction.StopRuns) {
+		return nil
+	}
+	err := s.flusher.drain()
+	if vfs.IsFull(err) && !s.Logs.Writable() {
+		err = s.flusher.extendLogs()
+	}
+	return unlessFull(err)
+}
+
+func unlessFull(err error) error {
+	if vfs.IsFull(err) {
+		return nil
+	}
+	return err
+}
+
+func (s *space) shrinkTables(ctx context.Context) error {
+	logged, err := s.durableWrites()
+	if err != nil {
+		return err
+	}
+	// Clipped files have most to give. The rest go at random, so that each try meets new ones.
+	tables := slices.Clone(s.Catalog.Tree().Tables)
+	rand.Shuffle(len(tables), func(i, j int) { tables[i], tables[j] = tables[j], tables[i] })
+	slices.SortStableFunc(tables, func(a, b *compaction.Table) int { return cmp.Compare(b.FileBytes-b.Bytes, a.FileBytes-a.Bytes) })
+	for _, t := range tables {
+		if s.comfortable() {
+			break
+		}
+		// Another table may fit, or be sound.
+		if err := s.shrink(ctx, t, logged); unlessFull(err) != nil && !errors.Is(err, base.ErrCorrupt) {
+			return err
+		}
+		_ = s.Dir.Sweep() // The next sweep tries again.
+	}
+	return nil
+}
+
+// durableWrites returns what the logs hold. The memtables will not do in its place: they also have
+// cursors' bridges, which no crash would bring back.
+func (s *space) durableWrites() (*memtable.Memtable, error) {
+	mem := memtable.New(0, 0)
+	if s.Logs.Writable() {
+		if err := s.Logs.Sync(); err != nil {
+			return nil, s.Dir.Health.Fail(err)
+		}
+		err := files.UntilStable(s.Dir, func(*files.Listing) error { // A flush may be retiring a log.
+			state := s.Catalog.State()
+			logs, err := files.ReadLogs(s.Dir, state, nil)
+			if mem = memtable.New(0, 0); err == nil {
+				_, err = logs.Replay(state.Flushed, func(r wal.Record) { mem.Apply(r.Number, r.Payload, nil) })
+			}
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return mem.Clone(), nil
+}
+
+// shrink replaces a table with what is still needed of it, if that is smaller and fits.
+func (s *space) shrink(ctx context.Context, t *compaction.Table, logged *memtable.Memtable) error {
+	tree := s.Catalog.RetainTree()
+	defer tree.Release()
+	now := s.Views.Clock.Confirmed()
+	writer := &RunWriter{Files: discardFiles{}, Yield: func() error { return context.Cause(ctx) }}
+	trial, err := writer.shrink(t, tree, logged, now)
+	if size := fileBytes(trial); err != nil || size > t.FileBytes-t.FileBytes/64 || size > 0 && size+writeMarginBytes > s.Reserve.FreeBytes() {
+		return err
+	}
+	writer.Files = s.Dir
+	run, err := writer.shrink(t, tree, logged, now)
+	if err == nil {
+		err = s.Catalog.Install(len(run) > 0, func(edit *manifest.Edit, _ *files.Tree) error {
+			edit.Removed, edit.Added = []*compaction.Table{t}, run
+			return nil
+		}, s.Views.SetTree)
+	}
+	if err != nil {
+		writer.discard(run...)
+	}
+	return err
+}
+
+// shrink writes the records of a table that neither newer runs nor a memtable's clone hide.
+func (w *RunWriter) shrink(table *compaction.Table, tree *files.Tree, newest *memtable.Memtable, now base.Time) (_ []*compaction.Table, err error) {
+	own := slices.IndexFunc(tree.Runs, func(run files.Run) bool { return run.ID() == table.Run })
+	t := &task{
+		keys: table.Bounds, below: tree.Runs[own+1:], now: now, run: table.Run, newest: table.Props.Commit,
+		format: table.Props.Format, tableBytes: math.MaxInt32, lastOnly: true,
+	}
+	if t.deletes, err = tree.Runs[own].AppendRangeDeletes(nil, t.keys); err != nil {
+		return nil, err
+	}
+	t.addMemtable(newest)
+	for i := range tree.Runs[:own+1] {
+		t.sources = append(t.sources, read.NewMergeSource(&tree.Runs[i]))
+	}
+	return w.writeRun(t)
+}
+
+// discardFiles makes files that keep nothing, to learn a table's size without writing it.
+type discardFiles struct{ vfs.File }
+
+func (discardFiles) New(kind base.FileKind) (*files.File, error) {
+	return &files.File{File: discardFiles{}, Kind: kind}, nil
+}
+func (discardFiles) Discard(string, io.Closer)   {}
+func (discardFiles) Write(p []byte) (int, error) { return len(p), nil }
+func (discardFiles) Sync() error                 { return nil }
+func (discardFiles) Close() error                { return nil }

@@ -1,0 +1,201 @@
+package upkeep
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"sync/atomic"
+	"syscall"
+
+	"github.com/siftkv/sift/compaction"
+	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/base/batch"
+	"github.com/siftkv/sift/internal/base/vfs"
+)
+
+const (
+	// A disk is ample if it has this much room besides four memtables. On any other, memtables
+	// and tables shrink with the room, and the reserve also covers the next flush.
+	ampleBytes = 1 << 30
+	// minSlackBytes is the part of the reserve that is for new logs, the manifest and deletes.
+	minSlackBytes = 128 << 10
+	// writeMarginBytes covers the blocks that a small write to the log may need.
+	writeMarginBytes = 16 << 10
+	minMemtableBytes = 16 << 10
+)
+
+// space keeps a full disk from being a dead end. It holds a reserve that is enough to flush and to
+// rewrite a table, and admits values only while that is whole. Deletes may draw on it. When it
+// runs short, the reserve is spent on dropping dead data, and then taken back.
+//
+// Its methods need the pipeline's turn.
+type space struct {
+	*Config
+	flusher *flusher
+	merges  *merges
+
+	credit        int64 // how much may be written before the disk is looked at again
+	fruitless     lastTry
+
+	memtableBytes atomic.Int64 // at which a memtable is full
+	refused       atomic.Bool  // the disk has refused a write since the last look
+	short         atomic.Bool  // the reserve is not whole
+}
+
+// needs is what the reserve is made of.
+type needs struct{ slack, table, total int64 }
+
+func (s *space) needs(room int64) needs {
+	tree := s.Catalog.Tree()
+	n := needs{slack: minSlackBytes + 4*s.Catalog.ManifestBytes()}
+	for _, t := range tree.Tables {
+		n.table = max(n.table, t.FileBytes)
+	}
+	// Half a table is for deletes, which must first have killed something.
+	if n.total = n.slack + n.table*3/2; s.ample(room) {
+		n.total = min(n.total, n.slack+tree.Bytes()/16)
+	} else {
+		n.total += s.unflushedBytes()
+	}
+	return n
+}
+
+func (s *space) ample(room int64) bool { return room >= ampleBytes+4*s.MemtableBytes }
+
+func (s *space) room() int64 { return s.Reserve.FreeBytes() + s.Reserve.Bytes() }
+
+func (s *space) unflushedBytes() (total int64) {
+	for _, m := range s.Views.Current().Memtables {
+		total += m.Bytes()
+	}
+	return total
+}
+
+// refill makes the reserve whole, with enough besides to log and flush a write of the given size.
+// If it cannot, it reserves what there is.
+func (s *space) refill(writeBytes int64) (whole bool) {
+	room := s.room()
+	want := s.needs(room).total
+	spare := room - want
+	s.memtableBytes.Store(min(s.MemtableBytes, max((room+s.unflushedBytes())/8, minMemtableBytes)))
+	if s.credit = min(spare/16, 16<<20); s.ample(room) {
+		s.merges.freeBytes.Store(0)
+	} else {
+		s.merges.freeBytes.Store(max(spare, 1))
+		s.credit = min(s.credit, 1<<20)
+		want += max(s.credit, writeBytes)
+	}
+	held := s.Reserve.Bytes()
+	whole = room-want >= writeBytes+writeMarginBytes
+	switch {
+	case whole && held >= want && held <= want+want/4:
+	case whole:
+		// Where a reserve cannot be had for another reason, a store does without.
+		whole = !vfs.IsFull(s.Reserve.Resize(min(want+want/8, room-writeBytes-writeMarginBytes)))
+	default:
+		_ = s.Reserve.Resize(max(min(want, room-writeMarginBytes), min(want, held))) // It is short either way.
+	}
+	whole = whole && s.Logs.Writable()
+	if s.short.Store(!whole); !whole {
+		s.credit = 0
+	}
+	return whole
+}
+
+// admit is write.Config.Admit.
+func (s *space) admit(ctx context.Context, writes []byte) error {
+	if s.credit -= int64(len(writes)); s.credit < 0 || s.refused.Load() {
+		if err := s.makeRoom(ctx, writes); err != nil {
+			return err
+		}
+	}
+	// While the reserve is short a flush could not succeed, so deletes may fill the whole memtable.
+	if bytes := s.Views.Active().Bytes(); bytes >= s.memtableBytes.Load() && (bytes >= s.MemtableBytes || !s.short.Load()) {
+		return s.flusher.seal(ctx)
+	}
+	return nil
+}
+
+func (s *space) makeRoom(ctx context.Context, writes []byte) error {
+	size, refused := int64(len(writes)), s.refused.Swap(false)
+	if s.ample(s.room()) && !refused && !s.short.Load() {
+		s.credit = 16 << 20 // The reserve can wait for tend, which no writer does.
+		return nil
+	}
+	whole := s.refill(size)
+	if whole && !refused {
+		return nil
+	}
+	values, ranges := kindsOf(writes)
+	needs := s.needs(s.room())
+	// Reclaim before deletes have used up the room in which to rewrite a table.
+	if values || whole || !s.Logs.Writable() || s.Reserve.Bytes()-size < needs.slack/2+needs.table {
+		if err := s.reclaim(ctx); err != nil {
+			return err
+		}
+		whole = s.refill(size)
+	}
+	switch {
+	case !s.Logs.Writable() || values && !whole:
+		return s.errFull()
+	case !values:
+		// The last of the slack is for the manifest, and for the range delete that ends it all.
+		floor, held := needs.slack/2, s.Reserve.Bytes()
+		if ranges {
+			floor /= 2
+		}
+		if !whole && held+s.Reserve.FreeBytes()-size < floor && held >= floor/2 {
+			return s.errFull()
+		}
+		s.credit = 0
+		_ = s.Reserve.Resize(max(held-size-writeMarginBytes, min(held, floor))) // The write will tell.
+	}
+	return nil
+}
+
+func kindsOf(writes []byte) (values, ranges bool) {
+	for r := (batch.Reader{Rest: writes}); r.Next(); {
+		outcome := r.Record.Outcome(0)
+		values, ranges = values || outcome == base.Live, ranges || outcome == base.RangeDeleted
+	}
+	return values, ranges
+}
+
+var errTooFull = errors.New("sift: the disk is too full for anything but deletes")
+
+func (s *space) errFull() error {
+	return fmt.Errorf("%w: %w", errTooFull, &fs.PathError{Op: "reserve", Path: s.Dir.Path(), Err: syscall.ENOSPC})
+}
+
+// wantsTending reports whether the reserve, a flush or a merge lacks space. It needs no turn.
+func (s *space) wantsTending() bool {
+	return s.short.Load() || vfs.IsFull(s.flusher.Err()) || vfs.IsFull(s.merges.Err())
+}
+
+// tend keeps the reserve in step with the store, and reclaims space if that is lacking.
+func (s *space) tend(ctx context.Context) {
+	if s.refill(0); s.wantsTending() {
+		_ = s.reclaim(ctx) // The next call tries again.
+		s.refill(0)
+	}
+}
+
+// establish readies a store that has just been opened for writes. On a full disk it may not, and
+// then writes and tend try again.
+func (s *space) establish() error {
+	err := s.flusher.drain()
+	if vfs.IsFull(err) {
+		for _, keep := range [...]int64{minSlackBytes / 4, 0} {
+			_ = s.Reserve.Resize(min(keep, s.Reserve.Bytes())) // The next step will tell.
+			if err = s.flusher.extendLogs(); !vfs.IsFull(err) {
+				break
+			}
+		}
+	}
+	if vfs.IsFull(err) && s.Dir.Health.Err() == nil {
+		return nil
+	}
+	return err
+}
+

@@ -1,0 +1,271 @@
+// Package upkeep is the work that keeps a store in shape: it flushes memtables, carries out the
+// merges that package compaction picks, and keeps room on the disk. Each of the three has its own
+// lock, and calls only those before it: merges, then the flusher, then space.
+package upkeep
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/siftkv/sift/compaction"
+	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/base/vfs"
+	"github.com/siftkv/sift/internal/engine/files"
+	"github.com/siftkv/sift/internal/engine/read"
+	"github.com/siftkv/sift/internal/engine/write"
+)
+
+// Workers returns how many goroutines may merge at once, or share one flush.
+func Workers() int { return min(runtime.GOMAXPROCS(0), 8) }
+
+// Config is what upkeep works on.
+type Config struct {
+	Dir      *files.Directory
+	Catalog  *files.Catalog
+	Tables   *files.Tables
+	Reserve  *files.Reserve
+	Views    *read.Views
+	Logs     *write.Logs
+	Throttle *write.Throttle
+
+	Policy        compaction.Policy
+	MemtableBytes int64
+	Flushed       base.Commit // the last commit that the tables hold at the start
+	Logger        *slog.Logger
+	// ChargeMemtables is told how much of the memory budget the memtables need.
+	ChargeMemtables func(bytes int64)
+}
+
+// Writers is the commit pipeline, as upkeep needs it.
+type Writers interface {
+	Last() base.Commit
+	Pause(func() error) error
+	Stop()
+}
+
+// Counts is what upkeep has done.
+type Counts struct {
+	Flushes, Merges, TablesMoved, TablesDropped int64
+	FlushBytes, MergeBytes                      int64
+	DebtBytes                                   int64 // at present
+}
+
+// Upkeep owns one goroutine that flushes, a few that merge, and one that watches the time.
+type Upkeep struct {
+	*Config
+	writers Writers
+	merges  *merges
+	flusher *flusher
+	space   *space
+
+	// Both end when the store fails. Close ends open first, and working last.
+	open, working context.Context
+	refuseCalls   context.CancelCauseFunc
+	stopWorking   context.CancelFunc
+	watcher       sync.WaitGroup
+	workers       sync.WaitGroup
+	rescued       sync.Once
+}
+
+// New moves a store that has just been loaded to new logs and a new manifest, so that nothing
+// rests on bytes that were readable but never reached the disk.
+func New(c *Config) (*Upkeep, error) {
+	u := &Upkeep{Config: c, merges: newMerges(c)}
+	u.flusher = newFlusher(c, u.merges)
+	u.space = &space{Config: c, flusher: u.flusher, merges: u.merges}
+	if err := cmp.Or(u.space.establish(), c.Dir.Health.Err()); err != nil {
+		return nil, err
+	}
+	u.space.refill(0)
+	u.flusher.flushes, u.flusher.bytes = 0, 0
+	u.open, u.refuseCalls = context.WithCancelCause(c.Dir.Health.Context())
+	u.working, u.stopWorking = context.WithCancel(c.Dir.Health.Context())
+	return u, nil
+}
+
+// Start starts the goroutines, which run until Close.
+func (u *Upkeep) Start(writers Writers) {
+	u.writers = writers
+	u.chargeMemtables()
+	u.workers.Go(func() { u.flusher.run(u.working) })
+	for range max(Workers(), 2) {
+		u.workers.Go(func() { u.merges.run(u.working) })
+	}
+	u.watcher.Go(u.watch)
+}
+
+// Admit is write.Config.Admit.
+func (u *Upkeep) Admit(batch []byte) error { return u.space.admit(u.open, batch) }
+
+// Delay slows a write of the given size if flushes or merges are falling behind.
+func (u *Upkeep) Delay(bytes int) {
+	full := u.space.memtableBytes.Load()
+	room := full
+	if memtables := u.Views.Current().Memtables; len(memtables) > 1 {
+		room -= memtables[0].Bytes()
+	}
+	u.Throttle.Wait(bytes, room, full)
+}
+
+// Recover does what can be done about a write's error, and reports whether to try again.
+func (u *Upkeep) Recover(err error) (retry bool) {
+	if errors.Is(err, base.ErrFailed) {
+		u.rescue()
+		return false
+	}
+	if retry = vfs.IsFull(err) && !errors.Is(err, errTooFull); retry {
+		u.space.refused.Store(true)
+	}
+	return retry
+}
+
+// rescue saves the memtables of a store that has failed because its log or manifest is gone.
+// Nothing else on the disk has their writes, and the program may be about to exit.
+func (u *Upkeep) rescue() {
+	err := u.Dir.Health.Err()
+	if err == nil {
+		return
+	}
+	u.rescued.Do(func() {
+		u.Logger.Error("sift: the store has failed", "error", err)
+		if errors.Is(err, vfs.ErrGone) {
+			err = u.writers.Pause(func() error { return u.Catalog.Rescue(u.flusher.drain) })
+			u.Logger.Warn("sift: tried to save what was in memory", "error", err)
+		}
+	})
+}
+
+// Err returns the store's failure, or else why it refuses values or is retrying other work.
+func (u *Upkeep) Err() error {
+	err := cmp.Or(u.Dir.Health.Err(), u.flusher.Err(), u.merges.failure())
+	if err == nil && u.space.short.Load() {
+		return u.space.errFull()
+	}
+	return err
+}
+
+// Counts returns the current figures.
+func (u *Upkeep) Counts() Counts {
+	u.merges.mu.Lock()
+	counts := u.merges.counts
+	counts.DebtBytes = u.merges.queue.DebtBytes()
+	u.merges.mu.Unlock()
+	u.flusher.mu.Lock()
+	defer u.flusher.mu.Unlock()
+	counts.Flushes, counts.FlushBytes = u.flusher.flushes, u.flusher.bytes
+	return counts
+}
+
+// call runs a user's call with a context that also ends with the store. If the disk is full, it
+// reclaims space and tries once more.
+func (u *Upkeep) call(ctx context.Context, work func(context.Context) error) error {
+	both, cancel := context.WithCancelCause(u.open)
+	defer cancel(nil)
+	defer context.AfterFunc(ctx, func() { cancel(ctx.Err()) })()
+	err := work(both)
+	if vfs.IsFull(err) && both.Err() == nil {
+		u.tend(both)
+		err = work(both)
+	}
+	u.rescue()
+	return err
+}
+
+func (u *Upkeep) tend(ctx context.Context) {
+	_ = u.writers.Pause(func() error {
+		if ctx.Err() == nil {
+			u.space.tend(ctx)
+		}
+		return nil
+	})
+}
+
+func (u *Upkeep) seal() error { return u.writers.Pause(func() error { return u.flusher.seal(u.open) }) }
+
+// Flush returns when every commit so far is in a table.
+func (u *Upkeep) Flush() error { return u.call(context.Background(), u.flush) }
+
+func (u *Upkeep) flush(ctx context.Context) error {
+	for target := u.writers.Last(); ; {
+		// Wait first, or writers would wait too.
+		if done, err := u.flusher.awaitFlushed(ctx, target); done || err != nil {
+			return err
+		}
+		if err := u.seal(); err != nil {
+			return err
+		}
+	}
+}
+
+// Compact flushes, and then leaves one run and no trace of dead data in keys.
+func (u *Upkeep) Compact(ctx context.Context, keys base.Range) error {
+	return u.call(ctx, func(ctx context.Context) (err error) {
+		if err = u.flush(ctx); err == nil {
+			err = u.merges.compact(ctx, keys)
+		}
+		if err == nil {
+			err = u.Catalog.ForgetEdits()
+		}
+		_ = u.Dir.Sweep() // A file that another process holds open on Windows goes later.
+		return err
+	})
+}
+
+// WaitIdle flushes, and then does at once the merges that wait for writes to stop.
+func (u *Upkeep) WaitIdle(ctx context.Context) error {
+	return u.call(ctx, func(ctx context.Context) (err error) {
+		if err = u.flush(ctx); err == nil {
+			err = u.merges.settle(ctx)
+		}
+		_ = u.Dir.Sweep() // The next sweep tries again.
+		u.tend(ctx)
+		return err
+	})
+}
+
+// Close ends all work. It flushes, so that the next Open has nothing to replay, or failing
+// that syncs the log.
+func (u *Upkeep) Close() error {
+	u.refuseCalls(base.ErrClosed)
+	u.writers.Stop()
+	u.watcher.Wait()
+	health := u.Dir.Health
+	if err := u.writers.Pause(u.flushForClose); err == nil {
+		flushed := u.Counts().FlushBytes
+		u.merges.update(func() { u.merges.queue.Closing(flushed) })
+		_ = u.merges.settle(u.working) // A failure here loses nothing, and the next Open will meet it again.
+	} else if health.Err() == nil {
+		u.Logger.Warn("sift: closing without a flush", "error", err)
+		if err = u.writers.Pause(u.Logs.Sync); err != nil {
+			_ = health.Fail(err)
+		}
+	}
+	u.stopWorking()
+	u.workers.Wait()
+	for _, m := range [...]*monitor{&u.flusher.monitor, &u.merges.monitor} {
+		m.stopTimer()
+	}
+	err := u.flusher.checkFiles()
+	u.rescue()
+	_ = u.Dir.Sweep() // The next writer removes what is left.
+	if err == nil {
+		_ = u.writers.Pause(func() error { u.space.refill(0); return nil })
+	}
+	return errors.Join(err, u.Logs.Close())
+}
+
+func (u *Upkeep) flushForClose() error {
+	if flushed, _ := u.flusher.state(); flushed == u.writers.Last() {
+		return nil
+	}
+	if err := u.merges.awaitRoomForRun(u.working); err != nil {
+		return err
+	}
+	return u.flusher.drain()
+}
+

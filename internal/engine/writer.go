@@ -1,0 +1,56 @@
+package engine
+
+import (
+	"errors"
+
+	"github.com/siftkv/sift/compaction"
+	"github.com/siftkv/sift/internal/engine/files"
+	"github.com/siftkv/sift/internal/engine/upkeep"
+	"github.com/siftkv/sift/internal/engine/write"
+	"github.com/siftkv/sift/internal/engine/write/txn"
+)
+
+// Writer is the parts of a store that change it.
+type Writer struct {
+	*upkeep.Upkeep
+	Pipeline     *write.Pipeline
+	Transactions *txn.Manager
+}
+
+// newWriter takes over a reference to the loaded tree.
+func newWriter(c Config, s *Store, dir *files.Directory, l *files.Listing, found loaded, policy compaction.Policy) (*Writer, error) {
+	w, logs := new(Writer), write.NewLogs(dir, found.State.Logs, found.logs)
+	catalog, err := files.NewCatalog(dir, l, found.State, found.Tree)
+	if err == nil {
+		w.Upkeep, err = upkeep.New(&upkeep.Config{
+			Dir: dir, Catalog: catalog, Tables: s.Tables, Reserve: files.OpenReserve(dir), Views: s.Views,
+			Logs: logs, Throttle: new(write.Throttle), Policy: policy, MemtableBytes: c.MemtableBytes,
+			Flushed: found.Flushed, Logger: c.Logger, ChargeMemtables: c.Cache.SetMemtableBytes,
+		})
+	}
+	if err != nil {
+		_, _ = logs.Close(), catalog.Close() // The caller has the error that matters.
+		return nil, err
+	}
+	w.Transactions = txn.NewManager(s.Views, max(c.MemtableBytes/4, 1<<20))
+	w.Pipeline = write.New(write.Config{
+		Log: logs, Memtables: s.Views, Health: dir.Health, Admit: w.Admit, Applied: w.Transactions.Applied,
+	}, found.Last)
+	w.Start(w.Pipeline)
+	return w, nil
+}
+
+// Commit returns once a write is applied, or has failed.
+func (w *Writer) Commit(batch *write.Write) error {
+	w.Delay(len(batch.Data))
+	err := w.Pipeline.Commit(batch)
+	for tries := 0; err != nil && w.Recover(err) && tries < 2; tries++ {
+		err = w.Pipeline.Commit(batch)
+	}
+	return err
+}
+
+func (w *Writer) close() error {
+	w.Transactions.Close()
+	return errors.Join(w.Close(), w.Catalog.Close())
+}
