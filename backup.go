@@ -42,7 +42,7 @@ func (s *Snapshot) WriteTo(w io.Writer) (int64, error) {
 		return 0, err
 	}
 	defer c.Close() //nolint:errcheck // Its error is returned below.
-	out := stream.NewWriter(w, base.NewIdentity(), s.db.store.Policy.Settings)
+	out := stream.NewWriter(w, base.NewIdentity(), stream.Preamble{Settings: s.db.store.Policy.Settings})
 	for c.Step(false) {
 		if err := out.Add(c.Record); err != nil {
 			return out.Written, err

@@ -21,7 +21,7 @@ type Table struct {
 	TableInfo
 }
 
-// TableInfo is the fixed-size part of a Table. Its encoding is its fields, in order.
+// TableInfo is the fixed-size part of a Table.
 type TableInfo struct {
 	Run       RunID
 	File      base.FileNum

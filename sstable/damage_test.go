@@ -84,9 +84,9 @@ func TestVerifyLooksBehindChecksums(t *testing.T) {
 		{DataBlock, func(p []byte) { p[bytes.IndexByte(p, 'k')+6] = '9' }, "out of order"},
 		{IndexBlock, func(p []byte) { p[bytes.IndexByte(p, 'k')]++ }, "does not lead"},
 		{IndexBlock, func(p []byte) { p[len(p)-4]-- }, "checksum"},
-		{PropertiesBlock, func(p []byte) { p[20]++ }, "properties"},
-		{PropertiesBlock, func(p []byte) { p[12]++ }, "header"},
-		{PropertiesBlock, func(p []byte) { p[8]-- }, "filter denies"}, // Another prefix length.
+		{PropertiesBlock, func(p []byte) { p[23]++ }, "properties"},
+		{PropertiesBlock, func(p []byte) { p[20]++ }, "header"},
+		{PropertiesBlock, func(p []byte) { p[14]-- }, "filter denies"}, // Another prefix length.
 	} {
 		data := reseal(sound, func(kind BlockKind, payload []byte) {
 			if kind == c.kind {
@@ -120,6 +120,9 @@ func exercise(t *testing.T, data, key []byte) {
 	}
 	defer r.Close()
 	backward, backwardErr := walk(r, base.Range{}, true)
+	if _, err := Salvage(memoryFile{bytes.NewReader(data)}, "table", testIdentity, new([]byte)); errors.Is(err, base.ErrInvalid) && verifyErr != nil {
+		return // It looks like the work of a later release.
+	}
 	_, salvaged := salvage(t, data)
 
 	var q Query

@@ -25,7 +25,7 @@ import (
 //	the directory block, the range-delete block, the properties block and the sizes block
 //	a footer: another base.Header, whose field is the directory block's offset
 //
-// Readers skip blocks of unknown kinds between the directory and the footer. A block:
+// Later releases may add blocks between the directory and the footer. A block:
 //
 //	size     field
 //	4        checksum of the rest, seeded with the table's identity and this offset
@@ -45,7 +45,7 @@ import (
 //	directory      a fence.List of the keys that separate the segments, then each one's
 //	               data offset (8), filter offset (8), filter size (4) and index size (4)
 //	range deletes  base.Records, sorted and disjoint
-//	properties     the fields of Properties, in order; later versions may add more
+//	properties     the base.Fields of Properties
 //	sizes          optional; for each segment, its keys (4) and the size of its entries with
 //	               whole keys (4), or all ones if that is more
 const (
@@ -64,8 +64,12 @@ const (
 	IndexBlock
 	DirectoryBlock
 	RangeDeleteBlock
-	PropertiesBlock
+	version1PropertiesBlock
 	SizesBlock
+	PropertiesBlock
+
+	// A reader skips a block of this kind or a later one, and refuses any other that it does not know.
+	firstIgnorableBlock BlockKind = 12
 )
 
 const (
@@ -100,6 +104,35 @@ type Properties struct {
 	Expiries         [9]base.Time // the first, then when each eighth of ExpiringBytes is gone
 	FilterKeys       int64        // keys and prefixes
 	FilterBlockBytes int64
+}
+
+// Fields lists the fields on disk.
+func (p *Properties) Fields(f *base.Fields) {
+	f.Struct(1, "a table format", p.Format.Fields)
+	base.IntField(f, 2, &p.Commit)
+	base.IntField(f, 3, &p.Keys)
+	base.IntField(f, 4, &p.Tombstones)
+	base.IntField(f, 5, &p.RangeDeletes)
+	base.IntField(f, 6, &p.RawBytes)
+	base.IntField(f, 7, &p.TombstoneBytes)
+	base.IntField(f, 8, &p.ExpiringKeys)
+	base.IntField(f, 9, &p.ExpiringBytes)
+	for i := range p.Expiries {
+		base.IntField(f, 10+base.Tag(i), &p.Expiries[i])
+	}
+	base.IntField(f, 19, &p.FilterKeys)
+	base.IntField(f, 20, &p.FilterBlockBytes)
+}
+
+func (p *Properties) parse(b block) error {
+	if b.kind == version1PropertiesBlock {
+		b.payload = base.UpgradeProperties(b.payload)
+	}
+	err := base.ParseFields(b.payload, "a table's properties", p.Fields)
+	if err == nil && !p.Format.Valid() {
+		return base.ErrMalformed
+	}
+	return err
 }
 
 func appendBlock(dst []byte, id base.Identity, offset int64, kind BlockKind, codec byte, payload []byte) []byte {

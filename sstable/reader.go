@@ -190,19 +190,19 @@ func (r *Reader) readDirectory() (*directory, error) {
 		return nil, err
 	}
 	d := new(directory)
-	missing := 1<<DirectoryBlock | 1<<RangeDeleteBlock | 1<<PropertiesBlock
+	missing := 1<<DirectoryBlock | 1<<RangeDeleteBlock
 	for len(tail) > 0 {
 		b, ok := parseBlock(tail, r.identity, offset)
 		if !ok {
 			return nil, r.corrupt(offset, "block checksum mismatch")
 		}
-		if !d.parse(b) {
-			return nil, r.corrupt(offset, "malformed block")
+		if err := d.parse(b); err != nil {
+			return nil, base.Locate(r.path, offset, err)
 		}
 		missing &^= 1 << b.kind
 		tail, offset = tail[b.size:], offset+int64(b.size)
 	}
-	if missing != 0 {
+	if missing != 0 || !d.props.Format.Valid() {
 		return nil, r.corrupt(end, "a required block is missing")
 	}
 	for i := range d.segments {
@@ -211,10 +211,11 @@ func (r *Reader) readDirectory() (*directory, error) {
 	return d, nil
 }
 
-func (d *directory) parse(b block) bool {
+func (d *directory) parse(b block) error {
+	ok := true
 	switch b.kind {
 	case DirectoryBlock:
-		entries, ok := d.fences.Parse(b.payload)
+		entries, parsed := d.fences.Parse(b.payload)
 		d.segments = make([]segment, len(entries)/directoryEntryBytes)
 		for i := range d.segments {
 			s, entry := &d.segments[i], entries[i*directoryEntryBytes:]
@@ -223,21 +224,25 @@ func (d *directory) parse(b block) bool {
 			s.filterSize = binary.LittleEndian.Uint32(entry[16:])
 			s.indexSize = binary.LittleEndian.Uint32(entry[20:])
 		}
-		return ok && d.fences.Len() == max(len(d.segments)-1, 0)
+		ok = parsed && d.fences.Len() == max(len(d.segments)-1, 0)
 	case RangeDeleteBlock:
-		var ok bool
 		d.deletes, ok = parseRangeDeletes(b.payload)
-		return ok
-	case PropertiesBlock:
-		_, err := binary.Decode(b.payload, binary.LittleEndian, &d.props)
-		return err == nil && d.props.Format.Valid()
+	case PropertiesBlock, version1PropertiesBlock:
+		return d.props.parse(b)
 	case SizesBlock:
 		for i := range min(len(d.segments), len(b.payload)/sizesEntryBytes) {
 			s, entry := &d.segments[i], b.payload[i*sizesEntryBytes:]
 			s.keys, s.entryBytes = binary.LittleEndian.Uint32(entry), binary.LittleEndian.Uint32(entry[4:])
 		}
+	default:
+		if b.kind > PropertiesBlock && b.kind < firstIgnorableBlock {
+			return base.Unknown(fmt.Sprintf("block kind %d", b.kind))
+		}
 	}
-	return true
+	if !ok {
+		return base.ErrMalformed
+	}
+	return nil
 }
 
 func parseRangeDeletes(src []byte) (deletes base.Ranges, ok bool) {

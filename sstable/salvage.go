@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/binary"
+	"errors"
 	"sort"
 
 	"github.com/siftkv/sift/internal/base"
@@ -51,13 +52,14 @@ type dictionary struct {
 func Identify(file vfs.Reader, path string) (base.Identity, error) {
 	r := &Reader{file: file, path: path}
 	header, err := r.readHeader(0)
-	if err != nil {
-		var footerErr error
-		if header, footerErr = r.readHeader(file.Size() - base.HeaderBytes); footerErr != nil {
-			return 0, err
-		}
+	if err == nil || errors.Is(err, base.ErrInvalid) {
+		return header.Identity, err
 	}
-	return header.Identity, nil
+	footer, footerErr := r.readHeader(file.Size() - base.HeaderBytes)
+	if footerErr == nil || errors.Is(footerErr, base.ErrInvalid) {
+		return footer.Identity, footerErr
+	}
+	return 0, err
 }
 
 // Salvage finds every sound block of the table with this identity. It reads the whole file
@@ -77,7 +79,9 @@ func Salvage(file vfs.Reader, path string, id base.Identity, buffer *[]byte) (*S
 	if footer, err := base.TableFile.ParseHeader(path, data[end:]); err != nil || footer.Identity != id {
 		s.Damaged, end = true, len(data)
 	}
-	s.scan(data[:end])
+	if s.scan(data[:end]); s.refusal != nil {
+		return nil, s.refusal
+	}
 	s.Damaged = s.Damaged || s.Props == nil
 	found := s.Salvaged
 	return &found, nil
@@ -85,6 +89,7 @@ func Salvage(file vfs.Reader, path string, id base.Identity, buffer *[]byte) (*S
 
 type salvager struct {
 	Salvaged
+	refusal    error // a later release wrote the table
 	effort     int64
 	inGap      bool // bytes have been passed over since the last data block
 	pastData   bool
@@ -134,7 +139,10 @@ func (s *salvager) take(b *block, offset int64) bool {
 	}
 	s.pastData = true
 	var d directory
-	if !d.parse(*b) {
+	if err := d.parse(*b); err != nil {
+		if errors.As(err, new(base.Unknown)) {
+			s.refusal = base.Locate(s.table.path, offset, err)
+		}
 		return false
 	}
 	switch b.kind {
@@ -143,7 +151,7 @@ func (s *salvager) take(b *block, offset int64) bool {
 		for _, r := range d.deletes {
 			s.Deletes = append(s.Deletes, r.Clone())
 		}
-	case PropertiesBlock:
+	case PropertiesBlock, version1PropertiesBlock:
 		props := d.props
 		s.Props, s.Commit = &props, props.Commit
 	}

@@ -126,7 +126,7 @@ func salvage(t testing.TB, data []byte) (*Salvaged, []base.Record) {
 
 func TestLayout(t *testing.T) {
 	formattest.Golden(t, write(t, testFormats[2], testRecords(3)), `
-		7369667473737400 01000000 8877665544332211 0700000000000000 7a3ead12 # header
+		7369667473737400 02000000 8877665544332211 0700000000000000 bd26694b # header
 		199381d4 10 1e                                                       # data
 			00 01 07 00 6b303030303030
 			06 02 01 01 0100000000000000 32 01
@@ -135,16 +135,13 @@ func TestLayout(t *testing.T) {
 		a3f25b62 40 24 00000000 00000000 00000000                            # directory
 			2000000000000000 4400000000000000 00000000 16000000
 		e8f9ca3c 50 05 04 01 01 78 79                                        # range deletes
-		485df9c0 60 a401 0000000000002440 0000 03 00 0700000000000000        # properties: format, commit
-			0300000000000000 0100000000000000 0100000000000000               # keys, tombstones, range deletes
-			2300000000000000 0a00000000000000                                # raw and tombstone bytes
-			0100000000000000 0e00000000000000                                # expiring keys and bytes
-			0100000000000000 0100000000000000 0100000000000000               # expiries
-			0100000000000000 0100000000000000 0100000000000000
-			0100000000000000 0100000000000000 0100000000000000
-			0000000000000000 0000000000000000                                # filter keys and bytes
-		63e8a7cb 70 08 03000000 2a000000                                     # sizes
-		7369667473737400 01000000 8877665544332211 5a00000000000000 6c07c1a6 # footer`)
+		b3300f23 80 42 01 0d 0108 0000000000002440 030103 020107             # properties: format, commit
+			030103 040101 050101                                             # keys, tombstones, range deletes
+			060123 07010a                                                    # raw and tombstone bytes
+			080101 09010e                                                    # expiring keys and bytes
+			0a0101 0b0101 0c0101 0d0101 0e0101 0f0101 100101 110101 120101   # expiries
+		78dfefc8 70 08 03000000 2a000000                                     # sizes
+		7369667473737400 02000000 8877665544332211 5a00000000000000 ab1f05ff # footer`)
 }
 
 func TestEveryReadFindsWhatWasWritten(t *testing.T) {

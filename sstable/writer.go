@@ -238,12 +238,7 @@ func (w *Writer) Finish(deletes base.Ranges) (Properties, int64, error) {
 	w.props.RawBytes += int64(len(encoded))
 	w.props.TombstoneBytes += int64(len(encoded))
 	w.props.Expiries = w.expiries.eighths()
-
-	encoded, err := binary.Append(nil, binary.LittleEndian, &w.props)
-	if err != nil {
-		return Properties{}, 0, err
-	}
-	w.addMeta(PropertiesBlock, encoded)
+	w.addMeta(PropertiesBlock, base.AppendFields(encoded[:0], w.props.Fields))
 
 	encoded = encoded[:0]
 	for _, s := range w.segments {
@@ -251,6 +246,6 @@ func (w *Writer) Finish(deletes base.Ranges) (Properties, int64, error) {
 	}
 	w.addMeta(SizesBlock, encoded)
 	w.buffer = base.TableFile.AppendHeader(w.buffer, base.Header{Identity: w.identity, Field: uint64(directoryOffset)})
-	err = w.flush(len(w.buffer))
+	err := w.flush(len(w.buffer))
 	return w.props, w.flushed, err
 }

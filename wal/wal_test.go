@@ -47,7 +47,7 @@ func replay(t *testing.T, contents ...[]byte) (base.Commit, error) {
 
 func TestLayout(t *testing.T) {
 	formattest.Golden(t, encode(Record{Number: 7, Synced: 5, Payload: []byte("abc")}), `
-		736966746c6f6700 01000000 8877665544332211 0000000000000000 c5ca2885 # header
+		736966746c6f6700 02000000 8877665544332211 0000000000000000 02d2ecdc # header
 		0387499b d984be0a 03000000 02000000 0700000000000000 616263          # record`)
 }
 

@@ -35,3 +35,20 @@ func (e *CorruptError) Unwrap() error { return ErrCorrupt }
 func Corrupt(file string, offset int64, reason string) error {
 	return &CorruptError{File: file, Offset: offset, Reason: reason}
 }
+
+// ErrMalformed is a decoder's error for bytes that no release writes.
+var ErrMalformed = errors.New("malformed contents")
+
+// Unknown is a decoder's error for something that only a later release writes. It names that thing.
+type Unknown string
+
+func (u Unknown) Error() string { return string(u) }
+
+// Locate turns a decoder's error into the user's. What a later release wrote is not damage, or
+// Repair would drop it.
+func Locate(file string, offset int64, err error) error {
+	if unknown, ok := errors.AsType[Unknown](err); ok {
+		return fmt.Errorf("%w: %s needs a later release of sift: this one does not know %s", ErrInvalid, file, unknown)
+	}
+	return Corrupt(file, offset, err.Error())
+}

@@ -21,10 +21,16 @@ const (
 	TableFile    FileKind = "sst"
 	ManifestFile FileKind = "manifest"
 	StreamFile   FileKind = "snapshot"
+	// PartialFile is a manifest, with a manifest's header, until it is whole and is renamed.
+	// Number 0 marks a store that is still being made.
+	PartialFile FileKind = "partial"
 )
 
-// LockName is the file that a writer locks.
-const LockName = "sift.lock"
+// The files that have no number and no header.
+const (
+	LockName    = "sift.lock"    // a writer locks it
+	ReserveName = "sift.reserve" // spare disk space
+)
 
 // Name returns the name of a file of this kind.
 func (k FileKind) Name(num FileNum) string { return fmt.Sprintf("sift-%06d.%s", num, k) }
@@ -34,7 +40,7 @@ func ParseFileName(name string) (kind FileKind, num FileNum, ok bool) {
 	digits, extension, _ := strings.Cut(strings.TrimPrefix(name, "sift-"), ".")
 	n, err := strconv.ParseUint(digits, 10, 63)
 	kind, num = FileKind(extension), FileNum(n)
-	known := kind == LogFile || kind == TableFile || kind == ManifestFile
+	known := kind == LogFile || kind == TableFile || kind == ManifestFile || kind == PartialFile
 	return kind, num, err == nil && known && kind.Name(num) == name
 }
 
@@ -59,14 +65,15 @@ func (id Identity) Seed(offset int64) uint32 {
 // Extend returns the checksum of the bytes that gave sum, followed by p.
 func Extend(sum uint32, p []byte) uint32 { return crc32.Update(sum, castagnoli, p) }
 
-// FormatVersion is the newest disk format that this code reads, and the one it writes.
-const FormatVersion = 1
+// FormatVersion is the disk format that this code writes. It reads every earlier one too.
+const FormatVersion = 2
 
 // HeaderBytes is the size of the header that starts every file, little-endian:
 //
 //	offset  size  field
 //	0       8     magic: "sift" and the kind's first four letters, padded with zeros
-//	8       4     format version
+//	8       2     format version
+//	10      2     flags, each of which a reader must know; none is in use
 //	12      8     identity
 //	20      8     a field that only tables use; otherwise 0
 //	28      4     CRC-32C of the rest
@@ -84,7 +91,8 @@ func (k FileKind) magic() string { return ("sift" + string(k) + "\x00")[:8] }
 func (k FileKind) AppendHeader(dst []byte, h Header) []byte {
 	start := len(dst)
 	dst = append(dst, k.magic()...)
-	dst = binary.LittleEndian.AppendUint32(dst, FormatVersion)
+	dst = binary.LittleEndian.AppendUint16(dst, FormatVersion)
+	dst = binary.LittleEndian.AppendUint16(dst, 0)
 	dst = binary.LittleEndian.AppendUint64(dst, uint64(h.Identity))
 	dst = binary.LittleEndian.AppendUint64(dst, h.Field)
 	return binary.LittleEndian.AppendUint32(dst, crc32.Checksum(dst[start:], castagnoli))
@@ -100,9 +108,12 @@ func (k FileKind) ParseHeader(file string, src []byte) (Header, error) {
 	case binary.LittleEndian.Uint32(src[28:]) != crc32.Checksum(src[:28], castagnoli):
 		return Header{}, Corrupt(file, 0, "header checksum mismatch")
 	}
-	if version := binary.LittleEndian.Uint32(src[8:]); version != FormatVersion {
-		return Header{}, fmt.Errorf("%w: %s has format version %d, and this release of sift reads version %d",
+	if version := binary.LittleEndian.Uint16(src[8:]); version == 0 || version > FormatVersion {
+		return Header{}, fmt.Errorf("%w: %s has format version %d, and this release of sift reads versions 1 to %d",
 			ErrInvalid, file, version, FormatVersion)
+	}
+	if flags := binary.LittleEndian.Uint16(src[10:]); flags != 0 {
+		return Header{}, Locate(file, 0, Unknown(fmt.Sprintf("header flags %#x", flags)))
 	}
 	return Header{Identity(binary.LittleEndian.Uint64(src[12:])), binary.LittleEndian.Uint64(src[20:])}, nil
 }

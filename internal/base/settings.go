@@ -15,7 +15,7 @@ const (
 // NoFilter is the filter kind of a table without a filter.
 const NoFilter filter.Kind = 3
 
-// TableFormat says how a table is written. Its encoding is its fields, in order.
+// TableFormat says how a table is written.
 type TableFormat struct {
 	BitsPerKey  float64
 	PrefixBytes uint16 // 0 for no prefix filter
@@ -23,7 +23,7 @@ type TableFormat struct {
 	Snappy      bool
 }
 
-// Settings are the options that a store remembers. Their encoding is their fields, in order.
+// Settings are the options that a store remembers.
 type Settings struct {
 	TableFormat // with BitsPerKey as the budget
 	Strategy    Strategy
@@ -32,9 +32,23 @@ type Settings struct {
 // DefaultSettings are those of a new store.
 var DefaultSettings = Settings{TableFormat{BitsPerKey: 10, Filter: filter.KindBloom, Snappy: true}, Adaptive}
 
+// Fields lists the fields on disk.
+func (t *TableFormat) Fields(f *Fields) {
+	f.Float(1, &t.BitsPerKey)
+	IntField(f, 2, &t.PrefixBytes)
+	ChoiceField(f, 3, &t.Filter, NoFilter)
+	f.Bool(4, &t.Snappy)
+}
+
+// Fields lists the fields on disk.
+func (s *Settings) Fields(f *Fields) {
+	f.Struct(1, "a table format", s.TableFormat.Fields)
+	ChoiceField(f, 2, &s.Strategy, Tiered)
+}
+
 // Valid reports whether every field is in range.
-func (f TableFormat) Valid() bool {
-	return f.BitsPerKey >= 1 && f.BitsPerKey <= 64 && f.Filter >= filter.KindBloom && f.Filter <= NoFilter
+func (t TableFormat) Valid() bool {
+	return t.BitsPerKey >= 1 && t.BitsPerKey <= 64 && t.Filter >= filter.KindBloom && t.Filter <= NoFilter
 }
 
 // Valid reports whether every field is in range.

@@ -2,23 +2,34 @@
 package formattest
 
 import (
+	"bytes"
 	"encoding/hex"
 	"runtime/metrics"
 	"strings"
 	"testing"
 )
 
-// Golden fails unless got is the bytes that layout spells in hexadecimal. White space, and the
-// rest of a line from a #, are ignored.
-func Golden(t testing.TB, got []byte, layout string) {
+// Bytes returns the bytes that layout spells in hexadecimal. White space, and the rest of a line
+// from a #, are ignored.
+func Bytes(t testing.TB, layout string) []byte {
 	t.Helper()
-	var want strings.Builder
+	var all strings.Builder
 	for line := range strings.Lines(layout) {
 		digits, _, _ := strings.Cut(line, "#")
-		want.WriteString(strings.Join(strings.Fields(digits), ""))
+		all.WriteString(strings.Join(strings.Fields(digits), ""))
 	}
-	if hex.EncodeToString(got) != want.String() {
-		t.Fatalf("the layout has changed:\n got %x\nwant %s", got, &want)
+	data, err := hex.DecodeString(all.String())
+	if err != nil {
+		t.Fatal(err)
+	}
+	return data
+}
+
+// Golden fails unless got is the Bytes of layout.
+func Golden(t testing.TB, got []byte, layout string) {
+	t.Helper()
+	if want := Bytes(t, layout); !bytes.Equal(got, want) {
+		t.Fatalf("the layout has changed:\n got %x\nwant %x", got, want)
 	}
 }
 

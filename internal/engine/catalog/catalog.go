@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -142,7 +143,7 @@ func (c *Catalog) Install(newFiles bool, change Change) error {
 		tree.Release()
 		return err
 	}
-	c.Views.SetTree(tree, state.Logs != c.state.Logs) // Only a flush changes the logs.
+	c.Views.SetTree(tree, !slices.Equal(state.Logs, c.state.Logs)) // Only a flush changes the logs.
 	c.state = state
 	return nil
 }

@@ -41,7 +41,7 @@ func (d *Directory) State() (manifest.State, error) {
 // is written to, so records in a newer one prove that something is missing.
 func (d *Directory) checkNotStale(path string, state manifest.State) error {
 	for _, num := range d.Files[base.LogFile] {
-		if num <= state.Logs[1].File {
+		if num <= state.Logs[len(state.Logs)-1].File {
 			continue
 		}
 		if used, err := d.hasRecords(num); used || err != nil {
@@ -60,12 +60,12 @@ type contents struct {
 
 // Hold opens every file that the manifest names, and changes none. It opens them all before
 // it lets read have the logs, since a writer in another process may be about to remove them.
-func (d *Directory) Hold(set *files.Set, read func(manifest.State, [2]vfs.Reader) error) (*files.Tree, error) {
+func (d *Directory) Hold(set *files.Set, read func(manifest.State, []vfs.Reader) error) (*files.Tree, error) {
 	state, err := d.State()
 	if err != nil {
 		return nil, err
 	}
-	var logs [2]vfs.Reader
+	logs := make([]vfs.Reader, len(state.Logs))
 	for i, log := range state.Logs {
 		path := d.PathOf(base.LogFile, log.File)
 		if logs[i], err = d.FS.Open(path); err != nil {
@@ -86,7 +86,7 @@ func (d *Directory) Hold(set *files.Set, read func(manifest.State, [2]vfs.Reader
 
 func (d *Directory) load(set *files.Set) (c *contents, err error) {
 	c = new(contents)
-	c.tree, err = d.Hold(set, func(state manifest.State, logs [2]vfs.Reader) error {
+	c.tree, err = d.Hold(set, func(state manifest.State, logs []vfs.Reader) error {
 		c.state, c.memtable = state, memtable.New(logs[0].Size()+logs[1].Size(), state.Flushed)
 		return d.Replay(state, logs, func(r wal.Record) { c.memtable.Apply(r.Number, r.Payload, nil) })
 	})
@@ -94,7 +94,7 @@ func (d *Directory) load(set *files.Set) (c *contents, err error) {
 }
 
 // Replay passes the commits in a state's open logs to apply.
-func (d *Directory) Replay(state manifest.State, logs [2]vfs.Reader, apply func(wal.Record)) error {
+func (d *Directory) Replay(state manifest.State, logs []vfs.Reader, apply func(wal.Record)) error {
 	var files []*wal.File
 	for i, log := range state.Logs {
 		path := d.PathOf(base.LogFile, log.File)

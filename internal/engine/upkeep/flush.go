@@ -179,7 +179,7 @@ func FlushMemtable(c *catalog.Catalog, merger *Merger, policy compaction.Policy,
 	}
 	err = c.Install(true, func(edit *manifest.Edit, _ *files.Tree) error {
 		edit.Added, edit.Flushed, edit.Settings = run, clone.Commit(), policy.Settings
-		edit.Logs = [2]manifest.Log{logs[0].Name, logs[1].Name}
+		edit.Logs = []manifest.Log{logs[0].Name, logs[1].Name}
 		return nil
 	})
 	for _, t := range run {

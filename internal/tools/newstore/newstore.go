@@ -61,7 +61,8 @@ func (d Destination) Build(ctx context.Context, summary manifest.Summary, fill F
 	state := manifest.State{Summary: summary}
 	files := catalog.New(plainLogs{d.FS}, s.path, state, files.NewSet(d.FS, s.path, nil), nil)
 	// The logs' syncs overlap each other and the tables'.
-	var errs [len(state.Logs)]error
+	var errs [2]error
+	state.Logs = make([]manifest.Log, len(errs))
 	var logs sync.WaitGroup
 	defer logs.Wait() // In case fill panics.
 	for i := range state.Logs {

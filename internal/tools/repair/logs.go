@@ -35,7 +35,7 @@ func (r *repairer) readLogs(ctx context.Context) error {
 }
 
 func (r *repairer) replayLogs() (err error) {
-	var logs [2]vfs.Reader
+	logs := make([]vfs.Reader, len(r.state.Logs))
 	for i, log := range r.state.Logs {
 		path := r.dir.PathOf(base.LogFile, log.File)
 		if logs[i], err = r.fs.Open(path); err != nil {
@@ -59,7 +59,7 @@ func (r *repairer) replayLogs() (err error) {
 
 // checkNoneLeft calls it damage if a sound record lies beyond the last one replayed. Open must
 // take a gap among unsynced records for a crash, but one who asks for a repair has reason not to.
-func (r *repairer) checkNoneLeft(logs [2]vfs.Reader, last base.Commit) error {
+func (r *repairer) checkNoneLeft(logs []vfs.Reader, last base.Commit) error {
 	for i, file := range logs {
 		log, err := wal.Read(base.LogFile, r.dir.PathOf(base.LogFile, r.state.Logs[i].File), file)
 		if err != nil {
@@ -105,7 +105,7 @@ func (r *repairer) loadLog(num base.FileNum, path string) (*wal.File, error) {
 	if !errors.Is(damage, base.ErrCorrupt) || r.state == nil {
 		return log, damage
 	}
-	i := slices.IndexFunc(r.state.Logs[:], func(named manifest.Log) bool { return named.File == num })
+	i := slices.IndexFunc(r.state.Logs, func(named manifest.Log) bool { return named.File == num })
 	if i < 0 {
 		return nil, damage
 	}

@@ -16,7 +16,7 @@ const name = "snapshot stream"
 // Reader is a merge.Source that can be walked once, forward, from the start. It reads no byte
 // past the stream's end.
 type Reader struct {
-	Settings base.Settings
+	Preamble
 
 	in          io.Reader
 	identity    base.Identity
@@ -31,7 +31,7 @@ type Reader struct {
 	records [64]base.Record
 }
 
-// NewReader reads a stream's header and settings.
+// NewReader reads a stream's header and preamble.
 func NewReader(in io.Reader) (*Reader, error) {
 	r := &Reader{in: in}
 	p, err := r.read(base.HeaderBytes)
@@ -47,9 +47,18 @@ func NewReader(in io.Reader) (*Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := binary.Decode(payload, binary.LittleEndian, &r.Settings); err != nil || kind != settingsFrame || !r.Settings.Valid() {
+	if kind == version1Frame {
+		payload = base.UpgradePreamble(payload)
+	} else if kind != preambleFrame {
+		return nil, r.corrupt("the preamble is missing")
+	}
+	if err := base.ParseFields(payload, "the preamble", r.fields); err != nil {
+		return nil, base.Locate(name, r.frameOffset, err)
+	}
+	if !r.Settings.Valid() {
 		return nil, r.corrupt("malformed settings")
 	}
+	r.keepPermissions()
 	return r, nil
 }
 
@@ -86,6 +95,9 @@ func (r *Reader) frame() (frameKind, []byte, error) {
 	}
 	if length == 0 || length > maxPayloadBytes {
 		return 0, nil, r.corrupt("malformed frame")
+	}
+	if kind > preambleFrame {
+		return 0, nil, base.Locate(name, r.frameOffset, base.Unknown(fmt.Sprintf("frame kind %d", kind)))
 	}
 	payload, err := r.read(int(length))
 	if err == nil && sum != r.identity.Checksum(r.frameOffset, payload) {

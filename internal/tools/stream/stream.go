@@ -3,11 +3,12 @@ package stream
 
 import (
 	"encoding/binary"
+	"io/fs"
 
 	"github.com/siftkv/sift/internal/base"
 )
 
-// A stream is a base.Header, a settings frame, any number of record frames and an end frame.
+// A stream is a base.Header, a preamble frame, any number of record frames and an end frame.
 // A frame, little-endian:
 //
 //	offset  size  field
@@ -24,10 +25,27 @@ const frameHeaderBytes = 13
 type frameKind uint8
 
 const (
-	settingsFrame frameKind = 1 // the fields of base.Settings, in order; later versions may add more
+	version1Frame frameKind = 1 // what format version 1 had for a preamble
 	recordsFrame  frameKind = 2 // base.Records, all values, in ascending order across the stream
 	endFrame      frameKind = 3 // the number of records, in 8 bytes
+	preambleFrame frameKind = 4 // a Preamble's fields
 )
+
+// Preamble describes the store that a stream came from.
+type Preamble struct {
+	Settings base.Settings
+	// The permission bits of its directory and of its files, or 0 if they are not known.
+	DirMode, FileMode fs.FileMode
+}
+
+func (p *Preamble) fields(f *base.Fields) {
+	f.Struct(1, "the settings", p.Settings.Fields)
+	base.IntField(f, base.Ignorable, &p.DirMode)
+	base.IntField(f, base.Ignorable+1, &p.FileMode)
+}
+
+// keepPermissions drops the other bits of the modes, so that a stream cannot ask for setuid files.
+func (p *Preamble) keepPermissions() { p.DirMode, p.FileMode = p.DirMode.Perm(), p.FileMode.Perm() }
 
 const (
 	targetFrameBytes = 256 << 10

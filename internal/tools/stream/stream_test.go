@@ -14,13 +14,15 @@ import (
 
 const testIdentity = 0x1122334455667788
 
+var testPreamble = Preamble{Settings: base.DefaultSettings, DirMode: 0o750, FileMode: 0o640}
+
 func value(key string, size int) base.Record {
 	return base.Record{Kind: base.KindValue, Key: []byte(key), Value: bytes.Repeat([]byte("v"), size)}
 }
 
 func encode(t testing.TB, id base.Identity, records ...base.Record) []byte {
 	var out bytes.Buffer
-	w := NewWriter(&out, id, base.DefaultSettings)
+	w := NewWriter(&out, id, testPreamble)
 	var err error
 	for _, r := range records {
 		err = errors.Join(err, w.Add(&r))
@@ -55,10 +57,12 @@ func frames(stream []byte) [][]byte {
 
 func TestLayout(t *testing.T) {
 	formattest.Golden(t, encode(t, testIdentity, value("a", 1)), `
-		73696674736e6170 01000000 8877665544332211 0000000000000000 e1b59769 # header
-		b8053bf2 9c8120a6 0d000000 01 0000000000002440 0000 01 01 01         # settings
-		db388e4f 5ac8dca4 05000000 02 01 01 01 61 76                         # records
-		28b1e95e e023a745 08000000 03 0100000000000000                       # end`)
+		73696674736e6170 02000000 8877665544332211 0000000000000000 26ad5330 # header
+		f67df7bc 5da3a0c9 1f000000 04                                        # preamble:
+			01 15 01 10 0108 0000000000002440 030101 040101 020101           # settings,
+			8002e801 8102a001                                                # modes
+		5abcc774 98176097 05000000 02 01 01 01 61 76                         # records
+		ed28aa95 1ad0a953 08000000 03 0100000000000000                       # end`)
 }
 
 func TestFramesCannotBeDroppedRepeatedReorderedOrSpliced(t *testing.T) {
@@ -114,7 +118,7 @@ func FuzzReader(f *testing.F) {
 	f.Fuzz(func(t *testing.T, stream []byte) {
 		formattest.BoundAllocation(t, len(stream), 20, func() {
 			_, _ = count(stream)
-			if _, err := count(reseal(stream)); err != nil && !errors.Is(err, base.ErrCorrupt) {
+			if _, err := count(reseal(stream)); err != nil && !errors.Is(err, base.ErrCorrupt) && !errors.Is(err, base.ErrInvalid) {
 				t.Fatal(err)
 			}
 		})

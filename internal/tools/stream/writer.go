@@ -20,12 +20,13 @@ type Writer struct {
 	frame    int // where the open frame starts in buffer
 }
 
-// NewWriter starts a stream of a store with these settings.
-func NewWriter(out io.Writer, id base.Identity, settings base.Settings) *Writer {
+// NewWriter starts a stream.
+func NewWriter(out io.Writer, id base.Identity, preamble Preamble) *Writer {
 	w := &Writer{out: out, identity: id, buffer: base.StreamFile.AppendHeader(nil, base.Header{Identity: id})}
 	w.begin()
-	w.buffer, _ = binary.Append(w.buffer, binary.LittleEndian, &settings) // It fails only for types of no fixed size.
-	w.end(settingsFrame)
+	preamble.keepPermissions()
+	w.buffer = base.AppendFields(w.buffer, preamble.fields)
+	w.end(preambleFrame)
 	w.begin()
 	return w
 }

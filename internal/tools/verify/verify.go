@@ -31,7 +31,7 @@ func Store(ctx context.Context, c *catalog.Catalog) error {
 	var onDisk *files.Tree
 	err = recovery.UntilStable(c.FS, c.Dir, func(d *recovery.Directory) (err error) {
 		if err = ctx.Err(); err == nil {
-			onDisk, err = d.Hold(files.NewSet(c.FS, c.Dir, nil), func(state manifest.State, logs [2]vfs.Reader) error {
+			onDisk, err = d.Hold(files.NewSet(c.FS, c.Dir, nil), func(state manifest.State, logs []vfs.Reader) error {
 				return checkLogs(d, state, logs, snapshot.Commit())
 			})
 		}
@@ -48,7 +48,7 @@ func Store(ctx context.Context, c *catalog.Catalog) error {
 }
 
 // checkLogs knows a commit that was made, so it catches even damage that looks like a torn tail.
-func checkLogs(d *recovery.Directory, state manifest.State, logs [2]vfs.Reader, made base.Commit) error {
+func checkLogs(d *recovery.Directory, state manifest.State, logs []vfs.Reader, made base.Commit) error {
 	last := state.Flushed
 	err := d.Replay(state, logs, func(r wal.Record) { last = r.Number })
 	if err == nil && last < made {

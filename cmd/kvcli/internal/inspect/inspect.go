@@ -2,6 +2,7 @@
 package inspect
 
 import (
+	"errors"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -53,8 +54,8 @@ func kindOf(file vfs.Reader, path string) (base.FileKind, error) {
 	}
 	var named base.FileKind
 	for _, kind := range []base.FileKind{base.TableFile, base.LogFile, base.ManifestFile} {
-		if _, err := kind.ParseHeader(path, header); err == nil {
-			return kind, nil
+		if _, err := kind.ParseHeader(path, header); err == nil || errors.Is(err, base.ErrInvalid) {
+			return kind, err
 		}
 		if strings.TrimPrefix(filepath.Ext(path), ".") == string(kind) {
 			named = kind

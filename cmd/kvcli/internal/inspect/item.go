@@ -53,4 +53,6 @@ func moment(name string, t base.Time) field {
 	return text(name, t.Std().UTC().Format(time.RFC3339Nano))
 }
 
-func identity(id base.Identity) field { return text("identity", fmt.Sprintf("%016x", uint64(id))) }
+func identity(name string, id base.Identity) field {
+	return text(name, fmt.Sprintf("%016x", uint64(id)))
+}

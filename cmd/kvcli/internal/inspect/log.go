@@ -1,6 +1,8 @@
 package inspect
 
 import (
+	"errors"
+
 	"github.com/siftkv/sift"
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/batch"
@@ -15,13 +17,17 @@ func (in *Inspector) log(kind base.FileKind, file vfs.Reader, path string) error
 	if err != nil {
 		return err
 	}
-	in.emit(0, string(kind), number("bytes", file.Size()), identity(log.Identity))
+	in.emit(0, string(kind), number("bytes", file.Size()), identity("identity", log.Identity))
 	describe, valid := in.commit, batch.Valid
+	var refusal error
 	if kind == base.ManifestFile {
 		describe = in.edit
 		valid = func(payload []byte) bool {
-			_, ok := manifest.DecodeEdit(payload)
-			return ok
+			_, err := manifest.DecodeEdit(payload)
+			if errors.As(err, new(base.Unknown)) {
+				refusal = base.Locate(path, 0, err)
+			}
+			return err == nil
 		}
 	}
 
@@ -42,6 +48,9 @@ func (in *Inspector) log(kind base.FileKind, file vfs.Reader, path string) error
 		}
 		head := []field{number("number", found.Number), number("offset", found.Offset)}
 		if end = found.End(); !found.Intact || !valid(found.Payload) {
+			if refusal != nil {
+				return refusal
+			}
 			in.emit(1, "damaged", head...)
 			end = -1 // not known
 			continue
@@ -66,8 +75,15 @@ func (in *Inspector) commit(head []field, payload []byte) {
 
 func (in *Inspector) edit(head []field, payload []byte) {
 	e, _ := manifest.DecodeEdit(payload) // the caller has checked it
-	in.emit(1, "edit", append(head, number("flushed", e.Flushed),
-		text("log", base.LogFile.Name(e.Logs[0].File)), text("next_log", base.LogFile.Name(e.Logs[1].File)))...)
+	head = append(head, number("flushed", e.Flushed),
+		text("log", base.LogFile.Name(e.Logs[0].File)), text("next_log", base.LogFile.Name(e.Logs[len(e.Logs)-1].File)))
+	if e.Lineage != 0 {
+		head = append(head, identity("lineage", e.Lineage))
+	}
+	in.emit(1, "edit", head...)
+	for _, log := range e.Logs[1 : len(e.Logs)-1] {
+		in.emit(2, "later_log", text("file", base.LogFile.Name(log.File)))
+	}
 	if e.Settings != in.settings {
 		in.settings = e.Settings
 		in.emit(2, "settings", append(formatFields(e.Settings.TableFormat), text("compaction", sift.Strategy(e.Settings.Strategy).String()))...)

@@ -1,99 +1,77 @@
 package manifest
 
 import (
-	"encoding/binary"
-
 	"github.com/siftkv/sift/compaction"
 	"github.com/siftkv/sift/internal/base"
 )
 
-// An edit is a list of fields, each of which is a tag byte, a uvarint length and that
-// many bytes. Keys within a field are also a uvarint length and the bytes. A reader
-// refuses a tag that it does not know, and ignores extra bytes at the end of a field.
-const (
-	tagSummary = 1 // a Summary; required
-	tagRemoved = 2 // the start of the bounds, then the run (8 bytes)
-	tagAdded   = 3 // the start and the end of the bounds, then a TableInfo
-)
-
-func appendSized(dst, p []byte) []byte {
-	return append(binary.AppendUvarint(dst, uint64(len(p))), p...)
-}
-
-func cutSized(src *[]byte) ([]byte, bool) {
-	size, n := binary.Uvarint(*src)
-	if n <= 0 || size > uint64(len(*src)-n) {
-		return nil, false
-	}
-	end := n + int(size)
-	p := (*src)[n:end:end]
-	*src = (*src)[end:]
-	return p, true
-}
-
-type fixed interface {
-	Summary | compaction.RunID | compaction.TableInfo
-}
-
-func appendField[T fixed](dst []byte, tag byte, value *T, keys ...[]byte) []byte {
-	var field []byte
-	for _, key := range keys {
-		field = appendSized(field, key)
-	}
-	field, _ = binary.Append(field, binary.LittleEndian, value) // It fails only for types of no fixed size.
-	return appendSized(append(dst, tag), field)
-}
-
-func parseField[T fixed](field []byte, value *T, keys ...*[]byte) (ok bool) {
-	for _, key := range keys {
-		if *key, ok = cutSized(&field); !ok {
-			return false
-		}
-	}
-	_, err := binary.Decode(field, binary.LittleEndian, value)
-	return err == nil
-}
-
 // Encode returns the edit as a log record's payload.
-func (e *Edit) Encode() []byte {
-	dst := appendField(nil, tagSummary, &e.Summary)
+func (e *Edit) Encode() []byte { return base.AppendFields(nil, e.fields) }
+
+// DecodeEdit is the inverse of Encode. Its result shares no memory with src, and its error is for
+// base.Locate.
+func DecodeEdit(src []byte) (*Edit, error) {
+	e := new(Edit)
+	if err := base.ParseFields(base.UpgradeEdit(src), "an edit", e.fields); err != nil {
+		return nil, err
+	}
+	if !e.Settings.Valid() || len(e.Logs) < 2 {
+		return nil, base.ErrMalformed
+	}
 	for _, t := range e.Removed {
-		dst = appendField(dst, tagRemoved, &t.Run, t.Bounds.Start)
+		t.Bounds = t.Bounds.Clone()
 	}
 	for _, t := range e.Added {
-		dst = appendField(dst, tagAdded, &t.TableInfo, t.Bounds.Start, t.Bounds.End)
-	}
-	return dst
-}
-
-// DecodeEdit is the inverse of Encode. Its result shares no memory with src.
-func DecodeEdit(src []byte) (*Edit, bool) {
-	e := new(Edit)
-	for len(src) > 0 {
-		tag := src[0]
-		src = src[1:]
-		field, ok := cutSized(&src)
-		if !ok || !e.parse(tag, field) {
-			return nil, false
+		if t.Bounds = t.Bounds.Clone(); t.FileBytes < 2*base.HeaderBytes || !t.Props.Format.Valid() {
+			return nil, base.ErrMalformed
 		}
 	}
-	return e, e.Settings.Valid()
+	return e, nil
 }
 
-func (e *Edit) parse(tag byte, field []byte) (ok bool) {
-	if tag == tagSummary {
-		return parseField(field, &e.Summary)
+// Tags 1 to 3 were format version 1's.
+func (e *Edit) fields(f *base.Fields) {
+	f.Struct(4, "a summary", e.Summary.fields)
+	base.ListField(f, 5, "a removed table", &e.Removed, removedFields)
+	base.ListField(f, 6, "an added table", &e.Added, addedFields)
+}
+
+func (s *Summary) fields(f *base.Fields) {
+	f.Struct(1, "the settings", s.Settings.Fields)
+	base.IntField(f, 2, &s.Flushed)
+	base.IntField(f, 3, &s.NextFile)
+	base.ListField(f, 4, "a log's entry", &s.Logs, (*Log).fields)
+	base.IntField(f, base.Ignorable, &s.Lineage)
+}
+
+func (l *Log) fields(f *base.Fields) {
+	base.IntField(f, 1, &l.File)
+	base.IntField(f, 2, &l.Identity)
+}
+
+func removedFields(slot **compaction.Table, f *base.Fields) {
+	t := tableAt(slot)
+	f.Bytes(1, &t.Bounds.Start)
+	base.IntField(f, 2, &t.Run)
+}
+
+func addedFields(slot **compaction.Table, f *base.Fields) {
+	t := tableAt(slot)
+	f.Bytes(1, &t.Bounds.Start)
+	f.Bytes(2, &t.Bounds.End)
+	base.IntField(f, 3, &t.Run)
+	base.IntField(f, 4, &t.File)
+	base.IntField(f, 5, &t.Identity)
+	base.IntField(f, 6, &t.FileBytes)
+	base.IntField(f, 7, &t.Bytes)
+	base.IntField(f, 8, &t.HiddenBytes)
+	f.Struct(9, "a table's properties", t.Props.Fields)
+}
+
+// tableAt returns a list's table, which it makes if the list is being decoded.
+func tableAt(slot **compaction.Table) *compaction.Table {
+	if *slot == nil {
+		*slot = new(compaction.Table)
 	}
-	t := new(compaction.Table)
-	switch tag {
-	case tagRemoved:
-		ok = parseField(field, &t.Run, &t.Bounds.Start)
-		e.Removed = append(e.Removed, t)
-	case tagAdded:
-		ok = parseField(field, &t.TableInfo, &t.Bounds.Start, &t.Bounds.End) &&
-			t.FileBytes >= 2*base.HeaderBytes && t.Props.Format.Valid()
-		e.Added = append(e.Added, t)
-	}
-	t.Bounds = t.Bounds.Clone()
-	return ok
+	return *slot
 }

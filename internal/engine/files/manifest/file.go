@@ -17,13 +17,17 @@ func Read(fs vfs.FS, path string) (state State, started bool, err error) {
 	if err != nil {
 		return state, !errors.Is(err, base.ErrCorrupt), err
 	}
-	last, err := wal.Replay([]*wal.File{file}, 0, func(r wal.Record) bool {
-		edit, ok := DecodeEdit(r.Payload)
-		if ok {
+	var refusal error
+	last, err := wal.Replay([]*wal.File{file}, 0, func(r wal.Record) (ok bool) {
+		var edit *Edit
+		if edit, refusal = DecodeEdit(r.Payload); refusal == nil {
 			state, ok = state.Apply(edit)
 		}
 		return ok
 	})
+	if errors.As(refusal, new(base.Unknown)) {
+		return state, true, base.Locate(path, 0, refusal)
+	}
 	if last == 0 && err == nil {
 		return state, false, base.Corrupt(path, base.HeaderBytes, "the first record is missing or damaged")
 	}

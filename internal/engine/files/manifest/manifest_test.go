@@ -3,10 +3,11 @@ package manifest
 import (
 	"bytes"
 	"errors"
-	"slices"
+	"reflect"
 	"testing"
 
 	"github.com/siftkv/sift/compaction"
+	"github.com/siftkv/sift/filter"
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/formattest"
 	"github.com/siftkv/sift/internal/base/vfs"
@@ -14,7 +15,7 @@ import (
 	"github.com/siftkv/sift/wal"
 )
 
-var summary = Summary{Settings: base.DefaultSettings, Flushed: 9, NextFile: 8, Logs: [2]Log{{6, 0xa6}, {7, 0xa7}}}
+var summary = Summary{Settings: base.DefaultSettings, Flushed: 9, NextFile: 8, Logs: []Log{{6, 0xa6}, {7, 0xa7}}, Lineage: 0xb1}
 
 func table(run compaction.RunID, start, end string) *compaction.Table {
 	return &compaction.Table{Bounds: base.Range{Start: []byte(start), End: []byte(end)}, TableInfo: compaction.TableInfo{
@@ -32,18 +33,69 @@ func encodeState(s State) []byte {
 }
 
 func TestLayout(t *testing.T) {
-	// Package sstable pins the rest of the properties.
-	encoded := edit([]*compaction.Table{table(4, "a", "b")}, table(5, "c", "")).Encode()
-	formattest.Golden(t, bytes.TrimRight(encoded, "\x00"), `
-		01 3d 0000000000002440 0000 01 01 01                 # summary: settings
-		      0900000000000000 0800000000000000              # flushed, next file
-		      0600000000000000 a600000000000000              # logs
-		      0700000000000000 a700000000000000
-		02 0a 0161 0400000000000000                          # removed: start, run
-		03 d701 0163 00                                      # added: bounds
-		      0500000000000000 0300000000000000 a300000000000000 # run, file, identity
-		      f401000000000000 9001000000000000 1e00000000000000 # sizes
-		      0000000000002440 0000 01 01 0900000000000000 02    # properties`)
+	formattest.Golden(t, edit([]*compaction.Table{table(4, "a", "b")}, table(5, "c", "")).Encode(), `
+		04 30                                               # summary
+			01 15 01 10 0108 0000000000002440 030101 040101 # settings: table format,
+			      020101                                    # compaction
+			020109 030108                                   # flushed, next file
+			04 06 010106 0201a6  04 06 010107 0201a7        # logs
+			8001b1                                          # lineage
+		05 06 010161 020104                                 # removed: start, run
+		06 31 010163 030105 040103 0501a3                   # added: start, run, file, identity,
+			0602f401 07029001 08011e                        # sizes,
+			09 18 01 10 0108 0000000000002440 030101 040101 # properties, which package sstable pins
+			      020109 030102`)
+}
+
+const version1Edit = `
+	01 3d 0000000000002440 0500 02 01 03                          # summary: settings,
+		0900000000000000 0800000000000000                         # flushed, next file,
+		0600000000000000 a600000000000000                         # logs
+		0700000000000000 a700000000000000
+	02 0a 0161 0400000000000000                                   # removed: start, run
+	03 d801 0163 0164                                             # added: bounds,
+		0500000000000000 0300000000000000 a300000000000000        # run, file, identity,
+		f401000000000000 9001000000000000 1e00000000000000        # sizes,
+		0000000000002840 0600 01 00                               # properties
+		0100000000000000 0200000000000000 0300000000000000 0400000000000000 0500000000000000
+		0600000000000000 0700000000000000 0800000000000000 0900000000000000 0a00000000000000
+		0b00000000000000 0c00000000000000 0d00000000000000 0e00000000000000 0f00000000000000
+		1000000000000000 1100000000000000 1200000000000000 1300000000000000`
+
+func TestEveryFieldOfVersion1IsReadAndKept(t *testing.T) {
+	added := table(5, "c", "d")
+	added.Props = sstable.Properties{
+		Format: base.TableFormat{BitsPerKey: 12, PrefixBytes: 6, Filter: filter.KindBloom},
+		Commit: 1, Keys: 2, Tombstones: 3, RangeDeletes: 4, RawBytes: 5, TombstoneBytes: 6, ExpiringKeys: 7, ExpiringBytes: 8,
+		Expiries: [9]base.Time{9, 10, 11, 12, 13, 14, 15, 16, 17}, FilterKeys: 18, FilterBlockBytes: 19,
+	}
+	want := edit([]*compaction.Table{{Bounds: base.Range{Start: []byte("a")}.Clone(), TableInfo: compaction.TableInfo{Run: 4}}}, added)
+	want.Lineage, want.Settings = 0, base.Settings{
+		TableFormat: base.TableFormat{BitsPerKey: 10, PrefixBytes: 5, Filter: filter.KindRibbon, Snappy: true}, Strategy: base.Tiered,
+	}
+	old := formattest.Bytes(t, version1Edit)
+	for _, encoded := range [][]byte{old, want.Encode()} {
+		if got, err := DecodeEdit(encoded); err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("got %+v, %v", got, err)
+		}
+	}
+	for size := range len(old) {
+		const afterSummary, afterRemoved = 63, 75
+		if _, err := DecodeEdit(old[:size]); size != afterSummary && size != afterRemoved && !errors.Is(err, base.ErrMalformed) {
+			t.Errorf("the first %d bytes gave %v", size, err)
+		}
+	}
+}
+
+func TestAnEditNamesTwoOrMoreLogs(t *testing.T) {
+	for n := range 5 {
+		e := edit(nil)
+		e.Logs = []Log{{1, 0xa1}, {2, 0xa2}, {3, 0xa3}, {4, 0xa4}}[:n]
+		got, err := DecodeEdit(e.Encode())
+		if n < 2 && !errors.Is(err, base.ErrMalformed) || n >= 2 && !reflect.DeepEqual(got, e) {
+			t.Errorf("%d logs gave %+v, %v", n, got, err)
+		}
+	}
 }
 
 func TestApplyKeepsRunsSortedAndRefusesWhatDoesNotFit(t *testing.T) {
@@ -85,21 +137,11 @@ func TestAManifestReadsBackAsItsEdits(t *testing.T) {
 	}
 }
 
-func TestDecodeRefusesUnknownTagsAndIgnoresLongerFields(t *testing.T) {
-	encoded := edit(nil).Encode()
-	if _, ok := DecodeEdit(append(slices.Clip(encoded), 9, 0)); ok {
-		t.Error("an unknown tag passed")
-	}
-	encoded[1]++
-	if e, ok := DecodeEdit(append(encoded, 0xee)); !ok || e.Summary != summary {
-		t.Error("a longer summary was refused")
-	}
-}
-
 // The inputs are the edits themselves, which get sound checksums.
 func FuzzRead(f *testing.F) {
 	first := table(1, "a", "m")
 	f.Add(edit(nil, first, table(1, "m", "")).Encode(), edit([]*compaction.Table{first}, table(2, "", "b")).Encode())
+	f.Add(formattest.Bytes(f, version1Edit), []byte{})
 	f.Fuzz(func(t *testing.T, first, second []byte) {
 		files := vfs.NewMem()
 		w, err := wal.Create(files, base.ManifestFile, "manifest")
@@ -110,8 +152,8 @@ func FuzzRead(f *testing.F) {
 			t.Fatal(err)
 		}
 		var state State
-		formattest.BoundAllocation(t, len(first)+len(second), 50, func() { state, _, err = Read(files, "manifest") })
-		if err != nil && !errors.Is(err, base.ErrCorrupt) {
+		formattest.BoundAllocation(t, len(first)+len(second), 250, func() { state, _, err = Read(files, "manifest") })
+		if err != nil && !errors.Is(err, base.ErrCorrupt) && !errors.Is(err, base.ErrInvalid) {
 			t.Fatal(err)
 		}
 		if len(state.Tables) == 0 {
@@ -124,7 +166,7 @@ func FuzzRead(f *testing.F) {
 				}
 			}
 		}
-		if e, ok := DecodeEdit(encodeState(state)); !ok || !bytes.Equal(e.Encode(), encodeState(state)) {
+		if e, err := DecodeEdit(encodeState(state)); err != nil || !bytes.Equal(e.Encode(), encodeState(state)) {
 			t.Fatal("the state does not survive a new manifest")
 		}
 	})

@@ -13,14 +13,18 @@ type Log struct {
 	Identity base.Identity
 }
 
-// Summary is the fixed-size part of a State. Its encoding is its fields, in order.
+// Summary is the part of a State that every edit repeats.
 type Summary struct {
 	Settings base.Settings
 	Flushed  base.Commit  // the last commit that the tables hold
 	NextFile base.FileNum // no file has had this number or a greater one
-	// Logs are the one that holds the commit after Flushed, and the one that takes over
-	// when its memtable is full. Both must exist, so a stale manifest never passes.
-	Logs [2]Log
+	// Logs hold the commits after Flushed, oldest first. There are at least two, and the last is
+	// unused until the one before it is full. All must exist, so a stale manifest never passes.
+	// States share the slice, so replace it to change it.
+	Logs []Log
+	// Lineage tells apart commits that have the same number, as they may after a power cut or a
+	// restore. Each writable Open draws a new one. It is 0 in format version 1.
+	Lineage base.Identity
 }
 
 // State is what a manifest says. Its tables never change; an edit replaces them.
