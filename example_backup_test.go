@@ -41,5 +41,5 @@ func ExampleSnapshot_WriteTo() {
 	n, err := snapshot.WriteTo(compressed)
 	check(errors.Join(err, compressed.Close(), file.Sync(), file.Close()))
 	fmt.Println(n, "bytes before compression")
-	// Output: 164 bytes before compression
+	// Output: 174 bytes before compression
 }

@@ -112,7 +112,7 @@ func TestCloseCoversUnsyncedWritesWhenItCannotFlush(t *testing.T) {
 // waitUntilStalled returns once a writer is waiting for a flush.
 func waitUntilStalled() {
 	stacks := make([]byte, 4<<20)
-	for !bytes.Contains(stacks[:runtime.Stack(stacks, true)], []byte("background.(*Scheduler).Rotate")) {
+	for !bytes.Contains(stacks[:runtime.Stack(stacks, true)], []byte("upkeep.(*Scheduler).Rotate")) {
 		time.Sleep(time.Millisecond)
 	}
 }
