@@ -48,7 +48,7 @@ func (u Unknown) Error() string { return string(u) }
 // Repair would drop it.
 func Locate(file string, offset int64, err error) error {
 	if unknown, ok := errors.AsType[Unknown](err); ok {
-		return fmt.Errorf("%w: %s needs a later release of sift: this one does not know %s", ErrInvalid, file, unknown)
+		return fmt.Errorf("%w: %s needs a later release of sift: this one does not know %w", ErrInvalid, file, unknown)
 	}
 	return Corrupt(file, offset, err.Error())
 }

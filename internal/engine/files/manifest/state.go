@@ -41,7 +41,7 @@ type Edit struct {
 
 // Apply returns the state after an edit, or false if the edit does not fit it.
 func (s State) Apply(e *Edit) (State, bool) {
-	tables, ok := e.Change.Apply(s.Tables)
+	tables, ok := e.Apply(s.Tables)
 	if !ok {
 		return s, false
 	}
