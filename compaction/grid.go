@@ -51,3 +51,43 @@ func (g grid) spread(runs []Run, quantity func(*Table) float64) (sums []float64)
 	}
 	return sums
 }
+
+// bestRange returns the key range with the most gain among those worth merging. It tries
+// the whole key space, and each table's range out to the oldest run's table boundaries.
+func bestRange(runs []Run, gain func(*Table) float64, worth func(gain, size float64) bool) (best base.Range, ok bool) {
+	var gainful []*Table
+	var totalGain, totalSize float64
+	for _, run := range runs {
+		for _, t := range run {
+			totalSize += float64(t.Bytes)
+			if g := gain(t); g > 0 {
+				gainful, totalGain = append(gainful, t), totalGain+g
+			}
+		}
+	}
+	if !worth(totalGain, 0) {
+		return best, false
+	}
+	if worth(totalGain, totalSize) {
+		return base.Range{}, true
+	}
+	grid := newGrid(runs)
+	gains, sizes := grid.spread(runs, gain), grid.spread(runs, func(t *Table) float64 { return float64(t.Bytes) })
+	bestGain := 0.0
+	for _, t := range gainful {
+		keys := widen(t.Bounds, runs[len(runs)-1])
+		lo, hi := grid.span(keys)
+		if g := gains[hi] - gains[lo]; g > bestGain && worth(g, sizes[hi]-sizes[lo]) {
+			best, bestGain, ok = keys, g, true
+		}
+	}
+	return best, ok
+}
+
+// widen extends keys to cover the run's tables that it overlaps.
+func widen(keys base.Range, run Run) base.Range {
+	if tables := run.Overlapping(keys); len(tables) > 0 {
+		return keys.Hull(tables[0].Bounds).Hull(tables[len(tables)-1].Bounds)
+	}
+	return keys
+}

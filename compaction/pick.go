@@ -8,44 +8,61 @@ import (
 	"github.com/siftkv/sift/internal/base"
 )
 
-// picker looks at one stretch of neighbouring runs that no job owns.
+// picker looks at some neighbouring runs that no job owns.
 type picker struct {
 	Policy
 	Situation
 	free  []Run
-	below []Run // older than free
+	below []Run // all that are older
 }
 
-// Pick returns the most urgent job among the runs that no running job owns, or nil.
-func (p Policy) Pick(s Situation) *Job {
-	for start, i := 0, 0; i <= len(s.Runs); i++ {
-		if i < len(s.Runs) && !slices.ContainsFunc(s.Running, func(j *Job) bool { return j.Owns(s.Runs[i].ID()) }) {
-			continue
+// sub returns the picker for free[first:end].
+func (p picker) sub(first, end int) picker {
+	p.free, p.below = p.free[first:end], p.Runs[len(p.Runs)-len(p.below)-len(p.free)+end:]
+	return p
+}
+
+// split returns a picker for each group of runs between the excluded ones.
+func (p picker) split(excluded func(Run) bool) (groups []picker) {
+	for first, i := 0, 0; i <= len(p.free); i++ {
+		if i == len(p.free) || excluded(p.free[i]) {
+			if i > first {
+				groups = append(groups, p.sub(first, i))
+			}
+			first = i + 1
 		}
-		if i > start {
-			if job := (&picker{p, s, s.Runs[start:i], s.Runs[i:]}).pick(); job != nil {
-				return job
+	}
+	return groups
+}
+
+// A rule returns the jobs that are due for one reason, or nil.
+type rule func(picker) []*Job
+
+var rules = [...]rule{
+	picker.expired, betweenDamage(picker.unfinished), picker.deadSpace,
+	betweenDamage(picker.wholeRuns), betweenDamage(picker.readDebt), betweenDamage(picker.smallTables),
+}
+
+// Pick returns the most urgent merge among the runs that no running job owns, or nil. It is
+// one job, unless it has to go around a damaged table.
+func (p Policy) Pick(s Situation) []*Job {
+	owned := func(run Run) bool {
+		return slices.ContainsFunc(s.Running, func(j *Job) bool { return j.Owns(run.ID()) })
+	}
+	for _, group := range (picker{p, s, s.Runs, nil}).split(owned) {
+		for _, pick := range rules {
+			if jobs := pick(group); jobs != nil {
+				return jobs
 			}
 		}
-		start = i + 1
 	}
 	return nil
-}
-
-// Purge returns the job that leaves one run and no dead data in keys, or nil if that is
-// so already. No other job may be running. With wholeTables it goes on to the ends of
-// the tables that it touches, so that their files are deleted.
-func (p Policy) Purge(s Situation, keys base.Range, wholeTables bool) *Job {
-	if wholeTables {
-		keys = widen(keys, s.Runs...)
-	}
-	return (&picker{p, s, s.Runs, nil}).plan(Requested, len(s.Runs), keys)
 }
 
 // Superseded reports whether a running job should start no more steps, because writes have
 // stopped and the merge of the whole store would write its output again.
 func (p Policy) Superseded(s Situation, job *Job) bool {
-	if !p.settles(s) || job.Reason != RunSizes && job.Reason != RunCount || len(s.Runs) == 0 {
+	if job.Reason != RunSizes && job.Reason != RunCount || len(s.Runs) == 0 || !p.wantsOneRun(s) || slices.ContainsFunc(s.Runs, s.hasDamage) {
 		return false
 	}
 	oldest := len(s.Runs) - 1
@@ -53,77 +70,87 @@ func (p Policy) Superseded(s Situation, job *Job) bool {
 		oldest--
 	}
 	newer, older := totalBytes(s.Runs[:oldest]), totalBytes(s.Runs[oldest:])
-	return float64(newer) >= idleDial*float64(older) && newer+older <= s.Allowance
+	return float64(newer) >= idleRatio*float64(older) && newer+older <= s.BudgetBytes
 }
 
-// settles reports whether it is time to merge towards one run. A merge costs by the byte and
+// wantsOneRun reports whether it is time to merge towards one run. A merge costs by the byte and
 // saves by the key, so a few runs of large records are left until reads show a need.
-func (p Policy) settles(s Situation) bool {
+func (p Policy) wantsOneRun(s Situation) bool {
 	const largeRecordBytes, fewRuns = 2 << 10, 8
 	if !s.Idle || p.Strategy == base.Tiered {
 		return false
 	}
-	var keys int64
-	for _, run := range s.Runs {
-		for _, t := range run {
-			keys += t.Scale(t.Props.Keys)
-		}
-	}
-	return len(s.Runs) > fewRuns || totalBytes(s.Runs) < largeRecordBytes*keys
-}
-
-func (p *picker) pick() *Job {
-	for _, rule := range [...]func() *Job{p.expired, p.unfinished, p.deadSpace, p.reshape, p.wastedReads} {
-		if job := rule(); job != nil {
-			return job
-		}
-	}
-	return nil
+	keys := sum(s.Runs, func(t *Table) float64 { return float64(t.Scale(t.Props.Keys)) })
+	return len(s.Runs) > fewRuns || float64(totalBytes(s.Runs)) < largeRecordBytes*keys
 }
 
 // unfinished takes up a merge that was cut short, which shows as an older run that has
 // commits of newer ones. Runs flushed since are left out: they overlap the finished part.
-func (p *picker) unfinished() *Job {
-	dial := idleDial / 2
+func (p picker) unfinished() []*Job {
+	ratio := idleRatio / 2
 	if p.Strategy == base.Tiered {
-		dial = p.shape().dial / 2
+		ratio = p.limits(p.Situation).sizeRatio / 2
 	}
 	for last := len(p.free) - 1; last > 0 && p.Reopened; last-- {
 		newest := slices.MaxFunc(p.free[last], func(a, b *Table) int { return cmp.Compare(a.Props.Commit, b.Props.Commit) })
 		first := slices.IndexFunc(p.free, func(run Run) bool { return run.ID() <= RunID(newest.Props.Commit) })
 		// A merge of just one key range looks the same, so the rest must be worth merging.
-		if first >= 0 && first < last && sizeRatios(p.free[first : last+1])[last-first] >= dial {
-			return p.planRuns(Resumed, first, last+1)
+		if first >= 0 && first < last && sizeRatios(p.free[first : last+1])[last-first] >= ratio {
+			return p.sub(first, last+1).planWhole(Resumed)
 		}
 	}
 	return nil
 }
 
-// reshape merges whole runs for their sizes or their number.
-func (p *picker) reshape() *Job {
+// wholeRuns merges runs for their sizes or their number.
+func (p picker) wholeRuns() []*Job {
 	if len(p.free) < 2 {
 		return nil
 	}
-	shape, ratios := p.shape(), sizeRatios(p.free)
-	crowded := len(p.Runs) > shape.maxRuns
+	limits, ratios := p.limits(p.Situation), sizeRatios(p.free)
+	tooMany := len(p.Runs) > limits.maxRuns
 	if len(p.Running) > 0 {
 		// Small jobs go first, so eager ones would starve a large one. Beside it, merge as
 		// little as keeps writers going.
 		const leastRuns = 4
-		shape.dial, crowded = lazyDial, len(p.Runs) >= shape.slowRuns-1 && len(p.free) >= leastRuns
-	} else if p.settles(p.Situation) {
-		for n := widest(ratios, idleDial); n > 0; n = widest(ratios[:n-1], idleDial) {
-			if job := p.plan(Idle, n, base.Range{}); job.Bytes <= p.Allowance {
-				return job
+		limits.sizeRatio, tooMany = lazyRatio, len(p.Runs) >= limits.slowRuns-1 && len(p.free) >= leastRuns
+	} else if p.wantsOneRun(p.Situation) {
+		for n := widest(ratios, idleRatio); n > 0; n = widest(ratios[:n-1], idleRatio) {
+			if jobs := p.sub(0, n).planWhole(Idle); jobBytes(jobs) <= p.BudgetBytes {
+				return jobs
 			}
 		}
 	}
-	if n := widest(ratios, shape.dial); n > 0 {
-		return p.plan(RunSizes, n, base.Range{})
+	if n := widest(ratios, limits.sizeRatio); n > 0 {
+		return p.sub(0, n).planWhole(RunSizes)
 	}
-	if crowded {
-		first, end := cheapest(p.free)
-		return p.planRuns(RunCount, first, end)
+	if tooMany {
+		return p.sub(cheapest(p.free)).planWhole(RunCount)
+	}
+	return nil
+}
+
+// smallTables joins the smallest neighbours in a run that has too many tables, as a load in
+// key order leaves: no other merge rewrites them.
+func (p picker) smallTables() []*Job {
+	const (
+		fewTables, manyTables = 96, 1000
+		meanBytes             = 4 << 20 // allowed between the two
+		joined                = 8
+	)
+	for i, run := range p.free {
+		if int64(len(run)) <= min(max(runBytes(run)/meanBytes, fewTables), manyTables) {
+			continue
+		}
+		least := run[:joined]
+		for end := joined; end <= len(run); end++ {
+			if runBytes(run[end-joined:end]) < runBytes(least) {
+				least = run[end-joined : end]
+			}
+		}
+		if runBytes(least) <= joined/2*p.maxTableBytes() {
+			return p.sub(i, i+1).rewriteEach(TableCount, []cluster{{least[0].Bounds.Hull(least[joined-1].Bounds), least}})
+		}
 	}
 	return nil
 }
@@ -150,11 +177,11 @@ func sizeRatios(runs []Run) []float64 {
 	return ratios
 }
 
-// widest returns how many runs to merge so that the oldest whose ratio reaches the dial
+// widest returns how many runs to merge so that the oldest whose ratio reaches least
 // absorbs the others, or 0.
-func widest(ratios []float64, dial float64) int {
+func widest(ratios []float64, least float64) int {
 	for i := len(ratios) - 1; i > 0; i-- {
-		if ratios[i] >= dial {
+		if ratios[i] >= least {
 			return i + 1
 		}
 	}
@@ -179,18 +206,4 @@ func cheapest(runs []Run) (first, end int) {
 		first++
 	}
 	return first, end
-}
-
-func runBytes(tables []*Table) (total int64) {
-	for _, t := range tables {
-		total += t.Bytes
-	}
-	return total
-}
-
-func totalBytes(runs []Run) (total int64) {
-	for _, run := range runs {
-		total += runBytes(run)
-	}
-	return total
 }

@@ -35,6 +35,11 @@ func parseRuns(text string) (runs []compaction.Run) {
 				t.Props.ExpiringKeys, t.Props.ExpiringBytes = t.Props.Keys, t.Bytes
 			case "hides":
 				t.HiddenBytes = 20 * t.Bytes
+			case "aging": // an eighth has expired
+				t.Props.ExpiringKeys, t.Props.ExpiringBytes = t.Props.Keys, t.Bytes
+				t.Props.Expiries = [9]base.Time{1, 1, 2 * now, 2 * now, 2 * now, 2 * now, 2 * now, 2 * now, 2 * now}
+			case "clipped":
+				t.FileBytes++
 			case "merged":
 				t.Props.Commit = 3
 			case "rich":
@@ -55,20 +60,33 @@ func policy(strategy base.Strategy) compaction.Policy {
 	return p
 }
 
-func describe(job *compaction.Job) string {
-	if job == nil {
-		return ""
+func describe(jobs []*compaction.Job) string {
+	var texts []string
+	for _, job := range jobs {
+		text := fmt.Sprintf("%s %d..%d", job.Reason, job.Newest, job.Oldest)
+		for _, step := range job.Steps {
+			text += fmt.Sprintf(", %s %s-%s", [...]string{"rewrite", "move", "drop"}[step.Action], step.Keys.Start, step.Keys.End)
+		}
+		texts = append(texts, text)
 	}
-	text := fmt.Sprintf("%s %d..%d", job.Reason, job.Newest, job.Oldest)
-	for _, step := range job.Steps {
-		text += fmt.Sprintf(", %s %s-%s", [...]string{"rewrite", "move", "drop"}[step.Action], step.Keys.Start, step.Keys.End)
-	}
-	return text
+	return strings.Join(texts, "; ")
+}
+
+func seeks(file base.FileNum, bytes int64) compaction.Situation {
+	return compaction.Situation{Debts: map[base.FileNum]compaction.Debt{file: {Seeks: bytes / 256}}}
+}
+
+func skips(file base.FileNum, records int64) compaction.Situation {
+	return compaction.Situation{Debts: map[base.FileNum]compaction.Debt{file: {Skipped: records}}}
+}
+
+func damaged(file base.FileNum) compaction.Situation {
+	return compaction.Situation{Damaged: map[base.FileNum]bool{file: true}}
 }
 
 func TestPick(t *testing.T) {
 	type when = compaction.Situation
-	idle, oldestBusy := when{Idle: true, Allowance: 1000 * mib}, when{Running: []*compaction.Job{{Newest: 1, Oldest: 1}}}
+	idle, oldestBusy := when{Idle: true, BudgetBytes: 1000 * mib}, when{Running: []*compaction.Job{{Newest: 1, Oldest: 1}}}
 	for _, c := range []struct {
 		name     string
 		strategy base.Strategy
@@ -92,19 +110,34 @@ func TestPick(t *testing.T) {
 		{"a filter far off is rewritten", base.Adaptive, "m-z:4:rich | a-m:4", when{}, "run sizes 2..1, rewrite m-z"},
 		{"no eager job beside another", base.Leveled, alike(4), oldestBusy, ""},
 		{"unless writers would be slowed", base.Leveled, alike(13), oldestBusy, "run count 13..2, rewrite a-z"},
-		{"idle settles", base.Adaptive, "a-z:4 | a-z:60", idle, "idle 2..1, rewrite a-z"},
+		{"idle merges to one run", base.Adaptive, "a-z:4 | a-z:60", idle, "idle 2..1, rewrite a-z"},
 		{"idle leaves a dominant run", base.Adaptive, "a-z:4 | a-z:70", idle, ""},
-		{"idle keeps to its allowance", base.Adaptive, alike(2) + "|a-z:60", when{Idle: true, Allowance: 8 * mib}, "idle 3..2, rewrite a-z"},
+		{"idle keeps to its budget", base.Adaptive, alike(2) + "|a-z:60", when{Idle: true, BudgetBytes: 8 * mib}, "idle 3..2, rewrite a-z"},
 		{"expired tables are dropped", base.Tiered, "a-m:4:expired m-z:4", when{}, "expired tables 1..1, drop a-m"},
 		{"unless they shadow", base.Tiered, "a-m:4:expired | a-z:90", when{}, ""},
 		{"or shadow a busy run", base.Tiered, "a-m:4:expired | a-z:90", oldestBusy, ""},
 		{"a third dead waits", base.Tiered, "a-z:1:hides | a-z:60", when{}, ""},
 		{"until writes stop", base.Tiered, "a-z:1:hides | a-z:60", when{Idle: true}, "dead space 2..1, rewrite a-z"},
 		{"a dead range goes alone", base.Tiered, "a-b:1:hides | a-f:24 f-z:900", when{}, "dead space 2..1, rewrite a-f"},
-		{"small debts wait", base.Adaptive, alike(2), when{Debts: map[base.FileNum]int64{200: 8 * mib}}, ""},
-		{"reads pay for a merge", base.Adaptive, alike(2) + "|a-z:900", when{Debts: map[base.FileNum]int64{300: 10 * mib}}, "wasted reads 3..2, rewrite a-z"},
-		{"the oldest run has no debt", base.Adaptive, alike(2), when{Debts: map[base.FileNum]int64{100: 900 * mib}}, ""},
-		{"tiered ignores reads", base.Tiered, alike(2), when{Debts: map[base.FileNum]int64{200: 900 * mib}}, ""},
+		{"small debts wait", base.Adaptive, alike(2), seeks(200, 8*mib), ""},
+		{"reads pay for a merge", base.Adaptive, alike(2) + "|a-z:900", seeks(300, 10*mib), "read debt 3..2, rewrite a-z"},
+		{"the oldest run has no debt", base.Adaptive, alike(2), seeks(100, 900*mib), ""},
+		{"tiered ignores reads", base.Tiered, alike(2), seeks(200, 900*mib), ""},
+		{"tiered ignores skips", base.Tiered, "a-z:4:aging", skips(100, 1e9), ""},
+		{"few skips wait", base.Adaptive, "a-m:4:aging m-z:90:aging", skips(100, 1e5), ""},
+		{"skips purge a table of a single run", base.Adaptive, "a-m:4:aging m-z:90:aging", skips(100, 2e5), "read debt 1..1, rewrite a-m"},
+		{"and no other, however many", base.Adaptive, "a-m:4:aging m-z:90:aging", skips(100, 1e9), "read debt 1..1, rewrite a-m"},
+		{"skips take deletes to the oldest run", base.Adaptive, "a-b:1 | a-f:4 f-z:900", skips(200, 2e5), "read debt 2..1, rewrite a-f"},
+		{"and nowhere short of it", base.Adaptive, alike(2) + "|a-z:900", skips(300, 1e6), ""},
+		{"skips of a clean table start nothing", base.Adaptive, "a-z:4", skips(100, 1e9), ""},
+		{"a small disk frees a third dead", base.Tiered, "a-z:1:hides | a-z:60", when{FreeBytes: 30 * mib}, "dead space 2..1, rewrite a-z"},
+		{"a full one does not merge for a trifle", base.Tiered, "a-z:1:hides | a-z:600", when{FreeBytes: 1}, ""},
+		{"whole runs merge above damage", base.Leveled, alike(4), damaged(200), "run sizes 4..3, rewrite a-z"},
+		{"and below it", base.Leveled, alike(4), damaged(300), "run sizes 2..1, rewrite a-z"},
+		{"dead space goes around damage", base.Tiered, "a-z:4:hides | a-z:4 | a-f:4 f-m:4 m-z:4", damaged(101),
+			"dead space 3..2, rewrite f-m; dead space 3..1, rewrite a-f; dead space 3..1, rewrite m-z"},
+		{"what damage keeps dead starts nothing", base.Tiered, "f-m:4:hides | f-m:4", damaged(100), ""},
+		{"a damaged table expires", base.Tiered, "a-m:4:expired", damaged(100), "expired tables 1..1, drop a-m"},
 		{"a cut merge resumes", base.Adaptive, "a-z:4 | m-z:4 | m-z:4 | a-m:12:merged m-z:4", when{Reopened: true}, "resumed 3..1, rewrite m-z"},
 		{"a merged range is not one", base.Adaptive, "m-z:1 | m-z:1 | a-m:12:merged m-z:900", when{Reopened: true}, ""},
 	} {
@@ -116,19 +149,18 @@ func TestPick(t *testing.T) {
 }
 
 func TestPurge(t *testing.T) {
-	for _, c := range []struct {
-		runs, start, end string
-		wholeTables      bool
-		want             string
-	}{
-		{"a-m:4 m-z:4", "", "", true, ""},
-		{"a-m:4:rich m-z:4", "", "", true, "requested 1..1, rewrite a-m"},
-		{"a-m:4 | a-m:4 m-z:4", "c", "d", false, "requested 2..1, rewrite c-d"},
-		{"a-m:4 | a-m:4 m-z:4", "c", "d", true, "requested 2..1, rewrite a-m"},
-		{"a-m:4 | a-m:4 m-z:4", "n", "", true, ""},
+	for _, c := range []struct{ runs, start, end, want string }{
+		{"a-m:4 m-z:4", "", "", ""},
+		{"a-m:4:rich m-z:4", "", "", "requested 1..1, rewrite a-m"},
+		{"a-m:4 | a-m:4 m-z:4", "c", "d", "requested 2..1, rewrite a-m"},
+		{"a-m:4 | a-m:4 m-z:4", "d", "c", ""},
+		{"a-m:4 | a-m:4 m-z:4", "n", "", ""},
+		{"a-m:4 m-z:4:clipped", "c", "d", "requested 1..1, rewrite m-z"},
+		{"a-z:1 | a-f:90 f-m:4 m-z:90", "g", "h", "requested 2..1, rewrite f-m; requested 2..2, rewrite a-f, rewrite m-z"},
 	} {
-		keys := base.Range{Start: []byte(c.start), End: []byte(c.end)}
-		if got := describe(policy(base.Adaptive).Purge(compaction.Situation{Runs: parseRuns(c.runs), Now: now}, keys, c.wholeTables)); got != c.want {
+		s := damaged(100) // which a request ignores
+		s.Runs, s.Now = parseRuns(c.runs), now
+		if got := describe(policy(base.Adaptive).Purge(s, base.Range{Start: []byte(c.start), End: []byte(c.end)})); got != c.want {
 			t.Errorf("%+v: got %q", c, got)
 		}
 	}
@@ -139,16 +171,16 @@ func TestPressureFollowsRunsAndDeadSpace(t *testing.T) {
 		alike(47): 0, alike(48): 1, alike(60): 13,
 		"a-z:5:hides | a-z:100": 0, "a-z:50:hides | a-z:2000": 0, "a-z:500:hides | a-z:10000": 32,
 	} {
-		if got := policy(base.Adaptive).Pressure(parseRuns(runs), now); got != want {
+		if got := policy(base.Adaptive).Pressure(compaction.Situation{Runs: parseRuns(runs), Now: now}); got != want {
 			t.Errorf("%.30s: got %d, want %d", runs, got, want)
 		}
 	}
 }
 
-func TestOnlyAJobThatSettlingWouldRedoIsSuperseded(t *testing.T) {
+func TestOnlyAJobThatAnIdleMergeWouldRedoIsSuperseded(t *testing.T) {
 	job := &compaction.Job{Reason: compaction.RunSizes, Newest: 2, Oldest: 1}
 	for runs, want := range map[string]bool{"a-z:9 | a-z:50 | a-z:50": true, "a-z:1 | a-z:50 | a-z:50": false} {
-		s := compaction.Situation{Runs: parseRuns(runs), Idle: true, Allowance: 900 * mib}
+		s := compaction.Situation{Runs: parseRuns(runs), Idle: true, BudgetBytes: 900 * mib}
 		if policy(base.Adaptive).Superseded(s, job) != want || policy(base.Tiered).Superseded(s, job) {
 			t.Errorf("%s: want %v, and false if tiered", runs, want)
 		}
@@ -158,21 +190,24 @@ func TestOnlyAJobThatSettlingWouldRedoIsSuperseded(t *testing.T) {
 func TestCutClipsEveryInputAtTheSameKeys(t *testing.T) {
 	runs := parseRuns("a-z:4 | a-z:4 | a-h:4 h-z:4 | a-z:4")
 	job, keys := &compaction.Job{Newest: 3, Oldest: 2}, base.Range{Start: []byte("f"), End: []byte("m")}
-	var edit compaction.Change
-	if err := job.Cut(&edit, runs, keys, false, func(int, int, base.Range) (int64, error) { return 9 * mib, nil }); err != nil {
-		t.Fatal(err)
+	for _, err := range []error{nil, errors.New("unreadable index")} {
+		var edit compaction.Change
+		job.Cut(&edit, runs, keys, false, func(int, int, base.Range) (int64, error) { return 9 * mib, err })
+		tables, _ := edit.Apply(slices.Concat(runs...))
+		var got []string
+		for _, table := range tables {
+			got = append(got, fmt.Sprintf("%d:%s-%s:%v", table.Run, table.Bounds.Start, table.Bounds.End, table.Bytes < table.FileBytes))
+		}
+		if want := "[4:a-z:false 3:a-f:true 3:m-z:true 2:a-f:true 2:m-z:true 1:a-z:false]"; fmt.Sprint(got) != want {
+			t.Errorf("with error %v: got %v, want %s", err, got, want)
+		}
 	}
-	tables, _ := edit.Apply(slices.Concat(runs...))
-	var got []string
-	for _, table := range tables {
-		got = append(got, fmt.Sprintf("%d:%s-%s:%v", table.Run, table.Bounds.Start, table.Bounds.End, table.Bytes < table.FileBytes))
-	}
-	if want := "[4:a-z:false 3:a-f:true 3:m-z:true 2:a-f:true 2:m-z:true 1:a-z:false]"; fmt.Sprint(got) != want {
-		t.Errorf("got %v, want %s", got, want)
-	}
-	broken := errors.New("unreadable")
-	if err := job.Cut(&edit, runs, keys, false, func(int, int, base.Range) (int64, error) { return 0, broken }); !errors.Is(err, broken) {
-		t.Errorf("got %v, want the cause", err)
+}
+
+func TestSkipsFlushAMemtableOnceTheyCostMore(t *testing.T) {
+	p := policy(base.Adaptive)
+	if !p.FlushForReads(1e5, mib) || p.FlushForReads(1e5, 4*mib) || p.FlushForReads(1e4, 0) || policy(base.Tiered).FlushForReads(1e9, mib) {
+		t.Error("want a flush only for 100,000 skips in 1 MiB, and none if tiered")
 	}
 }
 

@@ -35,24 +35,24 @@ func clusters(runs []Run, keys base.Range) (all []cluster) {
 	return all
 }
 
-// plan works out the steps that merge what the first n free runs hold in keys. It returns
-// nil if there are none.
-func (p *picker) plan(reason Reason, n int, keys base.Range) *Job {
-	if n == 0 {
+// plan returns the job that merges what the free runs hold in keys, or nil if there is nothing to do.
+func (p picker) plan(reason Reason, keys base.Range) []*Job {
+	if len(p.free) == 0 {
 		return nil
 	}
-	runs := p.free[:n]
-	job := &Job{Reason: reason, Newest: runs[0].ID(), Oldest: runs[n-1].ID()}
-	last := n == len(p.free) && len(p.below) == 0
-	if reason != Requested && reason != DeadSpace {
-		keys = keys.Intersect(reach(runs))
+	job := &Job{Reason: reason, Newest: p.free[0].ID(), Oldest: p.free[len(p.free)-1].ID()}
+	const tablesPerRun = 64
+	total := totalBytes(p.free)
+	tableBytes, smallBytes := p.tableBytes(p.Situation, total, tablesPerRun), min(p.TableBytes, p.maxTableBytes())/2
+	if reason == Requested {
+		smallBytes = p.tableBytes(p.Situation, total, math.MaxInt64) / 2
 	}
 
 	// Neighbours that need rewriting or are too small to stand alone are rewritten together.
 	var groups []cluster
 	joinable := false
-	for _, c := range clusters(runs, keys) {
-		joins := !p.reusable(c, job, last) || c.tables[0].Bytes < p.TableBytes/2
+	for _, c := range clusters(p.free, keys) {
+		joins := !p.reusable(c, job) || c.tables[0].Bytes < smallBytes
 		if joins && joinable {
 			groups[len(groups)-1].absorb(c)
 		} else {
@@ -62,18 +62,11 @@ func (p *picker) plan(reason Reason, n int, keys base.Range) *Job {
 	}
 	var rewritten []cluster
 	for _, c := range groups {
-		if !p.reusable(c, job, last) {
-			rewritten = append(rewritten, c)
-			job.Bytes += runBytes(c.tables)
-		}
-	}
-
-	tableBytes := min(max(max(job.Bytes, runBytes(runs[n-1]))/tablesPerRun, p.TableBytes), maxTableBytes)
-	for _, c := range groups {
 		previous := len(job.Steps) - 1
 		switch {
-		case !p.reusable(c, job, last):
-			job.Steps = appendRewrites(job.Steps, c, tableBytes)
+		case !p.reusable(c, job):
+			job.Steps = p.appendRewrites(job.Steps, c, tableBytes)
+			rewritten, job.Bytes = append(rewritten, c), job.Bytes+runBytes(c.tables)
 		case c.tables[0].Run == job.Oldest:
 		case previous >= 0 && job.Steps[previous].Action == Move:
 			job.Steps[previous].Keys.End = c.keys.End
@@ -87,12 +80,24 @@ func (p *picker) plan(reason Reason, n int, keys base.Range) *Job {
 	if len(rewritten) > 0 {
 		job.Format = p.mergeFormat(p.Runs, rewritten)
 	}
-	return job
+	return []*Job{job}
 }
 
-// planRuns plans the merge of all that free[first:end] hold.
-func (p *picker) planRuns(reason Reason, first, end int) *Job {
-	return (&picker{p.Policy, p.Situation, p.free[first:], p.below}).plan(reason, end-first, base.Range{})
+// planWhole plans the merge of all that the free runs hold.
+func (p picker) planWhole(reason Reason) []*Job { return p.plan(reason, reach(p.free)) }
+
+// rewriteEach returns the job that rewrites clusters of the one free run, each into as few
+// tables as it can, or nil if there are none.
+func (p picker) rewriteEach(reason Reason, clusters []cluster) []*Job {
+	if len(clusters) == 0 {
+		return nil
+	}
+	job := &Job{Reason: reason, Newest: p.free[0].ID(), Oldest: p.free[0].ID(), Format: p.mergeFormat(p.Runs, clusters)}
+	for _, c := range clusters {
+		job.Steps = append(job.Steps, Step{Keys: c.keys, Bytes: runBytes(c.tables), TableBytes: p.maxTableBytes()})
+		job.Bytes += runBytes(c.tables)
+	}
+	return []*Job{job}
 }
 
 // reach returns the keys that a merge into the last of the runs can affect: those of the
@@ -106,17 +111,18 @@ func reach(runs []Run) base.Range {
 	return keys.Hull(oldest[max(lo-1, 0)].Bounds).Hull(oldest[min(hi, len(oldest)-1)].Bounds)
 }
 
-// reusable reports whether a cluster is one table that the job need not rewrite. last says
-// that the job's output is the store's oldest run.
-func (p *picker) reusable(c cluster, job *Job, last bool) bool {
-	t := c.tables[0]
+// reusable reports whether a cluster is one table that the job need not rewrite.
+func (p picker) reusable(c cluster, job *Job) bool {
+	t, last := c.tables[0], len(p.below) == 0
 	switch {
 	case len(c.tables) > 1:
 		return false
 	case job.Reason == Requested:
-		return p.clean(t) && p.suits(t.Props.Format, budgetTolerance)
+		return p.clean(t) && c.keys.Covers(t.Bounds) && p.suits(t.Props.Format, budgetTolerance)
 	case job.Reason == DeadSpace:
 		return p.clean(t)
+	case job.Reason == Reads && last && p.Debts[t.File].Skipped > 0 && !p.clean(t):
+		return false
 	case t.Run == job.Oldest:
 		return true
 	case last:
@@ -126,8 +132,8 @@ func (p *picker) reusable(c cluster, job *Job, last bool) bool {
 	}
 }
 
-func (p *picker) clean(t *Table) bool {
-	return !t.Props.AnyDead(p.Now) && t.HiddenBytes == 0 && t.Bytes == t.FileBytes
+func (p picker) clean(t *Table) bool {
+	return !t.Props.AnyDead(p.Now) && t.HiddenBytes == 0 && !t.clipped()
 }
 
 // suits reports whether a table's format is the store's, with bits a key within a
@@ -143,7 +149,7 @@ func (p Policy) suits(format base.TableFormat, tolerance float64) bool {
 
 // appendRewrites cuts a cluster into steps of at least a table each. It cuts between the
 // tables of the run that has the most, taking the other runs to be spread as that one is.
-func appendRewrites(steps []Step, c cluster, tableBytes int64) []Step {
+func (p picker) appendRewrites(steps []Step, c cluster, tableBytes int64) []Step {
 	byRun := map[RunID]Run{}
 	var guide []*Table
 	for _, t := range c.tables {
@@ -164,10 +170,10 @@ func appendRewrites(steps []Step, c cluster, tableBytes int64) []Step {
 			step.Keys.End = guide[i+1].Bounds.Start
 		}
 		// Equal tables, with a little slack so that no sliver is left over.
-		step.TableBytes = max(step.Bytes, tableBytes) / max(step.Bytes/tableBytes, 1) * 9 / 8
+		step.TableBytes = min(max(step.Bytes, tableBytes)/max(step.Bytes/tableBytes, 1)*9/8, p.maxTableBytes()*9/8)
 		if inner := within(byRun, step.Keys); runBytes(inner.tables) > 2*max(step.Bytes, tableBytes) {
 			// The guide has a gap here, as after a merge that was cut short.
-			steps = appendRewrites(steps, inner, tableBytes)
+			steps = p.appendRewrites(steps, inner, tableBytes)
 		} else {
 			steps = append(steps, step)
 		}

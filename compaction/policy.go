@@ -1,10 +1,11 @@
-// Package compaction decides which runs to merge, and merges them.
+// Package compaction decides which runs to merge, and in what order the work is done.
 //
-// Deciding is pure: [Policy.Pick] maps plain values to a [Job], so it can be simulated at
-// any size. A job is a list of steps over disjoint key ranges. Each step replaces what
-// some neighbouring runs hold in its range with tables in the oldest of them, and leaves
+// It does no I/O, takes no lock and reads no clock, so it can be simulated at any size.
+// [Policy.Pick] maps plain values to jobs, and a [Queue] hands their steps to workers.
+// A [Job] is a list of steps over disjoint key ranges. Each step replaces what some
+// neighbouring runs hold in its range with tables in the oldest of them, and leaves
 // a whole store behind. So steps run in any order or at once, need little spare disk, and
-// are not repeated after a restart. A [Merger] writes the tables, for flushes too.
+// are not repeated after a restart.
 //
 // This package is a part of the engine. Only package sift, package filter and the
 // disk formats are stable.
@@ -12,6 +13,7 @@ package compaction
 
 import (
 	"math"
+	"slices"
 
 	"github.com/siftkv/sift/internal/base"
 )
@@ -23,137 +25,107 @@ type Policy struct {
 	EvenFilters bool  // no split of the filter budget, for comparison
 }
 
+// Situation is all that the picker knows.
+type Situation struct {
+	Runs    []Run // newest first
+	Debts   map[base.FileNum]Debt
+	Damaged map[base.FileNum]bool // files that a merge could not read
+	Now     base.Time             // by which merges judge expiry
+	Idle    bool                  // writes have stopped
+	// FreeBytes is the room left on the disk. Zero means unknown, so a full disk has 1.
+	FreeBytes int64
+
+	// A Queue fills in the rest.
+
+	Running     []*Job
+	Reopened    bool  // a merge may have been cut short by Close or a crash
+	BudgetBytes int64 // what may be merged just because writes have stopped
+}
+
 // StopRuns is the number of runs that no flush takes a store past.
 const StopRuns = 64
 
-// shape is all that separates the strategies while writes go on.
-type shape struct {
-	// A run absorbs all newer runs once they are dial times the part of it that they
-	// overlap. Above 1 that is tiering, with about dial+1 runs to a tier. Below 1 it is leveling.
-	dial float64
+// limits is all that separates the strategies while writes go on.
+type limits struct {
+	// A run absorbs all newer runs once they are sizeRatio times the part of it that they
+	// overlap. Above 1 that is tiering, with about sizeRatio+1 runs to a tier. Below 1 it is leveling.
+	sizeRatio float64
 	// Over maxRuns the cheapest merge starts, and from slowRuns on writers are slowed.
 	maxRuns, slowRuns int
 }
 
-func (p Policy) shape() shape {
+const (
+	// lazyRatio waits for the cap on runs, unless they overlap little and so merge cheaply.
+	lazyRatio = 32
+	// idleRatio applies once writes stop, as far as the budget goes.
+	idleRatio = 1.0 / 16
+)
+
+func (p Policy) limits(s Situation) limits {
+	l := limits{sizeRatio: lazyRatio, maxRuns: 32, slowRuns: 48}
 	switch p.Strategy {
 	case base.Leveled:
-		return shape{dial: 1.0 / 4, maxRuns: 10, slowRuns: 14}
+		l = limits{sizeRatio: 1.0 / 4, maxRuns: 10, slowRuns: 14}
 	case base.Tiered:
-		return shape{dial: 2.5, maxRuns: 24, slowRuns: 36}
+		l = limits{sizeRatio: 2.5, maxRuns: 24, slowRuns: 36}
 	default:
-		return shape{dial: lazyDial, maxRuns: 32, slowRuns: 48}
 	}
+	for _, run := range s.Runs {
+		if s.hasDamage(run) { // No merge removes it, nor the run above it.
+			l.maxRuns, l.slowRuns = min(l.maxRuns+2, StopRuns-8), min(l.slowRuns+2, StopRuns-2)
+		}
+	}
+	return l
 }
-
-const (
-	// lazyDial waits for the cap on runs, unless they overlap little and so merge cheaply.
-	lazyDial = 32
-	// idleDial replaces the dial once writes stop, as far as the allowance goes.
-	idleDial = 1.0 / 16
-	// AllowancePerByte is how many bytes idle merges may write for each one flushed.
-	AllowancePerByte = 8
-
-	// The dead share of a key range at which it is rewritten.
-	maxDeadShare     = 1.0 / 2
-	maxIdleDeadShare = 1.0 / 4
-
-	tablesPerRun  = 64
-	maxTableBytes = 256 << 20
-)
 
 // Pressure returns how far merges have fallen behind, as a multiple of a write's flush time
 // by which to delay it. It is what makes the limits on runs and dead space hold when writers
 // are faster than merges.
-func (p Policy) Pressure(runs []Run, now base.Time) int {
-	const (
-		slackTables = 32 // A few flushes, which can be most of a small store.
-		slope, most = 160, 32
-	)
-	var size, dead float64
-	for _, run := range runs {
-		for _, t := range run {
-			size, dead = size+float64(t.Bytes), dead+deadRecordBytes(t, now)
-		}
-	}
-	excess := (dead-float64(slackTables*p.TableBytes))/max(size, 1) - maxDeadShare
-	return max(len(runs)+1-p.shape().slowRuns, int(math.Ceil(min(max(slope*excess, 0), most))))
+func (p Policy) Pressure(s Situation) int {
+	const slope, most = 160, 32
+	// A few flushes, which can be most of a small store, but at most a quarter of the free disk.
+	slack := min(32*p.TableBytes, 8*s.maxTableBytes())
+	dead := sum(s.Runs, s.freeable(func(t *Table) float64 { return deadRecordBytes(t, s.Now) }))
+	excess := (dead-float64(slack))/float64(max(totalBytes(s.Runs), 1)) - s.maxDeadShare()
+	return max(len(s.Runs)+1-p.limits(s).slowRuns, int(math.Ceil(min(max(slope*excess, 0), most))))
 }
 
-// ReadDebt prices the work that reads did in a table as the bytes that a merge handles in
-// the same time. It is waste if the table could have been part of an older run.
-func ReadDebt(negatives, falsePositives, seeks, blocksScanned int64) int64 {
-	return 16*negatives + 256*falsePositives + 256*seeks + 48*blocksScanned
-}
-
-// jobOverheadBytes prices a job's syncs in the same way.
-const jobOverheadBytes = 1 << 20
-
-// Situation is all that the picker knows.
-type Situation struct {
-	Runs    []Run // newest first
-	Running []*Job
-	Debts   map[base.FileNum]int64 // from ReadDebt
-	Now     base.Time
-	Idle    bool // writes have stopped
-	// Reopened says that a merge may have been cut short by Close or a crash.
-	Reopened bool
-	// Allowance is how many bytes may be merged just because writes have stopped.
-	Allowance int64
-}
-
-// Reason says why a job was picked.
-type Reason string
-
-// The reasons, most urgent first.
 const (
-	Expired   Reason = "expired tables"
-	Resumed   Reason = "resumed"
-	DeadSpace Reason = "dead space"
-	Idle      Reason = "idle"
-	RunSizes  Reason = "run sizes"
-	RunCount  Reason = "run count"
-	Reads     Reason = "wasted reads"
-	Requested Reason = "requested"
+	minTableBytes = 4 << 10
+	maxTableBytes = 256 << 20
 )
-
-// Job is a merge of neighbouring runs, which no other job may touch until it ends.
-type Job struct {
-	Reason         Reason
-	Newest, Oldest RunID
-	Steps          []Step
-	Bytes          int64 // to rewrite
-	Format         base.TableFormat
-}
-
-// Owns reports whether a run is one of the job's.
-func (j *Job) Owns(run RunID) bool { return j.Oldest <= run && run <= j.Newest }
-
-// Action is what a step does with the tables in its range.
-type Action uint8
-
-// The actions.
-const (
-	Rewrite Action = iota // merge them into new tables
-	Move                  // put them in the oldest run as they are; they overlap nothing
-	Drop                  // forget them; they hold nothing live and shadow nothing
-)
-
-// Step is the part of a job that concerns one key range.
-type Step struct {
-	Action     Action
-	Keys       base.Range
-	Bytes      int64 // to rewrite
-	TableBytes int64 // the size at which to cut its output
-}
 
 // TableBytesFor returns the Policy.TableBytes that suits a memtable size. A flush makes a
 // few tables, so that a merge of flushed runs can be cut into steps.
-func TableBytesFor(memtableBytes int64) int64 { return min(max(memtableBytes/8, 4<<10), maxTableBytes) }
+func TableBytesFor(memtableBytes int64) int64 {
+	return min(max(memtableBytes/8, minTableBytes), maxTableBytes)
+}
 
-// FlushTableBytes returns the size at which a flush cuts its tables. It grows with the store,
-// since a sequential load keeps them for good.
-func (p Policy) FlushTableBytes(runs []Run) int64 {
-	const tablesPerStore = 512
-	return min(max(totalBytes(runs)/tablesPerStore, p.TableBytes), maxTableBytes)
+// FlushTableBytes returns the size at which a flush of the given keys cuts its tables.
+func (p Policy) FlushTableBytes(s Situation, keys base.Range) int64 {
+	if overlaps(s.Runs, keys) {
+		return p.tableBytes(s, totalBytes(s.Runs), 512)
+	}
+	// These tables will move to the oldest run as they are, so they should be few.
+	return p.tableBytes(s, totalBytes(s.Runs), 128)
+}
+
+// tableBytes returns the size that cuts so many bytes into so many tables, or into a few
+// dozen if the tables would be small.
+func (p Policy) tableBytes(s Situation, bytes, tables int64) int64 {
+	const fewTables, smallBytes = 32, 1 << 20
+	return min(max(p.TableBytes, min(bytes/fewTables, smallBytes), bytes/tables), s.maxTableBytes())
+}
+
+// maxTableBytes keeps tables small on a disk with little room, since a merge frees its input
+// only a file at a time.
+func (s Situation) maxTableBytes() int64 {
+	if s.FreeBytes == 0 {
+		return maxTableBytes
+	}
+	return min(max(s.FreeBytes/32, 32<<10), maxTableBytes)
+}
+
+func overlaps(runs []Run, keys base.Range) bool {
+	return slices.ContainsFunc(runs, func(run Run) bool { return len(run.Overlapping(keys)) > 0 })
 }

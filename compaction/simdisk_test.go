@@ -197,14 +197,15 @@ func (d *disk) newTable(p pass, records []record, hidden int64) *compaction.Tabl
 	return t
 }
 
-func (d *disk) flush(policy compaction.Policy, from int) (bytes int64) {
-	p := pass{below: d.runs, run: compaction.RunID(len(d.writes)), newest: base.Commit(len(d.writes)), tableBytes: policy.FlushTableBytes(d.runs)}
+func (d *disk) flush(policy compaction.Policy, situation compaction.Situation, from int) (bytes int64) {
+	p := pass{below: d.runs, run: compaction.RunID(len(d.writes)), newest: base.Commit(len(d.writes))}
 	for i, w := range d.writes[from:] {
 		p.input = append(p.input, newRecord(w.key, from+i))
 	}
 	slices.Sort(p.input)
 	p.input = slices.CompactFunc(p.input, func(a, b record) bool { return a.key() == b.key() })
-	p.format = policy.FlushFormat(d.runs, span(p.input[0].key(), p.input[len(p.input)-1].key()+1), int64(len(p.input))*keysPerSample)
+	keys := span(p.input[0].key(), p.input[len(p.input)-1].key()+1)
+	p.format, p.tableBytes = policy.FlushFormat(d.runs, keys, int64(len(p.input))*keysPerSample), policy.FlushTableBytes(situation, keys)
 	d.count(p.input, 1)
 	var edit compaction.Change
 	outputs := d.merge(p)
@@ -251,13 +252,10 @@ func (d *disk) commit(job *compaction.Job, action compaction.Action, out output)
 		edit.Added = append(edit.Added, out.table)
 		d.count(d.files[out.table.File].records, 1)
 	}
-	err := job.Cut(&edit, d.runs, out.replaces, action == compaction.Move, func(run, table int, keys base.Range) (int64, error) {
+	job.Cut(&edit, d.runs, out.replaces, action == compaction.Move, func(run, table int, keys base.Range) (int64, error) {
 		t := d.runs[run][table]
 		return int64(len(d.records(t, keys))) * t.FileBytes / int64(len(d.files[t.File].records)), nil
 	})
-	if err != nil {
-		d.tb.Fatal(err)
-	}
 	if action != compaction.Move {
 		for _, t := range edit.Removed {
 			d.count(d.records(t, out.replaces), -1)

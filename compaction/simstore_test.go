@@ -2,7 +2,6 @@ package compaction_test
 
 import (
 	"math"
-	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -19,24 +18,15 @@ const (
 	quietTicks = 12  // without a write, before the store is idle
 )
 
-type job struct {
-	*compaction.Job
-	waiting   []compaction.Step
-	active    int
-	firstFile int // of those made since it began
-}
-
-func (j *job) finished() bool { return j.active+len(j.waiting) == 0 }
-
 type worker struct {
-	job     *job // nil between steps
-	action  compaction.Action
+	task    compaction.Task // with no Job between steps
 	outputs []output
 	credit  int64 // input bytes merged towards the first output
-	pinned  int   // the edit whose tree it reads
+	written int64
+	pinned  int // the edit whose tree it reads
 }
 
-// store schedules flushes and merges as package background does, in simulated time.
+// store drives a compaction.Queue with flushes and merge workers, in simulated time.
 type store struct {
 	disk
 	policy     compaction.Policy
@@ -48,15 +38,15 @@ type store struct {
 	liveBytes       int64
 	progress        float64 // of the writer, in memtables
 
-	jobs      []*job
+	queue     *compaction.Queue
 	workers   [2]worker
-	debts     map[base.FileNum]int64
-	allowance int64
-	pressure  int
-	silence   int
-	ticks     int
-	stale     bool
-	reopened  bool
+	debts     map[base.FileNum]compaction.Debt
+	diskBytes int64 // for tables; 0 is no limit
+	// A step that reads an unreadable file fails, and only then is it known to be damaged.
+	unreadable, damaged map[base.FileNum]bool
+	pressure            int
+	silence             int
+	ticks               int
 
 	figures
 }
@@ -66,27 +56,27 @@ type figures struct {
 	flushedBytes, mergedBytes int64
 	idleBytes                 int64 // merged just because writes had stopped
 	readBytes                 int64 // merged because of reads
-	jobsPicked                int
+	steps, failures           int
 
 	peakRuns, peakTables      int
 	peakBytes, peakSpareBytes int64
 	peakSpace                 float64 // files over live data, once there is much of that
 	peakBitsError             float64
+	peakFileBytes             int64
 
-	samples           int
-	sumRuns, sumWaste float64
-
-	picks    int
-	pickTime time.Duration
+	samples                int
+	sumRuns, sumFalseReads float64
 }
 
 func newStore(tb testing.TB, strategy base.Strategy, keySpace int) *store {
 	s := &store{
 		disk:   disk{tb: tb, now: 1, writes: []write{{tombstone: true}}, copies: make([]int16, keySpace)},
 		policy: compaction.Policy{Settings: base.DefaultSettings, TableBytes: compaction.TableBytesFor(memtableBytes)},
-		last:   make([]int, keySpace), flushed: 1, mergeSpeed: 5 * flushBytes / 2, debts: map[base.FileNum]int64{},
+		last:   make([]int, keySpace), flushed: 1, mergeSpeed: 5 * flushBytes / 2,
+		unreadable: map[base.FileNum]bool{},
 	}
 	s.policy.Strategy = strategy
+	s.restart()
 	return s
 }
 
@@ -112,17 +102,17 @@ func (s *store) flushMemtable() {
 		return
 	}
 	for s.progress < 1 || len(s.runs) >= compaction.StopRuns {
-		if s.silence = 0; len(s.runs) >= compaction.StopRuns && len(s.jobs) == 0 && !s.stale {
+		if s.silence = 0; len(s.runs) >= compaction.StopRuns && s.atRest() {
 			s.tb.Fatalf("writers are stopped at %d runs, and no merge is due", len(s.runs))
 		}
 		s.tick()
 		s.progress = min(s.progress, 1) + 1/(1+flushTicks*float64(s.pressure))
 	}
 	s.progress = min(s.progress-1, 0.99)
-	bytes := s.flush(s.policy, s.flushed)
+	bytes := s.flush(s.policy, s.situation(), s.flushed)
 	s.flushedBytes += bytes
-	s.allowance += compaction.AllowancePerByte * bytes
-	s.flushed, s.stale = len(s.writes), true
+	s.queue.Flushed(bytes)
+	s.flushed, s.pressure = len(s.writes), s.policy.Pressure(s.situation())
 	s.measure()
 	if s.flushed/samplesPerFlush%7 == 0 {
 		s.sample()
@@ -138,21 +128,21 @@ func (s *store) pause(d time.Duration) {
 	}
 }
 
-// settle is WaitIdle.
-func (s *store) settle() {
+func (s *store) atRest() bool { return s.queue.Empty() && !s.queue.Stale() }
+
+func (s *store) waitIdle() {
 	s.flushMemtable()
-	s.silence, s.stale = quietTicks, true
-	for picked := s.jobsPicked; s.stale || len(s.jobs) > 0; s.tick() {
-		if s.jobsPicked > picked+1000 {
-			s.tb.Fatal("merging does not end")
-		}
+	s.silence = quietTicks
+	s.queue.Invalidate()
+	for !s.atRest() {
+		s.tick()
 	}
 }
 
 // restart loses what is not in the manifest.
 func (s *store) restart() {
-	s.jobs, s.workers, s.debts = nil, [2]worker{}, map[base.FileNum]int64{}
-	s.allowance, s.silence, s.stale, s.reopened = s.tableBytes, 0, true, true
+	s.queue, s.workers, s.silence = compaction.NewQueue(s.policy, s.tableBytes), [2]worker{}, 0
+	s.debts, s.damaged = map[base.FileNum]compaction.Debt{}, map[base.FileNum]bool{}
 }
 
 func (s *store) idle() bool { return s.silence >= quietTicks }
@@ -167,7 +157,7 @@ func (s *store) tick() {
 		}
 	}
 	if s.ticks++; s.ticks%16 == 0 || s.reads > 0 {
-		s.stale = true
+		s.queue.Invalidate()
 	}
 	s.runUpDebt()
 	for i := range s.workers {
@@ -182,99 +172,93 @@ func (s *store) runUpDebt() {
 	for _, t := range s.tables {
 		start, end := numbers(t.Bounds)
 		probes := s.reads * float64(end-start) / float64(len(s.last))
-		s.debts[t.File] += compaction.ReadDebt(int64(probes), int64(probes*rate(t)), 0, 0)
+		debt := s.debts[t.File]
+		debt.Negatives += int64(probes)
+		debt.FalsePositives += int64(probes * rate(t))
+		s.debts[t.File] = debt
 	}
 }
 
+func (w *worker) busy() bool { return w.task.Job != nil }
+
 func (s *store) work(w *worker) {
-	for w.credit += s.mergeSpeed; w.job != nil || s.startStep(w); {
+	for w.credit += s.mergeSpeed; w.busy() || s.startStep(w); {
+		if err := s.readError(w.task); err != nil {
+			s.finishStep(w, err)
+			continue
+		}
 		out := w.outputs[0]
 		if w.credit < out.inputBytes {
 			return
 		}
 		w.credit, w.outputs = w.credit-out.inputBytes, w.outputs[1:]
-		s.commit(w.job.Job, w.action, out)
-		s.account(w, out)
-		s.measure()
-		if len(w.outputs) == 0 {
-			if w.job.active--; w.job.finished() {
-				s.jobs, s.stale = slices.DeleteFunc(s.jobs, (*job).finished), true
-			}
-			w.job = nil
-			s.sweepUnpinned()
+		s.commit(w.task.Job, w.task.Step.Action, out)
+		if out.table != nil {
+			w.written += out.table.Bytes
+		}
+		if s.measure(); len(w.outputs) == 0 {
+			s.finishStep(w, nil)
 		}
 	}
 	w.credit = 0
 }
 
-func (s *store) account(w *worker, out output) {
-	if out.table == nil {
-		return
+func (s *store) readError(task compaction.Task) error {
+	if len(s.unreadable) == 0 || task.Step.Action != compaction.Rewrite {
+		return nil
 	}
-	if s.mergedBytes += out.table.Bytes; w.job.Reason == compaction.Idle {
-		s.idleBytes += out.table.Bytes
-		s.allowance -= out.table.Bytes
-	} else if w.job.Reason == compaction.Reads {
-		s.readBytes += out.table.Bytes
+	for _, t := range s.tables {
+		if s.unreadable[t.File] && task.Job.Owns(t.Run) && t.Bounds.Overlaps(task.Step.Keys) {
+			s.damaged[t.File] = true
+			s.failures++
+			return base.ErrCorrupt
+		}
 	}
+	return nil
 }
 
-func (s *store) sweepUnpinned() {
+func (s *store) finishStep(w *worker, err error) {
+	s.queue.Finish(w.task, w.written, err)
+	if s.mergedBytes += w.written; w.task.Job.Reason == compaction.Idle {
+		s.idleBytes += w.written
+	} else if w.task.Job.Reason == compaction.Reads {
+		s.readBytes += w.written
+	}
+	*w = worker{credit: w.credit}
 	var pinned []int
-	for _, w := range s.workers {
-		if w.job != nil {
-			pinned = append(pinned, w.pinned)
+	for _, other := range s.workers {
+		if other.busy() {
+			pinned = append(pinned, other.pinned)
 		}
 	}
 	s.sweep(pinned)
 }
 
 func (s *store) startStep(w *worker) bool {
-	if s.stale {
-		s.pick()
+	if s.queue.Stale() {
+		s.pressure = s.policy.Pressure(s.situation())
+		s.queue.Plan(s.situation())
 	}
-	if !s.idle() && s.pressure == 0 && (s.workers[0].job != nil || s.workers[1].job != nil || w != &s.workers[0]) {
+	if !s.idle() && s.pressure == 0 && (s.workers[1].busy() || w != &s.workers[0]) {
 		return false // The writer has the other processor.
 	}
-	for _, j := range s.jobs {
-		if len(j.waiting) > 0 && (w.job == nil || j.Bytes < w.job.Bytes) {
-			w.job = j
-		}
-	}
-	if w.job == nil {
+	task, ok := s.queue.Next()
+	if !ok {
 		return false
 	}
-	step := w.job.waiting[0]
-	w.job.waiting, w.job.active = w.job.waiting[1:], w.job.active+1
-	w.action, w.outputs, w.pinned = step.Action, s.prepare(w.job.Job, step), s.edits
+	if s.steps++; s.steps > 100*len(s.writes)/samplesPerFlush+5000 {
+		s.tb.Fatalf("merging does not end: %+v", task.Job)
+	}
+	w.task, w.outputs, w.pinned = task, s.prepare(task.Job, task.Step), s.edits
 	return true
 }
 
 func (s *store) situation() compaction.Situation {
-	situation := compaction.Situation{Runs: s.runs, Debts: s.debts, Now: s.now, Idle: s.idle(), Reopened: s.reopened, Allowance: s.allowance}
-	for _, j := range s.jobs {
-		situation.Running = append(situation.Running, j.Job)
+	situation := compaction.Situation{Runs: s.runs, Debts: s.debts, Damaged: s.damaged, Now: s.now, Idle: s.idle()}
+	if s.diskBytes > 0 {
+		situation.FreeBytes = max(s.diskBytes-s.fileBytes, 1)
 	}
 	return situation
-}
-
-func (s *store) pick() {
-	s.pressure = s.policy.Pressure(s.runs, s.now)
-	for _, j := range s.jobs {
-		if s.policy.Superseded(s.situation(), j.Job) {
-			j.waiting = nil
-		}
-	}
-	s.jobs = slices.DeleteFunc(s.jobs, (*job).finished)
-	for s.stale {
-		start := time.Now()
-		planned := s.policy.Pick(s.situation())
-		s.picks, s.pickTime = s.picks+1, s.pickTime+time.Since(start)
-		if s.stale = planned != nil; s.stale {
-			s.jobs, s.jobsPicked = append(s.jobs, &job{Job: planned, waiting: planned.Steps, firstFile: len(s.files)}), s.jobsPicked+1
-		}
-	}
-	s.reopened = false
 }
 
 func (s *store) measure() {
@@ -286,6 +270,7 @@ func (s *store) measure() {
 	}
 	s.peakRuns, s.peakTables = max(s.peakRuns, len(s.runs)), max(s.peakTables, len(s.tables))
 	s.peakBytes, s.peakSpareBytes = max(s.peakBytes, s.tableBytes), max(s.peakSpareBytes, files-s.tableBytes)
+	s.peakFileBytes = max(s.peakFileBytes, files)
 	if s.liveBytes >= 24*flushBytes {
 		s.peakSpace = max(s.peakSpace, float64(files)/float64(s.liveBytes))
 	}
@@ -294,7 +279,7 @@ func (s *store) measure() {
 func (s *store) sample() {
 	s.samples++
 	s.sumRuns += float64(len(s.runs))
-	s.sumWaste += s.wastedReads()
+	s.sumFalseReads += s.falseReads()
 	s.peakBitsError = max(s.peakBitsError, s.bitsError())
 }
 
@@ -308,8 +293,8 @@ func (s *store) bitsError() float64 {
 	return math.Abs(excess) / max(keys, 1)
 }
 
-// wastedReads is the blocks read for 1,000 absent keys among the stored ones.
-func (s *store) wastedReads() float64 {
+// falseReads is the blocks read for 1,000 absent keys among the stored ones.
+func (s *store) falseReads() float64 {
 	var sum float64
 	first, last := uint32(math.MaxUint32), uint32(0)
 	for _, t := range s.tables {

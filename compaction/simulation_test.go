@@ -108,18 +108,18 @@ func atMost[T int | int64 | float64](t *testing.T, what string, got, limit T) {
 // checkBounds runs one workload to rest, and logs a row of the table in docs/compaction.md.
 func checkBounds(t *testing.T, st strategy, w namedWorkload, keys int) {
 	s := simulate(t, st.Strategy, keys, w.load)
-	s.settle()
+	s.waitIdle()
 	s.verify(s.last)
-	settledSpace := float64(s.fileBytes) / float64(s.liveBytes)
-	t.Logf("| %s | %s | %.1f | %.0f, %d, %d | %.0f, %.0f | %.2f, %.2f | %.0f%% | %d | %v a pick", w.name, st.name, 1+s.passes(),
-		s.sumRuns/float64(s.samples), s.peakRuns, len(s.runs), s.sumWaste/float64(s.samples), s.wastedReads(),
-		s.peakSpace, settledSpace, 100*s.spare(), s.peakTables, (s.pickTime / time.Duration(s.picks)).Round(time.Microsecond))
+	spaceAtRest := float64(s.fileBytes) / float64(s.liveBytes)
+	t.Logf("| %s | %s | %.1f | %.0f, %d, %d | %.0f, %.0f | %.2f, %.2f | %.0f%% | %d |", w.name, st.name, 1+s.passes(),
+		s.sumRuns/float64(s.samples), s.peakRuns, len(s.runs), s.sumFalseReads/float64(s.samples), s.falseReads(),
+		s.peakSpace, spaceAtRest, 100*s.spare(), s.peakTables)
 
 	atMost(t, "runs", s.peakRuns, st.maxRuns)
 	atMost(t, "passes", float64(s.mergedBytes-s.idleBytes-s.readBytes)/float64(s.flushedBytes), st.maxPasses)
-	atMost(t, "bytes merged for idleness", s.idleBytes, compaction.AllowancePerByte*s.flushedBytes)
+	atMost(t, "bytes merged for idleness", s.idleBytes, compaction.BudgetPerByte*s.flushedBytes)
 	atMost(t, "space at the peak", s.peakSpace, 3.25)
-	atMost(t, "space at rest", settledSpace, 1.5)
+	atMost(t, "space at rest", spaceAtRest, 1.5)
 	atMost(t, "tables", s.peakTables, 1600+keys/keysPerFlush)
 	atMost(t, "filter bits' distance from the budget at rest", s.bitsError(), 0.03)
 	if w.name == "uniform" || w.name == "sequential" {
@@ -136,13 +136,13 @@ func checkBounds(t *testing.T, st strategy, w namedWorkload, keys int) {
 	if w.name == "expiring" {
 		s.now = s.now.Add(24 * time.Hour)
 		merged := s.mergedBytes
-		s.settle()
+		s.waitIdle()
 		atMost(t, "bytes left when all has expired", s.fileBytes, 0)
 		atMost(t, "bytes merged to drop them", s.mergedBytes-merged, 0)
 	}
-	picked := s.jobsPicked
+	steps := s.steps
 	s.pause(time.Minute)
-	atMost(t, "jobs in a minute at rest", s.jobsPicked-picked, 0)
+	atMost(t, "steps in a minute at rest", s.steps-steps, 0)
 }
 
 func checkAll(t *testing.T, strategies []strategy, workloads []namedWorkload, keys int) {
@@ -166,7 +166,7 @@ func TestFillsTakeFewPassesWhateverTheNumberOfFlushes(t *testing.T) {
 		for flushes := c.from; flushes <= c.to; flushes += c.step {
 			t.Run(fmt.Sprint(flushes), func(t *testing.T) {
 				s := simulate(t, base.Adaptive, flushes*keysPerFlush+keysPerFlush/7, uniform)
-				s.settle()
+				s.waitIdle()
 				atMost(t, "passes", s.passes(), c.passes)
 				atMost(t, "share outside the largest run", 1-s.dominance(), 1.0/16)
 			})
@@ -194,14 +194,20 @@ func TestInterruptedMergeResumesWithoutRedoingWork(t *testing.T) {
 			n := samples(50_000_000)
 			s := newStore(t, st.Strategy, n)
 			// Stop in the middle of a large merge, with newer runs on top of it.
-			var cut *job
+			var cut *compaction.Job
+			firstFile := map[*compaction.Job]int{} // of those made since a job began
 			for _, key := range rand.New(rand.NewPCG(1, 2)).Perm(n) {
-				if s.put(uint32(key)); len(s.jobs) > 0 {
-					j := s.jobs[0]
-					if j.Bytes > 12*flushBytes && 2*len(j.waiting) <= len(j.Steps) && !j.Owns(s.runs[0].ID()) {
-						cut = j
-						break
-					}
+				s.put(uint32(key))
+				j := s.workers[0].task.Job
+				if j == nil || j.Bytes <= 12*flushBytes {
+					continue
+				}
+				if firstFile[j] == 0 {
+					firstFile[j] = len(s.files)
+				}
+				if 2*s.queue.DebtBytes() <= j.Bytes+j.Steps[0].Bytes && !j.Owns(s.runs[0].ID()) {
+					cut = j
+					break
 				}
 			}
 			if cut == nil {
@@ -210,16 +216,18 @@ func TestInterruptedMergeResumesWithoutRedoingWork(t *testing.T) {
 			s.restart()
 			var left int64
 			for _, table := range s.tables {
-				if cut.Owns(table.Run) && int(table.File) < cut.firstFile {
+				if cut.Owns(table.Run) && int(table.File) < firstFile[cut] {
 					left += table.Bytes
 				}
 			}
-			resumed := s.policy.Pick(s.situation())
-			if resumed == nil || resumed.Reason != compaction.Resumed || resumed.Oldest != cut.Oldest || resumed.Newest != cut.Newest {
+			situation := s.situation()
+			situation.Reopened = true
+			resumed := s.policy.Pick(situation)[0]
+			if resumed.Reason != compaction.Resumed || resumed.Oldest != cut.Oldest || resumed.Newest != cut.Newest {
 				t.Fatalf("picked %+v after a restart", resumed)
 			}
 			atMost(t, "bytes to rewrite", resumed.Bytes, left)
-			s.settle()
+			s.waitIdle()
 			s.verify(s.last)
 		})
 	}
@@ -231,7 +239,6 @@ func BenchmarkPick(b *testing.B) {
 			b.Run(fmt.Sprintf("%s/%d", w.name, keys), func(b *testing.B) {
 				s := simulate(b, base.Adaptive, keys, w.load)
 				situation := s.situation()
-				situation.Running = nil
 				for b.Loop() {
 					s.policy.Pick(situation)
 				}

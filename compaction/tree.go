@@ -34,9 +34,11 @@ type TableInfo struct {
 	Props       sstable.Properties // of the whole file
 }
 
+func (t *Table) clipped() bool { return t.Bytes < t.FileBytes }
+
 // Scale converts a count over the whole file to an estimate for this part of it.
 func (t *Table) Scale(n int64) int64 {
-	if t.Bytes == t.FileBytes {
+	if !t.clipped() {
 		return n
 	}
 	return int64(float64(n) * float64(t.Bytes) / float64(t.FileBytes))
@@ -75,6 +77,29 @@ func Runs(tables []*Table) (runs []Run) {
 		}
 	}
 	return runs
+}
+
+func runBytes(tables []*Table) (total int64) {
+	for _, t := range tables {
+		total += t.Bytes
+	}
+	return total
+}
+
+func totalBytes(runs []Run) (total int64) {
+	for _, run := range runs {
+		total += runBytes(run)
+	}
+	return total
+}
+
+func sum(runs []Run, quantity func(*Table) float64) (total float64) {
+	for _, run := range runs {
+		for _, t := range run {
+			total += quantity(t)
+		}
+	}
+	return total
 }
 
 // Change replaces some of a store's tables.

@@ -145,7 +145,7 @@ func (s *Scheduler) flushSealed(merger *Merger) {
 		s.flushing.Store(false)
 		s.counts.Flushes++
 		s.counts.FlushBytes += bytes
-		s.allowance += compaction.AllowancePerByte * bytes
+		s.allowance += compaction.BudgetPerByte * bytes
 		s.stale = true
 		s.updatePressure() // Every merge worker may be in a long step, and so not pick.
 	}

@@ -14,13 +14,14 @@ import (
 // Flush writes clones of memtables, newest first, as a run that is newer than all of tree.
 func (m *Merger) Flush(p compaction.Policy, tree *files.Tree, now base.Time, clones ...*memtable.Memtable) ([]*compaction.Table, error) {
 	newest, runs := clones[0].Commit(), compaction.Runs(tree.Tables)
-	t := &task{below: tree.Runs, now: now, run: compaction.RunID(newest), newest: newest, tableBytes: p.FlushTableBytes(runs)}
+	t := &task{below: tree.Runs, now: now, run: compaction.RunID(newest), newest: newest}
 	hull, count := clones[0].Hull(), 0
 	for _, clone := range clones {
 		t.deletes = append(t.deletes, clone.RangeDeletes()...)
 		hull, count = hull.Hull(clone.Hull()), count+clone.Len()
 	}
 	t.deletes = base.Union(t.deletes)
+	t.tableBytes = p.FlushTableBytes(compaction.Situation{Runs: runs}, hull)
 	t.format = p.FlushFormat(runs, hull, int64(count))
 
 	largest := slices.MaxFunc(clones, func(a, b *memtable.Memtable) int { return cmp.Compare(a.Bytes(), b.Bytes()) })

@@ -31,11 +31,10 @@ var errAbandoned = errors.New("merge abandoned")
 
 // request is a call of Compact.
 type request struct {
-	keys        base.Range
-	wholeTables bool
-	job         *job
-	done        bool
-	err         error
+	keys base.Range
+	job  *job
+	done bool
+	err  error
 }
 
 // Compact flushes, and then leaves one run and no dead data in keys.
@@ -43,7 +42,7 @@ func (s *Scheduler) Compact(ctx context.Context, keys base.Range) error {
 	if err := s.Flush(ctx); err != nil {
 		return err
 	}
-	return s.purge(ctx, &request{keys: keys, wholeTables: true})
+	return s.purge(ctx, &request{keys: keys})
 }
 
 func (s *Scheduler) purge(ctx context.Context, r *request) error {
@@ -153,9 +152,9 @@ func (s *Scheduler) pick() {
 		}
 		r := s.requests[0]
 		s.requests = s.requests[1:]
-		planned := s.config.Policy.Purge(situation, r.keys, r.wholeTables)
+		planned := s.config.Policy.Purge(situation, r.keys)
 		if r.done = planned == nil; !r.done {
-			r.job = s.begin(planned)
+			r.job = s.begin(planned[0])
 			r.job.request = r
 		}
 	}
@@ -165,10 +164,10 @@ func (s *Scheduler) pick() {
 			situation.Running = append(situation.Running, j.Job)
 		}
 		planned := s.config.Policy.Pick(situation)
-		if planned == nil || s.parting && planned.Bytes > s.allowance {
+		if planned == nil || s.parting && planned[0].Bytes > s.allowance {
 			break
 		}
-		s.begin(planned)
+		s.begin(planned[0])
 	}
 	if s.reopened = false; len(s.jobs) == 0 {
 		s.mergeFailure.clear()
@@ -179,14 +178,14 @@ func (s *Scheduler) situation() compaction.Situation {
 	views := s.config.Catalog.Views
 	tree := views.Current().Tree
 	situation := compaction.Situation{
-		Runs: compaction.Runs(tree.Tables), Now: views.Clock.Now(), Idle: s.idle(), Reopened: s.reopened, Allowance: s.allowance,
+		Runs: compaction.Runs(tree.Tables), Now: views.Clock.Now(), Idle: s.idle(), Reopened: s.reopened, BudgetBytes: s.allowance,
 	}
 	if len(tree.Runs) > 1 {
-		situation.Debts = map[base.FileNum]int64{}
+		situation.Debts = map[base.FileNum]compaction.Debt{}
 		for i, file := range tree.Files {
 			reads := file.Reads()
-			if debt := compaction.ReadDebt(reads.Negatives, reads.FalsePositives, reads.Seeks, reads.BlocksScanned); debt > 0 {
-				situation.Debts[tree.Tables[i].File] = debt
+			situation.Debts[tree.Tables[i].File] = compaction.Debt{
+				Negatives: reads.Negatives, FalsePositives: reads.FalsePositives, Seeks: reads.Seeks, BlocksScanned: reads.BlocksScanned,
 			}
 		}
 	}

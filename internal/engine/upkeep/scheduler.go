@@ -205,7 +205,7 @@ const maxPartingBytes = 32 << 20
 // settleBeforeClose does the merges that idleness would, if they are quick. A small store that
 // is loaded and closed is often read next by a process that is read-only or short-lived.
 func (s *Scheduler) settleBeforeClose() {
-	s.allowance = min(2*compaction.AllowancePerByte*s.counts.FlushBytes, maxPartingBytes)
+	s.allowance = min(2*compaction.BudgetPerByte*s.counts.FlushBytes, maxPartingBytes)
 	s.parting, s.quiet, s.stale = true, true, true
 	for _, j := range s.jobs {
 		if j.owed > s.allowance {

@@ -16,10 +16,10 @@ func (s *Scheduler) carryOut(merger *Merger, j *compaction.Job, step compaction.
 			if output != nil {
 				edit.Added = append(edit.Added, output)
 			}
-			err := j.Cut(&edit.Change, compaction.Runs(tree.Tables), keys, step.Action == compaction.Move,
+			j.Cut(&edit.Change, compaction.Runs(tree.Tables), keys, step.Action == compaction.Move,
 				func(run, table int, part base.Range) (int64, error) { return tree.Runs[run].Share(table, part) })
 			cut = int64(len(edit.Removed))
-			return err
+			return nil
 		})
 		switch {
 		case err != nil && output != nil:

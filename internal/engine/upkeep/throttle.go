@@ -34,7 +34,7 @@ func (t *throttle) flushTook(took time.Duration, bytes, fullBytes int64) {
 
 func (s *Scheduler) updatePressure() {
 	views := s.config.Catalog.Views
-	s.throttle.pressure.Store(int64(s.config.Policy.Pressure(compaction.Runs(views.Current().Tree.Tables), views.Clock.Now())))
+	s.throttle.pressure.Store(int64(s.config.Policy.Pressure(compaction.Situation{Runs: compaction.Runs(views.Current().Tree.Tables), Now: views.Clock.Now()})))
 }
 
 // Throttle delays a write of the given size if flushes or merges are falling behind.

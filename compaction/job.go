@@ -4,13 +4,60 @@ import (
 	"github.com/siftkv/sift/internal/base"
 )
 
+// Reason says why a job was picked.
+type Reason string
+
+// The reasons, most urgent first.
+const (
+	Requested  Reason = "requested"
+	Expired    Reason = "expired tables"
+	Resumed    Reason = "resumed"
+	DeadSpace  Reason = "dead space"
+	Idle       Reason = "idle"
+	RunSizes   Reason = "run sizes"
+	RunCount   Reason = "run count"
+	Reads      Reason = "read debt"
+	TableCount Reason = "table count"
+)
+
+// Job is a merge of neighbouring runs, which no job picked later may touch until it ends.
+// Jobs picked together may share a run, but never the same keys of it.
+type Job struct {
+	Reason         Reason
+	Newest, Oldest RunID
+	Steps          []Step
+	Bytes          int64 // to rewrite
+	Format         base.TableFormat
+}
+
+// Owns reports whether a run is one of the job's.
+func (j *Job) Owns(run RunID) bool { return j.Oldest <= run && run <= j.Newest }
+
+// Action is what a step does with the tables in its range.
+type Action uint8
+
+// The actions.
+const (
+	Rewrite Action = iota // merge them into new tables
+	Move                  // put them in the oldest run as they are; they overlap nothing
+	Drop                  // forget them; they hold nothing live and shadow nothing
+)
+
+// Step is the part of a job that concerns one key range.
+type Step struct {
+	Action     Action
+	Keys       base.Range
+	Bytes      int64 // to rewrite
+	TableBytes int64 // the size at which to cut its output
+}
+
 // Share estimates the bytes of a table that lie in a range. The table is runs[run][table].
 type Share func(run, table int, keys base.Range) (int64, error)
 
 // Cut adds to an edit the removal of all that the job's runs hold in keys. Every input is
 // clipped at the same keys in the same edit: a table left half read would bring back keys
 // whose tombstones are gone. With move, what is cut goes to the job's oldest run.
-func (j *Job) Cut(edit *Change, runs []Run, keys base.Range, move bool, share Share) error {
+func (j *Job) Cut(edit *Change, runs []Run, keys base.Range, move bool, share Share) {
 	for r, run := range runs {
 		if !j.Owns(run.ID()) || move && run.ID() == j.Oldest {
 			continue
@@ -30,13 +77,12 @@ func (j *Job) Cut(edit *Change, runs []Run, keys base.Range, move bool, share Sh
 				}
 				bytes, err := share(r, i, part.keys)
 				if err != nil {
-					return err
+					bytes = t.Bytes / 2 // A guess will do, and whatever reads the table will report it.
 				}
 				edit.Added = append(edit.Added, piece(*t, part.run, part.keys, bytes))
 			}
 		}
 	}
-	return nil
 }
 
 func piece(t Table, run RunID, keys base.Range, bytes int64) *Table {

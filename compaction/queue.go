@@ -1,0 +1,217 @@
+package compaction
+
+import (
+	"slices"
+
+	"github.com/siftkv/sift/internal/base"
+)
+
+const (
+	// BudgetPerByte is how many bytes idle merges may write for each one flushed.
+	BudgetPerByte = 8
+	// maxClosingBytes is what merges may write during Close: about a tenth of a second's worth.
+	maxClosingBytes = 32 << 20
+)
+
+// Queue holds a store's jobs, and hands out their steps. One lock must guard it, its tasks
+// and its requests. A worker's loop is: Plan if Stale, Next, do the task unlocked, Finish.
+type Queue struct {
+	policy      Policy
+	jobs        []*progress
+	requests    []*Request // not yet begun
+	budgetBytes int64
+	stale       bool
+	reopened    bool // Plan has not yet run
+	closing     bool
+}
+
+// progress is how far a job has got.
+type progress struct {
+	*Job
+	waiting   []Step
+	active    int // steps handed out and not finished
+	leftBytes int64
+	abandoned bool
+	request   *Request // that it serves, if any
+}
+
+// Task is a step for a worker to carry out.
+type Task struct {
+	Job      *Job
+	Step     Step
+	progress *progress
+}
+
+// Abandoned reports whether the task's result is no longer wanted, so that it may stop early.
+func (t Task) Abandoned() bool { return t.progress.abandoned }
+
+// Request is a call of Compact. Plan, Finish and Cancel may each set Done.
+type Request struct {
+	Done bool
+	Err  error // of the first task that failed
+	keys base.Range
+}
+
+// NewQueue returns the queue of a store that has just been opened. Idle merges may write
+// budgetBytes before any flush has added to it.
+func NewQueue(p Policy, budgetBytes int64) *Queue {
+	return &Queue{policy: p, budgetBytes: budgetBytes, stale: true, reopened: true}
+}
+
+// Stale reports whether something has changed since the last Plan.
+func (q *Queue) Stale() bool { return q.stale }
+
+// Invalidate notes a change that the queue cannot see, such as in the time or in reads.
+func (q *Queue) Invalidate() { q.stale = true }
+
+// Empty reports whether no job or request is left. Unless the queue is stale, none is due.
+func (q *Queue) Empty() bool { return len(q.jobs)+len(q.requests) == 0 }
+
+// Requested reports whether a request is waiting or being served.
+func (q *Queue) Requested() bool { return len(q.requests) > 0 || q.serving() }
+
+func (q *Queue) serving() bool {
+	return slices.ContainsFunc(q.jobs, func(j *progress) bool { return j.request != nil })
+}
+
+// DebtBytes returns what the jobs have yet to rewrite.
+func (q *Queue) DebtBytes() (total int64) {
+	for _, j := range q.jobs {
+		total += j.leftBytes
+	}
+	return total
+}
+
+// Flushed notes a new run of the given size.
+func (q *Queue) Flushed(bytes int64) {
+	q.budgetBytes += BudgetPerByte * bytes
+	q.stale = true
+}
+
+// Closing limits the queue to the merges that idleness would start, if they are quick. A small
+// store that is loaded and closed is often read next by a process that is read-only or
+// short-lived. flushedBytes is all that was flushed since Open.
+func (q *Queue) Closing(flushedBytes int64) {
+	q.budgetBytes, q.closing, q.stale = min(2*BudgetPerByte*flushedBytes, maxClosingBytes), true, true
+	q.abandon(func(j *progress) bool { return j.leftBytes > q.budgetBytes })
+}
+
+// Request asks for one run and no trace of dead data in keys. It goes before all other work.
+func (q *Queue) Request(keys base.Range) *Request {
+	r := &Request{keys: keys}
+	q.requests, q.stale = append(q.requests, r), true
+	return r
+}
+
+// Cancel withdraws a request. What it has merged so far stays merged.
+func (q *Queue) Cancel(r *Request) {
+	q.requests = slices.DeleteFunc(q.requests, func(queued *Request) bool { return queued == r })
+	q.abandon(func(j *progress) bool { return j.request == r })
+	r.Done, q.stale = true, true
+}
+
+// Plan starts every job that is due. s must show the result of every finished task.
+func (q *Queue) Plan(s Situation) {
+	s.Idle, s.Reopened, s.BudgetBytes = s.Idle || q.closing, q.reopened, q.budgetBytes
+	// A request needs every run, so the other jobs stop after their current steps.
+	yield := len(q.requests) > 0 && !q.serving()
+	for _, j := range q.jobs {
+		if yield || q.policy.Superseded(s, j.Job) {
+			j.waiting = nil
+		}
+	}
+	q.forgetFinished()
+	q.stale = false
+	if yield && len(q.jobs) > 0 {
+		return
+	}
+	for len(q.jobs) == 0 && len(q.requests) > 0 {
+		r := q.requests[0]
+		q.requests = q.requests[1:]
+		q.begin(q.policy.Purge(s, r.keys), r)
+		r.Done = len(q.jobs) == 0
+	}
+	for {
+		s.Running = nil
+		for _, j := range q.jobs {
+			s.Running = append(s.Running, j.Job)
+		}
+		jobs := q.policy.Pick(s)
+		if len(jobs) == 0 || q.closing && jobBytes(jobs) > q.budgetBytes {
+			break
+		}
+		q.begin(jobs, nil)
+	}
+	q.reopened = false
+}
+
+func (q *Queue) begin(jobs []*Job, r *Request) {
+	for _, job := range jobs {
+		q.jobs = append(q.jobs, &progress{Job: job, waiting: job.Steps, leftBytes: job.Bytes, request: r})
+	}
+}
+
+// Next returns a step of the smallest job that has one waiting, so that large jobs never hold
+// up the merges that keep the run count down. The caller must Finish it.
+func (q *Queue) Next() (Task, bool) {
+	var next *progress
+	for _, j := range q.jobs {
+		if len(j.waiting) > 0 && (next == nil || j.Bytes < next.Bytes) {
+			next = j
+		}
+	}
+	if next == nil {
+		return Task{}, false
+	}
+	task := Task{next.Job, next.waiting[0], next}
+	next.waiting, next.active = next.waiting[1:], next.active+1
+	return task, true
+}
+
+// Finish takes a task back, and reports whether that completed a job that rewrote tables.
+// An error abandons the job and fails its request. A later Plan finds what is still due.
+func (q *Queue) Finish(t Task, writtenBytes int64, err error) (completedMerge bool) {
+	j := t.progress
+	j.active, j.leftBytes = j.active-1, max(j.leftBytes-t.Step.Bytes, 0)
+	if j.Reason == Idle || q.closing {
+		q.budgetBytes -= writtenBytes
+	}
+	if err != nil && !j.abandoned {
+		if j.request != nil {
+			j.request.Err = err
+		}
+		q.abandon(func(other *progress) bool { return other == j || j.request != nil && other.request == j.request })
+	}
+	q.forgetFinished()
+	return j.finished() && j.Bytes > 0 && !j.abandoned
+}
+
+func (j *progress) finished() bool { return j.active+len(j.waiting) == 0 }
+
+func (q *Queue) abandon(matches func(*progress) bool) {
+	for _, j := range q.jobs {
+		if matches(j) {
+			j.abandoned, j.waiting = true, nil
+		}
+	}
+	q.forgetFinished()
+}
+
+func (q *Queue) forgetFinished() {
+	var served *Request // There is one at a time.
+	for _, j := range q.jobs {
+		if q.stale = q.stale || j.finished(); j.request != nil {
+			served = j.request
+		}
+	}
+	if q.jobs = slices.DeleteFunc(q.jobs, (*progress).finished); served != nil && !q.serving() {
+		served.Done = true
+	}
+}
+
+func jobBytes(jobs []*Job) (total int64) {
+	for _, job := range jobs {
+		total += job.Bytes
+	}
+	return total
+}
