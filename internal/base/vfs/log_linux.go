@@ -2,28 +2,17 @@ package vfs
 
 import (
 	"errors"
-	"io"
-	"io/fs"
 
 	"golang.org/x/sys/unix"
 )
-
-// Sync skips the metadata that reading the bytes back does not need.
-func (f osFile) Sync() error {
-	for {
-		switch err := unix.Fdatasync(int(f.Fd())); {
-		case err == nil:
-			return nil
-		case !errors.Is(err, unix.EINTR):
-			return &fs.PathError{Op: "sync", Path: f.Name(), Err: err}
-		}
-	}
-}
 
 const (
 	// The file's size doubles, by steps between these two.
 	minReserveBytes = 64 << 10
 	maxReserveBytes = 4 << 20
+
+	// A log reserves ahead no more than the disk's free space divided by this.
+	freeSpaceDivisor = 64
 
 	// Zeros are written, and mapped, this far ahead at most. It bounds the pause.
 	windowBytes = 256 << 10
@@ -48,7 +37,7 @@ var zeros [windowBytes]byte
 // hold zeros has no metadata to write. And one large write fills the page cache
 // several times faster than faults do, which makes the window cheap to map.
 type osLog struct {
-	file osFile
+	file *osFile
 
 	// Offsets in the file.
 	synced   int64
@@ -60,7 +49,7 @@ type osLog struct {
 	windowEnd int64
 }
 
-func newLog(f osFile) Log { return &osLog{file: f} }
+func newLog(f *osFile) File { return &osLog{file: f} }
 
 func (l *osLog) Write(p []byte) (int, error) {
 	if err := l.prepare(len(p), len(p) <= maxZeroedWriteBytes); err != nil {
@@ -80,16 +69,19 @@ func (l *osLog) Append(p []byte) error {
 		if err := l.moveWindow(len(p)); err != nil {
 			return err
 		}
-		if l.window == nil {
-			_, err := l.write(p)
+	}
+	if l.window != nil {
+		if copyMapped(l.window[len(l.window)-int(l.windowEnd-l.end):], p) {
+			l.end += int64(len(p))
+			return nil
+		}
+		// A fault gives no reason, so let a system call try.
+		if err := errors.Join(l.unmap(), l.checkSize()); err != nil {
 			return err
 		}
 	}
-	if !copyMapped(l.window[len(l.window)-int(l.windowEnd-l.end):], p) {
-		return l.fault()
-	}
-	l.end += int64(len(p))
-	return nil
+	_, err := l.write(p)
+	return err
 }
 
 // moveWindow maps the next n bytes and more, if that is possible and would pay.
@@ -102,7 +94,10 @@ func (l *osLog) moveWindow(n int) error {
 		return nil
 	}
 	start := pageStart(l.end)
-	if l.window = mmap(l.file.File, start, l.zeroed-start, unix.PROT_READ|unix.PROT_WRITE); l.window != nil {
+	l.window = newMapping(l.zeroed-start, func() ([]byte, error) {
+		return unix.Mmap(int(l.file.Fd()), start, int(l.zeroed-start), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	})
+	if l.window != nil {
 		l.windowEnd = l.zeroed
 		advise(l.window, unix.MADV_POPULATE_WRITE)
 	}
@@ -112,7 +107,7 @@ func (l *osLog) moveWindow(n int) error {
 func (l *osLog) unmap() error {
 	window := l.window
 	l.window, l.windowEnd = nil, 0
-	return munmap(window)
+	return closeMapping(window)
 }
 
 // prepare tries to reserve the next n bytes, and to zero them if asked. Where the
@@ -127,7 +122,10 @@ func (l *osLog) prepare(n int, zero bool) error {
 	}
 	if need > l.reserved {
 		size := roundUp(max(need, l.end+min(l.end, maxReserveBytes)), minReserveBytes)
-		if unix.Fallocate(int(l.file.Fd()), 0, l.end, size-l.end) != nil {
+		if free, err := freeBytes(l.file.File); err == nil {
+			size = min(size, l.end+free/freeSpaceDivisor)
+		}
+		if size < need || reserve(l.file.File, l.end, size-l.end) != nil {
 			return nil
 		}
 		l.reserved = size
@@ -145,18 +143,15 @@ func (l *osLog) prepare(n int, zero bool) error {
 
 func roundUp(n, step int64) int64 { return (n + step - 1) / step * step }
 
-// checkSize notices a file that was truncated under us. Growing it again would
-// hide the loss behind zeros.
-func (l *osLog) checkSize() error {
-	size, err := l.file.Seek(0, io.SeekEnd)
-	if err == nil && size < max(l.end, l.reserved) {
-		return l.fault()
-	}
-	return err
-}
+func (l *osLog) checkSize() error        { return l.file.checkSize(max(l.end, l.reserved)) }
+func (l *osLog) Named(name string) error { return l.file.Named(name) }
 
-func (l *osLog) fault() error {
-	return &fs.PathError{Op: "write", Path: l.file.Name(), Err: errFault}
+func (l *osLog) Truncate(size int64) error {
+	if err := errors.Join(l.unmap(), l.file.Truncate(size)); err != nil {
+		return err
+	}
+	l.synced, l.end, l.zeroed, l.reserved = min(l.synced, size), size, size, size
+	return nil
 }
 
 func (l *osLog) Sync() error {

@@ -3,6 +3,7 @@ package vfs
 import (
 	"errors"
 	"math/bits"
+	"os"
 	"runtime/debug"
 	"sync/atomic"
 )
@@ -17,26 +18,32 @@ const (
 	maxMappings          = 32 << 10
 )
 
-var mappedBytes, mappings, mappingBans atomic.Int64
+var mappedBytes, mappings atomic.Int64
 
-// FailMappings makes every new mapping in the process fail until undo is called.
-// It is for tests.
-func FailMappings() (undo func()) {
-	mappingBans.Add(1)
-	return func() { mappingBans.Add(-1) }
-}
+var pageBytes = int64(os.Getpagesize())
 
-// admitMapping counts a mapping of n bytes, unless it would pass the bounds.
-func admitMapping(n int64) bool {
-	total, count := mappedBytes.Add(n), mappings.Add(1)
-	if total > maxMappedBytes || count > maxMappings || mappingBans.Load() > 0 {
-		releaseMapping(n)
-		return false
+func pageStart(off int64) int64 { return off &^ (pageBytes - 1) }
+
+// newMapping maps n bytes with mmap. It returns nil if that fails or would pass the bounds.
+func newMapping(n int64, mmap func() ([]byte, error)) []byte {
+	if total, count := mappedBytes.Add(n), mappings.Add(1); total <= maxMappedBytes && count <= maxMappings {
+		if data, err := mmap(); err == nil {
+			return data
+		}
 	}
-	return true
+	uncountMapping(n)
+	return nil
 }
 
-func releaseMapping(n int64) {
+func closeMapping(data []byte) error {
+	if data == nil {
+		return nil
+	}
+	uncountMapping(int64(len(data)))
+	return munmap(data)
+}
+
+func uncountMapping(n int64) {
 	mappedBytes.Add(-n)
 	mappings.Add(-1)
 }

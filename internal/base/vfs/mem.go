@@ -1,131 +1,172 @@
 package vfs
 
 import (
+	"errors"
 	"io"
 	"io/fs"
+	"maps"
+	"path/filepath"
+	"slices"
 	"sync"
-
-	"github.com/siftkv/sift/internal/base/vfs/tree"
 )
 
-// NewMem returns an empty file system in memory. A removed file stays readable
-// through its open handles, and its memory is freed with the last of them.
-func NewMem() FS { return &memFS{root: tree.NewDir[memFile]()} }
+// NewMem returns a file system in memory, for one store. It has only its root directory, and
+// no owners, locks or limit on space. A removed file's memory is freed with its last reader.
+func NewMem() FS { return &memFS{files: map[string]*memFile{}} }
 
-type memNode = tree.Node[memFile]
-
+// memFS is both the file system and its directory.
 type memFS struct {
-	mu   sync.Mutex
-	root *memNode
+	mu    sync.Mutex
+	files map[string]*memFile
 }
 
-// do runs one operation on the names.
-func (m *memFS) do(op, path string, fn func() error) error {
+func isRoot(path string) bool { return filepath.Clean(path) == filepath.Dir(filepath.Clean(path)) }
+
+func (m *memFS) OpenDir(path string) (Dir, error) {
+	if !isRoot(path) {
+		return nil, pathError("open", path, fs.ErrNotExist)
+	}
+	return m, nil
+}
+
+func (m *memFS) Mkdir(path string, _ fs.FileMode) error {
+	if isRoot(path) {
+		return pathError("mkdir", path, fs.ErrExist)
+	}
+	return pathError("mkdir", path, errors.ErrUnsupported)
+}
+
+func (m *memFS) RemoveDir(path string) error   { return pathError("remove", path, errors.ErrUnsupported) }
+func (m *memFS) Link(_ Dir, name string) error { return m.fail("link", name, errors.ErrUnsupported) }
+
+func (m *memFS) Path() string                         { return string(filepath.Separator) }
+func (m *memFS) Close() error                         { return nil }
+func (m *memFS) Sync() error                          { return nil }
+func (m *memFS) FreeBytes() (int64, error)            { return UnlimitedBytes, nil }
+func (m *memFS) Lock(Access) error                    { return nil }
+func (m *memFS) LockShared() error                    { return nil }
+func (m *memFS) Access(string) (Access, error)        { return Access{}, nil }
+func (m *memFS) SetAccess(Access) error               { return nil }
+func (m *memFS) Allocate(string, int64, Access) error { return nil }
+func (m *memFS) Rewrite(string) error                 { return nil }
+
+func (m *memFS) fail(op, name string, err error) error { return pathError(op, m.Path()+name, err) }
+
+func (m *memFS) find(name string) *memFile {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return tree.PathError(op, path, fn())
+	return m.files[name]
 }
 
-func (m *memFS) Create(path string) (File, error) { return m.CreateLog(path) }
+func (m *memFS) List() ([]string, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Sorted(maps.Keys(m.files)), nil
+}
 
-func (m *memFS) CreateLog(path string) (Log, error) {
-	node := &memNode{}
-	if err := m.do("create", path, func() error { return m.root.Add(path, node) }); err != nil {
-		return nil, err
+func (m *memFS) CreateLog(name string, a Access) (File, error) { return m.Create(name, a) }
+
+func (m *memFS) Create(name string, _ Access) (File, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.files[name] != nil {
+		return nil, m.fail("create", name, fs.ErrExist)
 	}
-	return &memWriter{file: &node.Data}, nil
+	m.files[name] = &memFile{dir: m}
+	return m.files[name], nil
 }
 
-func (m *memFS) Map(path string) (Reader, error) { return m.Open(path) }
+func (m *memFS) Map(name string) (Reader, error) { return m.Open(name) }
 
-func (m *memFS) Open(path string) (r Reader, err error) {
-	err = m.do("open", path, func() error {
-		node, err := m.root.File(path)
-		if err == nil {
-			r = node.Data.reader()
-		}
-		return err
-	})
-	return r, err
+func (m *memFS) Open(name string) (Reader, error) {
+	f := m.find(name)
+	if f == nil {
+		return nil, m.fail("open", name, fs.ErrNotExist)
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return new(f.chunks), nil
 }
 
-func (m *memFS) List(dir string) (names []string, err error) {
-	err = m.do("list", dir, func() error {
-		node, err := m.root.Dir(dir)
-		if err == nil {
-			names = node.Names()
-		}
-		return err
-	})
-	return names, err
-}
-
-func (m *memFS) Mkdir(dir string) error {
-	return m.do("mkdir", dir, func() error { return m.root.Add(dir, tree.NewDir[memFile]()) })
-}
-
-func (m *memFS) Remove(path string) error {
-	return m.do("remove", path, func() error { return m.root.Remove(path) })
-}
-
-func (m *memFS) Rename(from, to string) error {
-	return m.do("rename", from, func() error { return m.root.Rename(from, to) })
-}
-
-func (m *memFS) Link(from, to string) error {
-	return m.do("link", from, func() error { return m.root.Link(from, to) })
-}
-
-func (m *memFS) SyncDir(dir string) error {
-	return m.do("sync", dir, func() error {
-		_, err := m.root.Dir(dir)
-		return err
-	})
-}
-
-func (m *memFS) Lock(path string) (lock io.Closer, err error) {
-	err = m.do("lock", path, func() error {
-		node, err := m.root.File(path)
-		if err != nil {
-			node = &memNode{}
-			if err := m.root.Add(path, node); err != nil {
-				return err
-			}
-		}
-		if !node.Data.owner.TryLock() {
-			return ErrLocked
-		}
-		lock = memLock(sync.OnceFunc(node.Data.owner.Unlock))
-		return nil
-	})
-	return lock, err
-}
-
-type memLock func()
-
-func (unlock memLock) Close() error {
-	unlock()
+func (m *memFS) Remove(name string) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.files[name] == nil {
+		return m.fail("remove", name, fs.ErrNotExist)
+	}
+	delete(m.files, name)
 	return nil
 }
 
-// Files grow by chunks, so that growth copies little and wastes little.
-const memChunkBytes = 64 << 10
+func (m *memFS) Rename(from, to string) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	switch {
+	case m.files[to] != nil:
+		return m.fail("rename", to, fs.ErrExist)
+	case m.files[from] == nil:
+		return m.fail("rename", from, fs.ErrNotExist)
+	}
+	m.files[to] = m.files[from]
+	delete(m.files, from)
+	return nil
+}
 
 type memFile struct {
-	owner sync.Mutex // held from FS.Lock to its Close
+	dir *memFS
 
 	mu     sync.Mutex
 	chunks memChunks
+	closed bool
 }
 
-func (f *memFile) reader() Reader {
+func (f *memFile) Append(p []byte) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	chunks := f.chunks
-	return &chunks
+	if f.closed {
+		return fs.ErrClosed
+	}
+	f.chunks.append(p)
+	return nil
 }
 
-// memChunks is only ever appended to, so a copy of it can be read with no lock.
+func (f *memFile) Write(p []byte) (int, error) {
+	if err := f.Append(p); err != nil {
+		return 0, err
+	}
+	return len(p), nil
+}
+
+func (f *memFile) Truncate(size int64) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if size < 0 || size > f.chunks.Size() {
+		return fs.ErrInvalid
+	}
+	f.chunks.truncate(size)
+	return nil
+}
+
+func (f *memFile) Named(name string) error {
+	if f.dir.find(name) != f {
+		return f.dir.fail("stat", name, ErrGone)
+	}
+	return nil
+}
+
+func (f *memFile) Sync() error { return nil }
+
+func (f *memFile) Close() error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.closed = true
+	return nil
+}
+
+// Files grow by chunks, so that growth copies little and leaves little unused.
+const memChunkBytes = 64 << 10
+
+// memChunks never changes a byte that it holds, so a copy of it can be read with no lock.
 type memChunks struct {
 	full [][]byte
 	tail []byte
@@ -142,6 +183,14 @@ func (c *memChunks) append(p []byte) {
 			c.full, c.tail = append(c.full, c.tail), nil
 		}
 	}
+}
+
+// truncate clips what it keeps, so that later appends go to new memory.
+func (c *memChunks) truncate(size int64) {
+	if i := int(size / memChunkBytes); i < len(c.full) {
+		c.full, c.tail = slices.Clip(c.full[:i]), c.full[i]
+	}
+	c.tail = slices.Clip(c.tail[:size%memChunkBytes])
 }
 
 func (c *memChunks) ReadAt(p []byte, off int64) (n int, err error) {
@@ -165,31 +214,3 @@ func (c *memChunks) ReadAt(p []byte, off int64) (n int, err error) {
 func (c *memChunks) Size() int64         { return int64(len(c.full))*memChunkBytes + int64(len(c.tail)) }
 func (c *memChunks) Prefetch(_, _ int64) {}
 func (c *memChunks) Close() error        { return nil }
-
-type memWriter struct {
-	file *memFile // nil once closed
-}
-
-func (w *memWriter) Append(p []byte) error {
-	if w.file == nil {
-		return fs.ErrClosed
-	}
-	w.file.mu.Lock()
-	defer w.file.mu.Unlock()
-	w.file.chunks.append(p)
-	return nil
-}
-
-func (w *memWriter) Write(p []byte) (int, error) {
-	if err := w.Append(p); err != nil {
-		return 0, err
-	}
-	return len(p), nil
-}
-
-func (w *memWriter) Sync() error { return nil }
-
-func (w *memWriter) Close() error {
-	w.file = nil
-	return nil
-}

@@ -2,10 +2,12 @@ package vfs
 
 import (
 	"errors"
-	"io"
 	"io/fs"
 	"os"
-	"runtime"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/gofrs/flock"
@@ -14,131 +16,123 @@ import (
 // OS is the operating system's file system.
 var OS FS = osFS{}
 
-// The umask narrows these.
-const (
-	filePerm = 0o666
-	dirPerm  = 0o777
-)
+var errNotRegular = errors.New("not a regular file")
 
 type osFS struct{}
 
-func create(path string) (osFile, error) {
-	// A shared mapping needs a descriptor that can read too.
-	f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL, filePerm)
-	return osFile{f}, err
-}
+func (osFS) Mkdir(path string, mode fs.FileMode) error { return os.Mkdir(path, mode) }
+func (osFS) RemoveDir(path string) error               { return pathError("remove", path, syscall.Rmdir(path)) }
 
-func (osFS) Create(path string) (File, error) {
-	f, err := create(path)
+func (osFS) OpenDir(path string) (Dir, error) {
+	// OpenRoot would wait for ever on a FIFO.
+	if info, err := os.Stat(path); err == nil && !info.IsDir() {
+		return nil, pathError("open", path, syscall.ENOTDIR)
+	}
+	root, err := os.OpenRoot(path)
 	if err != nil {
 		return nil, err
 	}
-	return f, nil
-}
-
-func (osFS) CreateLog(path string) (Log, error) {
-	f, err := create(path)
+	self, err := root.Open(".")
 	if err != nil {
-		return nil, err
+		return nil, errors.Join(pathError("open", path, err), root.Close())
 	}
-	return newLog(f), nil
+	d := &osDir{root: root, self: self}
+	d.selfUsers.Store(1)
+	return d, nil
 }
 
-func open(path string) (*osReader, error) {
-	f, err := os.Open(path)
+type osDir struct {
+	root *os.Root
+
+	self      *os.File     // the same directory, for the calls that os.Root lacks
+	selfUsers atomic.Int64 // the Dir until it is closed, and each reopeningReader
+
+	mu       sync.Mutex
+	closed   bool
+	locked   bool
+	lockFile *flock.Flock // nil under a shared lock that found no file
+}
+
+func (d *osDir) Path() string { return d.root.Name() }
+
+func (d *osDir) pathOf(name string) string {
+	if name == "." {
+		return d.Path()
+	}
+	return filepath.Join(d.Path(), name)
+}
+
+func (d *osDir) fail(op, name string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return pathError(op, d.pathOf(name), err)
+}
+
+func (d *osDir) Close() error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.closed {
+		return d.fail("close", ".", fs.ErrClosed)
+	}
+	d.closed = true
+	return errors.Join(d.unlock(), d.root.Close(), d.releaseSelf())
+}
+
+func (d *osDir) releaseSelf() error {
+	if d.selfUsers.Add(-1) > 0 {
+		return nil
+	}
+	return d.self.Close()
+}
+
+func (d *osDir) List() ([]string, error) {
+	f, err := d.root.Open(".")
 	if err != nil {
-		return nil, err
+		return nil, d.fail("open", ".", err)
+	}
+	defer f.Close()
+	names, err := f.Readdirnames(0)
+	slices.Sort(names)
+	return names, d.fail("list", ".", err)
+}
+
+func (d *osDir) FreeBytes() (int64, error) {
+	n, err := freeBytes(d.self)
+	return n, d.fail("statfs", ".", err)
+}
+
+func (d *osDir) SetAccess(a Access) error { return d.fail("chmod", ".", setAccess(d.self, a)) }
+func (d *osDir) Remove(name string) error { return d.fail("remove", name, d.root.Remove(name)) }
+
+func (d *osDir) Rename(from, to string) error {
+	if _, err := d.root.Lstat(to); err == nil {
+		return d.fail("rename", to, fs.ErrExist)
+	}
+	return d.fail("rename", from, d.root.Rename(from, to))
+}
+
+// open opens a regular file that exists.
+func (d *osDir) open(name string, flag int) (*os.File, fs.FileInfo, error) {
+	f, err := d.openFile(name, flag, 0)
+	if err != nil {
+		return nil, nil, d.fail("open", name, err)
 	}
 	info, err := f.Stat()
-	if err == nil && info.IsDir() {
-		err = &fs.PathError{Op: "open", Path: path, Err: syscall.EISDIR}
+	if err == nil && !info.Mode().IsRegular() {
+		err = d.fail("open", name, errNotRegular)
 	}
 	if err != nil {
-		return nil, errors.Join(err, f.Close())
+		return nil, nil, errors.Join(err, f.Close())
 	}
-	return &osReader{File: f, size: info.Size()}, nil
+	return f, info, nil
 }
 
-func (osFS) Open(path string) (Reader, error) {
-	r, err := open(path)
-	if err != nil {
-		return nil, err
+// named returns ErrGone unless name leads to a file.
+func (d *osDir) named(name string, file fs.FileInfo) error {
+	same, err := d.leadsTo(name, file)
+	if err == nil && !same || err != nil && isAny(err, fs.ErrNotExist, syscall.ESTALE) {
+		err = ErrGone
 	}
-	return r, nil
+	return d.fail("stat", name, err)
 }
-
-func (osFS) Map(path string) (Reader, error) {
-	r, err := open(path)
-	if err != nil {
-		return nil, err
-	}
-	return mapIfPossible(r), nil
-}
-
-func (osFS) List(dir string) ([]string, error) {
-	entries, err := os.ReadDir(dir)
-	if err != nil {
-		return nil, err
-	}
-	names := make([]string, len(entries))
-	for i, e := range entries {
-		names[i] = e.Name()
-	}
-	return names, nil
-}
-
-func (osFS) Mkdir(dir string) error   { return os.Mkdir(dir, dirPerm) }
-func (osFS) Remove(path string) error { return os.Remove(path) }
-
-func (osFS) Link(from, to string) error {
-	if runtime.GOOS == "windows" {
-		// There an open file cannot be removed by any of its names, so two stores that
-		// shared one would be in each other's way.
-		return &os.LinkError{Op: "link", Old: from, New: to, Err: errors.ErrUnsupported}
-	}
-	return os.Link(from, to)
-}
-
-func (osFS) Rename(from, to string) error {
-	if _, err := os.Lstat(to); err == nil {
-		return &os.LinkError{Op: "rename", Old: from, New: to, Err: fs.ErrExist}
-	}
-	return os.Rename(from, to)
-}
-
-func (osFS) SyncDir(dir string) error {
-	if runtime.GOOS == "windows" {
-		return nil // Windows cannot sync a directory
-	}
-	d, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(d.Sync(), d.Close())
-}
-
-func (osFS) Lock(path string) (io.Closer, error) {
-	lock := flock.New(path, flock.SetPermissions(filePerm))
-	held, err := lock.TryLock()
-	if err == nil && !held {
-		err = ErrLocked
-	}
-	if err != nil {
-		return nil, &fs.PathError{Op: "lock", Path: path, Err: err}
-	}
-	return lock, nil
-}
-
-// osFile writes with plain system calls.
-type osFile struct{ *os.File }
-
-// osReader reads with plain system calls.
-type osReader struct {
-	*os.File
-	size int64
-}
-
-func (r *osReader) Size() int64 { return r.size }
-
-// Prefetch leaves it to the kernel, which reads ahead of plain reads by itself.
-func (r *osReader) Prefetch(_, _ int64) {}

@@ -15,21 +15,28 @@ var ErrInjected = errors.New("faultfs: injected fault")
 type Kind string
 
 // The kinds of operation. Create covers CreateLog, Open covers Map, Write covers
-// Append, and Close is that of a written file.
+// Append, Remove covers RemoveDir, and Close is that of a written file. Stat is Access,
+// Named or FreeBytes, and Chmod is SetAccess. Rewrite is a Write and then a Sync.
 const (
-	Create  Kind = "create"
-	Open    Kind = "open"
-	List    Kind = "list"
-	Mkdir   Kind = "mkdir"
-	Remove  Kind = "remove"
-	Rename  Kind = "rename"
-	Link    Kind = "link"
-	SyncDir Kind = "syncdir"
-	Lock    Kind = "lock"
-	Read    Kind = "read"
-	Write   Kind = "write"
-	Sync    Kind = "sync"
-	Close   Kind = "close"
+	Create     Kind = "create"
+	Open       Kind = "open"
+	List       Kind = "list"
+	Mkdir      Kind = "mkdir"
+	Remove     Kind = "remove"
+	Rename     Kind = "rename"
+	Link       Kind = "link"
+	SyncDir    Kind = "syncdir"
+	Lock       Kind = "lock"
+	Read       Kind = "read"
+	Write      Kind = "write"
+	Sync       Kind = "sync"
+	Close      Kind = "close"
+	OpenDir    Kind = "opendir"
+	LockShared Kind = "lockshared"
+	Stat       Kind = "stat"
+	Chmod      Kind = "chmod"
+	Allocate   Kind = "allocate"
+	Truncate   Kind = "truncate"
 )
 
 // Op is an operation that is about to run.
@@ -41,7 +48,9 @@ type Op struct {
 func (op Op) String() string { return string(op.Kind) + " " + op.Path }
 
 // Mutates reports whether op can change a file or a name, or make one durable.
-func (op Op) Mutates() bool { return !slices.Contains([]Kind{Open, List, Read, Close}, op.Kind) }
+func (op Op) Mutates() bool {
+	return !slices.Contains([]Kind{Open, OpenDir, List, LockShared, Stat, Read, Close}, op.Kind)
+}
 
 // Effect is how much of a failed operation happened.
 type Effect int

@@ -1,30 +1,56 @@
 package faultfs
 
 import (
-	"bytes"
+	"errors"
+	"io"
 	"io/fs"
 	"syscall"
 
-	"github.com/siftkv/sift/internal/base/vfs/tree"
+	"github.com/siftkv/sift/internal/base/vfs"
 )
 
 // logStepBytes is the step by which a log reserves space.
 const logStepBytes = 256
 
-// handle is an open file. Its file system's lock guards it.
+// holding is how a handle keeps its file.
+type holding int
+
+const (
+	byDescriptor      holding = iota
+	byTableDescriptor         // a descriptor in place of a mapping
+	byMapping
+	byName // it does not: each read opens the file again
+)
+
+// handle is an open file or directory. Its file system's lock guards it.
 type handle struct {
 	fs     *FS
 	path   string
-	inode  *inode
+	node   *node
+	held   holding
 	closed bool
 }
 
-func (f *FS) newHandle(path string, file *node) *handle {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.handles++
-	file.Data.handles++
-	return &handle{fs: f, path: path, inode: &file.Data}
+func (f *FS) newHandle(path string, n *node, held holding) *handle {
+	h := &handle{fs: f, path: path, node: n, held: held}
+	h.count(+1)
+	return h
+}
+
+func (h *handle) count(step int) {
+	h.fs.handles += step
+	switch h.held {
+	case byName:
+		return
+	case byMapping:
+		h.node.mappings += step
+	case byTableDescriptor:
+		h.fs.tableDescriptors += step
+		h.fs.descriptors += step
+	case byDescriptor:
+		h.fs.descriptors += step
+	}
+	h.fs.update(h.node, func() { h.node.handles += step })
 }
 
 func (h *handle) do(kind Kind, run func(Effect) error) error {
@@ -41,8 +67,7 @@ func (h *handle) release() error {
 		return fs.ErrClosed
 	}
 	h.closed = true
-	h.fs.handles--
-	h.inode.handles--
+	h.count(-1)
 	return nil
 }
 
@@ -50,11 +75,28 @@ func (h *handle) release() error {
 func (h *handle) Close() error {
 	h.fs.mu.Lock()
 	defer h.fs.mu.Unlock()
-	return tree.PathError(string(Close), h.path, h.release())
+	return pathError(Close, h.path, h.release())
+}
+
+// abandon closes the handle, if any, of an operation that happened but reports failure.
+func (h *handle) abandon() {
+	if h != nil {
+		_ = h.Close()
+	}
+}
+
+// checkSame turns the result of looking up the handle's name into ErrGone, unless it found the handle's file.
+func (h *handle) checkSame(found *node, err error) error {
+	if errors.Is(err, fs.ErrNotExist) || err == nil && found != h.node {
+		return vfs.ErrGone
+	}
+	return err
 }
 
 type reader struct {
 	*handle
+	dir  *dir
+	name string
 	size int64
 }
 
@@ -62,26 +104,40 @@ func (r *reader) Size() int64         { return r.size }
 func (r *reader) Prefetch(_, _ int64) {}
 
 func (r *reader) ReadAt(p []byte, off int64) (n int, err error) {
-	var eof error // callers compare io.EOF, so it must not be wrapped
 	err = r.do(Read, func(Effect) error {
-		n, eof = bytes.NewReader(r.inode.bytes).ReadAt(p, off)
+		if off < 0 {
+			return fs.ErrInvalid
+		}
+		if r.held == byName {
+			if err := r.checkSame(r.dir.openFile(r.name, mayRead)); err != nil {
+				return err
+			}
+		}
+		n = int(min(int64(len(p)), max(0, r.node.size()-off)))
+		written := copy(p, r.node.bytes[min(off, int64(len(r.node.bytes))):])
+		clear(p[written:n])
 		return nil
 	})
-	if err != nil {
+	switch {
+	case err != nil:
 		return 0, err
+	case n < len(p):
+		return n, io.EOF
 	}
-	return n, eof
+	return n, nil
 }
 
 type writer struct {
 	*handle
+	dir      *dir
 	reserves bool
 	end      int
 }
 
 func (w *writer) Write(p []byte) (n int, err error) {
 	err = w.do(Write, func(effect Effect) error {
-		if w.end > len(w.inode.bytes) {
+		have := len(w.node.bytes)
+		if w.end > have {
 			return syscall.EIO // truncated under us
 		}
 		want := [...]int{NoEffect: 0, PartEffect: len(p) / 2, FullEffect: len(p)}[effect]
@@ -89,10 +145,9 @@ func (w *writer) Write(p []byte) (n int, err error) {
 		if w.reserves {
 			size = roundUp(size, logStepBytes)
 		}
-		have := len(w.inode.bytes)
-		size = have + w.fs.room(max(0, size-have))
+		size = have + int(min(int64(max(0, size-have)), w.fs.freeBytes()))
 		n = min(want, size-w.end)
-		w.inode.write(p[:n], w.end, size)
+		w.fs.update(w.node, func() { w.node.write(p[:n], w.end, size) })
 		if w.end += n; n < want {
 			return syscall.ENOSPC
 		}
@@ -106,28 +161,25 @@ func (w *writer) Append(p []byte) error {
 	return err
 }
 
-func (w *writer) Sync() error {
-	return w.do(Sync, func(effect Effect) error {
-		switch effect {
-		case FullEffect:
-			w.inode.sync()
-		case PartEffect:
-			clear(w.inode.dirty)
+func (w *writer) Sync() error { return w.do(Sync, w.node.sync) }
+
+func (w *writer) Truncate(size int64) error {
+	return w.do(Truncate, atomically(func() error {
+		switch {
+		case size < 0:
+			return syscall.EINVAL
+		case size > int64(len(w.node.bytes)):
+			return syscall.EIO // truncated under us
 		}
+		w.end = int(size)
+		w.fs.update(w.node, func() { w.node.truncate(w.end) })
 		return nil
-	})
+	}))
+}
+
+func (w *writer) Named(name string) error {
+	return w.dir.on(Stat, name, func() error { return w.checkSame(w.fs.search(w.dir.node, name)) })
 }
 
 // Close releases the file even when it fails, as the operating system does.
 func (w *writer) Close() error { return w.do(Close, func(Effect) error { return w.release() }) }
-
-type lock struct{ *handle }
-
-func (l lock) release() error {
-	l.inode.owner.Unlock()
-	return l.Close()
-}
-
-type closerFunc func() error
-
-func (c closerFunc) Close() error { return c() }

@@ -1,0 +1,142 @@
+package faultfs
+
+import (
+	"bytes"
+	"io/fs"
+	"slices"
+	"syscall"
+)
+
+// The methods here are the work of a test or of another program. They are not operations, so
+// no fault, mode or limit touches them, and what they change is durable at once.
+
+// Files returns a copy of every file, by its slash-separated path from the root.
+// The zeros of Allocate are left out.
+func (f *FS) Files() map[string][]byte {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	files := map[string][]byte{}
+	f.root.walk("/", func(path string, n *node) {
+		if !n.isDir() {
+			files[path] = bytes.Clone(n.bytes)
+		}
+	})
+	return files
+}
+
+// Overwrite replaces a file's bytes, under any open handles, or creates it.
+func (f *FS) Overwrite(path string, data []byte) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	dir, name, err := f.parent(path, child)
+	if err != nil {
+		return pathError(Write, path, err)
+	}
+	n, err := child(dir, name)
+	if err != nil {
+		n = &node{access: f.newAccess(0o666)}
+		f.setEntryDurably(dir, name, n)
+	}
+	if n.isDir() {
+		return pathError(Write, path, syscall.EISDIR)
+	}
+	f.update(n, func() { n.setContents(bytes.Clone(data), 0) })
+	return nil
+}
+
+// RemoveAll removes a file, or a directory and all that it holds.
+func (f *FS) RemoveAll(path string) error {
+	return f.interfere(Remove, path, func(dir *node, name string, _ *node) error {
+		f.removeAll(dir, name)
+		return nil
+	})
+}
+
+// Rename moves a file or a directory. Whatever was at to is removed.
+func (f *FS) Rename(from, to string) error {
+	return f.interfere(Rename, from, func(dir *node, name string, n *node) error {
+		src, dst := split(from), split(to)
+		if shared := min(len(src), len(dst)); slices.Equal(src[:shared], dst[:shared]) {
+			return syscall.EINVAL
+		}
+		toDir, toName, err := f.parent(to, child)
+		if err != nil {
+			return err
+		}
+		f.removeAll(toDir, toName)
+		f.setEntryDurably(toDir, toName, n)
+		f.setEntryDurably(dir, name, nil)
+		return nil
+	})
+}
+
+// ReplaceByCopy removes a file or a directory, and puts a copy with the same modes and owners in its place.
+func (f *FS) ReplaceByCopy(path string) error {
+	return f.interfere(Create, path, func(dir *node, name string, n *node) error {
+		duplicate := f.duplicate(n)
+		f.removeAll(dir, name)
+		f.setEntryDurably(dir, name, duplicate)
+		return nil
+	})
+}
+
+// Chmod changes the mode of a file or a directory.
+func (f *FS) Chmod(path string, mode fs.FileMode) error {
+	return f.interfere(Chmod, path, func(_ *node, _ string, n *node) error {
+		n.access.Mode = mode.Perm()
+		return nil
+	})
+}
+
+// Chown changes the owner of a file or a directory.
+func (f *FS) Chown(path string, user, group int) error {
+	return f.interfere(Chmod, path, func(_ *node, _ string, n *node) error {
+		n.access.User, n.access.Group = user, group
+		return nil
+	})
+}
+
+// interfere changes what is at path. Only the root's mode and owner can change.
+func (f *FS) interfere(kind Kind, path string, change func(dir *node, name string, n *node) error) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	dir, name, err := f.parent(path, child)
+	if err != nil {
+		return pathError(kind, path, err)
+	}
+	n, err := child(dir, name)
+	if err != nil {
+		return pathError(kind, path, err)
+	}
+	if n == f.root && kind != Chmod {
+		return pathError(kind, path, syscall.EBUSY)
+	}
+	return pathError(kind, path, change(dir, name, n))
+}
+
+// setEntryDurably leaves the directory's other names as unsynced as they were.
+func (f *FS) setEntryDurably(dir *node, name string, n *node) {
+	f.setEntry(dir, name, n)
+	dir.storedEntries[name] = n
+	for i, edit := range dir.unsynced {
+		dir.unsynced[i] = slices.DeleteFunc(edit, func(e dirEntry) bool { return e.name == name })
+	}
+}
+
+func (f *FS) removeAll(dir *node, name string) {
+	if n := dir.entries[name]; n != nil {
+		for _, inner := range n.names() {
+			f.removeAll(n, inner)
+		}
+		f.setEntryDurably(dir, name, nil)
+	}
+}
+
+func (f *FS) duplicate(src *node) *node {
+	dst := src.emptyCopy()
+	dst.setContents(bytes.Clone(src.bytes), src.allocated)
+	for name, n := range src.entries {
+		f.setEntryDurably(dst, name, f.duplicate(n))
+	}
+	return dst
+}

@@ -1,5 +1,0 @@
-//go:build !unix
-
-package vfs
-
-func mapIfPossible(r *osReader) Reader { return r }
