@@ -2,7 +2,6 @@ package vfs_test
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -17,23 +16,19 @@ import (
 	"github.com/siftkv/sift/internal/base/vfs"
 )
 
-func tempFile(t testing.TB, size int) string {
-	path := filepath.Join(t.TempDir(), "file")
-	writeFile(t, vfs.OS, path, randomBytes(size))
-	return path
-}
+func tempDir(t testing.TB) vfs.Dir { return openDir(t, vfs.OS, t.TempDir()) }
 
-func tempLog(t testing.TB, create func(string) (vfs.Log, error)) (vfs.Log, string) {
-	path := filepath.Join(t.TempDir(), "log")
-	log, err := create(path)
-	must(t, err)
-	t.Cleanup(func() { must(t, log.Close()) })
-	return log, path
+// tempFile makes a directory that holds "file", and returns that file's path too.
+func tempFile(t testing.TB, size int) (vfs.Dir, string) {
+	dir := tempDir(t)
+	writeFile(t, dir, "file", randomBytes(size))
+	return dir, filepath.Join(dir.Path(), "file")
 }
 
 func TestTruncationUnderAMappingIsAnError(t *testing.T) {
-	path, buf := tempFile(t, 1<<20), make([]byte, 600)
-	r := opened(t, vfs.OS.Map, path)
+	dir, path := tempFile(t, 1<<20)
+	buf := make([]byte, 600)
+	r := opened(t, dir.Map, "file")
 	must(t, second(r.ReadAt(buf, 300<<10)))
 	must(t, os.Truncate(path, 128<<10))
 	for _, off := range []int64{300 << 10, 900 << 10, 128<<10 - 100} {
@@ -50,11 +45,12 @@ func TestTruncationUnderAMappingIsAnError(t *testing.T) {
 func TestTruncationUnderALogIsAnError(t *testing.T) {
 	record := randomBytes(140)
 	for _, records := range []int{1, 5000} { // before and after the window is mapped
-		log, path := tempLog(t, vfs.OS.CreateLog)
+		dir := tempDir(t)
+		log := created(t, dir.CreateLog, "log")
 		for range records {
 			must(t, log.Append(record))
 		}
-		must(t, os.Truncate(path, 0))
+		must(t, os.Truncate(filepath.Join(dir.Path(), "log"), 0))
 		if log.Append(record) == nil || second(log.Write(record)) == nil && log.Sync() == nil {
 			t.Errorf("after %d records, a write to a truncated log worked", records)
 		}
@@ -67,9 +63,10 @@ func TestMapHoldsNoDescriptorAndAllocatesNothing(t *testing.T) {
 		must(t, err)
 		return len(entries)
 	}
-	path, buf := tempFile(t, 1<<20), make([]byte, 600)
+	dir, _ := tempFile(t, 1<<20)
+	buf := make([]byte, 600)
 	before := descriptors()
-	r := opened(t, vfs.OS.Map, path)
+	r := opened(t, dir.Map, "file")
 	if after := descriptors(); after > before {
 		t.Errorf("descriptors rose from %d to %d", before, after)
 	}
@@ -79,9 +76,10 @@ func TestMapHoldsNoDescriptorAndAllocatesNothing(t *testing.T) {
 }
 
 func TestNearlyEmptyLogStaysSmall(t *testing.T) {
-	log, path := tempLog(t, vfs.OS.CreateLog)
-	must(t, errors.Join(second(log.Write([]byte("header"))), log.Sync(), log.Append([]byte("record"))))
-	if size := opened(t, vfs.OS.Open, path).Size(); size > 64<<10 {
+	dir := tempDir(t)
+	log := created(t, dir.CreateLog, "log")
+	must(t, second(log.Write([]byte("header"))), log.Sync(), log.Append([]byte("record")))
+	if size := opened(t, dir.Open, "log").Size(); size > 64<<10 {
 		t.Errorf("the log takes %d bytes", size)
 	}
 }
@@ -89,14 +87,14 @@ func TestNearlyEmptyLogStaysSmall(t *testing.T) {
 func evict(t testing.TB, path string) {
 	f, err := os.Open(path)
 	must(t, err)
-	must(t, errors.Join(unix.Fadvise(int(f.Fd()), 0, 0, unix.FADV_DONTNEED), f.Close()))
+	must(t, unix.Fadvise(int(f.Fd()), 0, 0, unix.FADV_DONTNEED), f.Close())
 }
 
 func TestColdFileReadsCorrectly(t *testing.T) {
 	const size = 1<<20 + 5
-	path := tempFile(t, size)
+	dir, path := tempFile(t, size)
 	evict(t, path)
-	r, got := opened(t, vfs.OS.Map, path), make([]byte, size)
+	r, got := opened(t, dir.Map, "file"), make([]byte, size)
 	must(t, second(r.ReadAt(got[4000:4600], 4000)))
 	must(t, second(r.ReadAt(got, 0)))
 	if !bytes.Equal(got, randomBytes(size)) {
@@ -104,14 +102,17 @@ func TestColdFileReadsCorrectly(t *testing.T) {
 	}
 }
 
-var readers = map[string]func(string) (vfs.Reader, error){"map": vfs.OS.Map, "pread": vfs.OS.Open}
+func readers(dir vfs.Dir) map[string]func(string) (vfs.Reader, error) {
+	return map[string]func(string) (vfs.Reader, error){"map": dir.Map, "pread": dir.Open}
+}
 
 func BenchmarkWarmRead(b *testing.B) {
 	const size = 1 << 20
-	path, buf := tempFile(b, size), make([]byte, 600)
-	for name, open := range readers {
+	dir, _ := tempFile(b, size)
+	buf := make([]byte, 600)
+	for name, open := range readers(dir) {
 		b.Run(name, func(b *testing.B) {
-			r := opened(b, open, path)
+			r := opened(b, open, "file")
 			for off := int64(0); b.Loop(); off = (off + 7919) % (size / 2) {
 				if _, err := r.ReadAt(buf, off); err != nil {
 					b.Fatal(err)
@@ -124,7 +125,8 @@ func BenchmarkWarmRead(b *testing.B) {
 // BenchmarkScan opens a file afresh and reads it through in prefetched windows.
 func BenchmarkScan(b *testing.B) {
 	const size, window = 64 << 20, 256 << 10
-	path, buf := tempFile(b, size), make([]byte, 600)
+	dir, path := tempFile(b, size)
+	buf := make([]byte, 600)
 	for _, cold := range []bool{false, true} {
 		b.Run(fmt.Sprint("cold=", cold), func(b *testing.B) {
 			b.SetBytes(size)
@@ -132,14 +134,14 @@ func BenchmarkScan(b *testing.B) {
 				if cold {
 					evict(b, path)
 				}
-				r, err := vfs.OS.Map(path)
+				r, err := dir.Map("file")
 				for off := int64(0); err == nil && off < size-600; off += 600 {
 					if off%window < 600 {
 						r.Prefetch(off, 2*window)
 					}
 					_, err = r.ReadAt(buf, off)
 				}
-				must(b, errors.Join(err, r.Close()))
+				must(b, err, r.Close())
 			}
 		})
 	}
@@ -147,15 +149,15 @@ func BenchmarkScan(b *testing.B) {
 
 func BenchmarkColdRead(b *testing.B) {
 	const size, reads = 256 << 20, 4096
-	path := tempFile(b, size)
-	for name, open := range readers {
+	dir, path := tempFile(b, size)
+	for name, open := range readers(dir) {
 		for _, goroutines := range []int{1, 32} {
 			b.Run(fmt.Sprint(name, "/", goroutines), func(b *testing.B) {
 				for b.Loop() {
 					b.StopTimer()
 					evict(b, path)
 					b.StartTimer()
-					r, err := open(path)
+					r, err := open("file")
 					must(b, err)
 					var wg sync.WaitGroup
 					for range goroutines {
@@ -177,18 +179,8 @@ func BenchmarkColdRead(b *testing.B) {
 	}
 }
 
-// plainLog is what a Log would cost with no reservation and no mapping.
-type plainLog struct{ vfs.File }
-
-func (l plainLog) Append(p []byte) error { return second(l.Write(p)) }
-
-var logs = map[string]func(string) (vfs.Log, error){
-	"log": vfs.OS.CreateLog,
-	"plain": func(path string) (vfs.Log, error) {
-		f, err := vfs.OS.Create(path)
-		return plainLog{f}, err
-	},
-}
+// logs compares a log with what it would cost with no reservation and no mapping.
+var logs = map[string]func(vfs.Dir, string, vfs.Access) (vfs.File, error){"log": vfs.Dir.CreateLog, "plain": vfs.Dir.Create}
 
 // BenchmarkAppend fills a log to a memtable's size.
 func BenchmarkAppend(b *testing.B) {
@@ -197,9 +189,9 @@ func BenchmarkAppend(b *testing.B) {
 	for name, create := range logs {
 		b.Run(name, func(b *testing.B) {
 			var busy, pause time.Duration
-			path := filepath.Join(b.TempDir(), "log")
+			dir := tempDir(b)
 			for b.Loop() {
-				log, err := create(path)
+				log, err := create(dir, "log", anyone)
 				for i := 0; err == nil && i < records; i += burst {
 					start := time.Now()
 					for j := 0; err == nil && j < burst; j++ {
@@ -208,7 +200,7 @@ func BenchmarkAppend(b *testing.B) {
 					took := time.Since(start)
 					busy, pause = busy+took, max(pause, took)
 				}
-				must(b, errors.Join(err, log.Close(), os.Remove(path)))
+				must(b, err, log.Close(), dir.Remove("log"))
 			}
 			b.ReportMetric(float64(busy)/float64(b.N)/records, "ns/op")
 			b.ReportMetric(float64(pause.Microseconds()), "µs-longest-pause")
@@ -220,13 +212,15 @@ func BenchmarkWriteAndSync(b *testing.B) {
 	for name, create := range logs {
 		for _, c := range []struct{ appends, bytes int }{{0, 140}, {0, 9000}, {10, 140}} {
 			b.Run(fmt.Sprintf("%s/appends=%d/bytes=%d", name, c.appends, c.bytes), func(b *testing.B) {
-				log, _ := tempLog(b, create)
+				log, err := create(tempDir(b), "log", anyone)
+				must(b, err)
+				defer log.Close()
 				record := randomBytes(c.bytes)
 				for b.Loop() {
 					for range c.appends {
 						must(b, log.Append(record))
 					}
-					must(b, errors.Join(second(log.Write(record)), log.Sync()))
+					must(b, second(log.Write(record)), log.Sync())
 				}
 			})
 		}

@@ -3,38 +3,59 @@ package vfs_test
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"math/rand/v2"
 	"path/filepath"
 	"runtime"
 	"slices"
+	"syscall"
 	"testing"
 
 	"github.com/siftkv/sift/internal/base/vfs"
 	"github.com/siftkv/sift/internal/base/vfs/faultfs"
 )
 
-// eachFS holds every file system to the same behaviour.
-func eachFS(t *testing.T, test func(t *testing.T, fsys vfs.FS, at func(string) string)) {
-	run := func(t *testing.T, fsys vfs.FS, dir string) {
-		test(t, fsys, func(name string) string { return filepath.Join(dir, name) })
-	}
-	t.Run("os", func(t *testing.T) { run(t, vfs.OS, t.TempDir()) })
-	t.Run("os without mappings", func(t *testing.T) {
-		defer vfs.FailMappings()()
-		run(t, vfs.OS, t.TempDir())
+var anyone vfs.Access
+
+// eachDisk holds the simulated disk to the behaviour of the real one.
+func eachDisk(t *testing.T, test func(t *testing.T, fsys vfs.FS, path string)) {
+	t.Run("os", func(t *testing.T) { test(t, vfs.OS, t.TempDir()) })
+	t.Run("simulated", func(t *testing.T) {
+		fsys := faultfs.New()
+		must(t, fsys.Mkdir("/store", 0o777))
+		test(t, fsys, filepath.FromSlash("/store"))
 	})
-	t.Run("mem", func(t *testing.T) { run(t, vfs.NewMem(), ".") })
-	t.Run("simulated", func(t *testing.T) { run(t, faultfs.New(), "/") })
 }
 
-func must(t testing.TB, err error) {
+// eachDir holds every file system's directory to the same behaviour.
+func eachDir(t *testing.T, test func(t *testing.T, dir vfs.Dir)) {
+	eachDisk(t, func(t *testing.T, fsys vfs.FS, path string) { test(t, openDir(t, fsys, path)) })
+	t.Run("mem", func(t *testing.T) {
+		fsys := vfs.NewMem()
+		must(t, vfs.MakeDir(fsys, "/", 0o777))
+		test(t, openDir(t, fsys, "/"))
+	})
+}
+
+func must(t testing.TB, errs ...error) {
 	t.Helper()
-	if err != nil {
+	if err := errors.Join(errs...); err != nil {
 		t.Fatal(err)
 	}
 }
+
+func wantError(t testing.TB, want error, errs ...error) {
+	t.Helper()
+	for i, err := range errs {
+		if !errors.Is(err, want) {
+			t.Errorf("call %d: got %v, want %v", i, err, want)
+		}
+	}
+}
+
+func second[T any](_ T, err error) error { return err }
 
 func randomBytes(n int) []byte {
 	data := make([]byte, n)
@@ -42,38 +63,67 @@ func randomBytes(n int) []byte {
 	return data
 }
 
-func writeFile(t testing.TB, fsys vfs.FS, path string, data []byte) {
+func openDir(t testing.TB, fsys vfs.FS, path string) vfs.Dir {
 	t.Helper()
-	f, err := fsys.Create(path)
+	dir, err := fsys.OpenDir(path)
 	must(t, err)
-	_, err = f.Write(data)
-	must(t, errors.Join(err, f.Sync(), f.Close()))
+	t.Cleanup(func() { _ = dir.Close() })
+	return dir
 }
 
-func opened(t testing.TB, open func(string) (vfs.Reader, error), path string) vfs.Reader {
+func created(t testing.TB, create func(string, vfs.Access) (vfs.File, error), name string) vfs.File {
 	t.Helper()
-	r, err := open(path)
+	f, err := create(name, anyone)
 	must(t, err)
-	t.Cleanup(func() { must(t, r.Close()) })
+	t.Cleanup(func() { _ = f.Close() })
+	return f
+}
+
+func writeFile(t testing.TB, dir vfs.Dir, name string, data []byte) {
+	t.Helper()
+	f := created(t, dir.Create, name)
+	must(t, second(f.Write(data)), f.Sync(), f.Close())
+}
+
+func opened(t testing.TB, open func(string) (vfs.Reader, error), name string) vfs.Reader {
+	t.Helper()
+	r, err := open(name)
+	must(t, err)
+	t.Cleanup(func() { _ = r.Close() })
 	return r
 }
 
 func readAll(t testing.TB, r vfs.Reader) []byte {
 	t.Helper()
-	data, err := io.ReadAll(io.NewSectionReader(r, 0, r.Size()))
+	data, err := vfs.ReadAll(r)
 	must(t, err)
 	return data
 }
 
+func wantNames(t testing.TB, dir vfs.Dir, want ...string) {
+	t.Helper()
+	if names, err := dir.List(); err != nil || !slices.Equal(names, want) {
+		t.Errorf("List = %q, %v, want %q", names, err, want)
+	}
+}
+
+// wantLog checks that a log holds data, and then only zeros.
+func wantLog(t testing.TB, dir vfs.Dir, name string, data []byte) {
+	t.Helper()
+	got := readAll(t, opened(t, dir.Open, name))
+	if !bytes.HasPrefix(got, data) || len(bytes.Trim(got[len(data):], "\x00")) > 0 {
+		t.Errorf("%s is not its %d bytes followed by zeros", name, len(data))
+	}
+}
+
 func TestReadsReturnWhatWasWritten(t *testing.T) {
-	eachFS(t, func(t *testing.T, fsys vfs.FS, at func(string) string) {
+	eachDir(t, func(t *testing.T, dir vfs.Dir) {
 		rng := rand.New(rand.NewPCG(1, 1))
 		for _, size := range []int{0, 1, 4096, 64 << 10, 256 << 10, 1<<20 + 17} {
-			data, path := randomBytes(size), at(string(rune('a'+size%23)))
-			writeFile(t, fsys, path, data)
-			for _, open := range []func(string) (vfs.Reader, error){fsys.Open, fsys.Map} {
-				r, err := open(path)
-				must(t, err)
+			data := randomBytes(size)
+			writeFile(t, dir, "f", data)
+			for _, open := range []func(string) (vfs.Reader, error){dir.Open, dir.Map} {
+				r := opened(t, open, "f")
 				if r.Size() != int64(size) {
 					t.Fatalf("Size = %d, want %d", r.Size(), size)
 				}
@@ -91,107 +141,213 @@ func TestReadsReturnWhatWasWritten(t *testing.T) {
 				}
 				must(t, r.Close())
 			}
-			must(t, fsys.Remove(path))
+			must(t, dir.Remove("f"))
 		}
 	})
 }
 
-func TestLogInterleavesAppendsWritesAndSyncs(t *testing.T) {
-	eachFS(t, func(t *testing.T, fsys vfs.FS, at func(string) string) {
-		log, err := fsys.CreateLog(at("log"))
-		must(t, err)
-		rng, data := rand.New(rand.NewPCG(2, 2)), randomBytes(12<<20)
-		for rest := data; len(rest) > 0; {
-			n := rng.IntN(300)
-			if rng.IntN(200) == 0 {
-				n = rng.IntN(1 << rng.IntN(21))
+func TestFileInterleavesAppendsWritesSyncsAndTruncations(t *testing.T) {
+	eachDir(t, func(t *testing.T, dir vfs.Dir) {
+		for name, create := range map[string]func(string, vfs.Access) (vfs.File, error){"log": dir.CreateLog, "plain": dir.Create} {
+			f, rng, want := created(t, create, name), rand.New(rand.NewPCG(2, 2)), []byte{}
+			for rest := randomBytes(12 << 20); len(rest) > 0; {
+				n := rng.IntN(300)
+				if rng.IntN(200) == 0 {
+					n = rng.IntN(1 << rng.IntN(21))
+				}
+				p := rest[:min(n, len(rest))]
+				rest, want = rest[len(p):], append(want, p...)
+				switch choice := rng.IntN(1000); {
+				case choice == 0:
+					must(t, f.Append(p), f.Sync())
+				case choice == 1:
+					want = want[:len(want)-rng.IntN(min(len(want), 200<<10)+1)]
+					must(t, f.Append(p), f.Truncate(int64(len(want))))
+				case choice < 20:
+					must(t, second(f.Write(p)))
+				default:
+					must(t, f.Append(p))
+				}
 			}
-			p := rest[:min(n, len(rest))]
-			rest = rest[len(p):]
-			switch choice := rng.IntN(1000); {
-			case choice == 0:
-				must(t, errors.Join(log.Append(p), log.Sync()))
-			case choice < 20:
-				_, err := log.Write(p)
-				must(t, err)
-			default:
-				must(t, log.Append(p))
+			wantLog(t, dir, name, want) // before Close: a killed process would not have called it
+			if f.Truncate(1<<30) == nil {
+				t.Error("Truncate made the file longer")
 			}
-		}
-		// Read before Close: a killed process would not have called it.
-		got := readAll(t, opened(t, fsys.Open, at("log")))
-		if !bytes.HasPrefix(got, data) || len(bytes.Trim(got[len(data):], "\x00")) > 0 {
-			t.Error("the log is not its records followed by zeros")
-		}
-		must(t, log.Close())
-		if log.Append([]byte("late")) == nil {
-			t.Error("Append worked after Close")
+			must(t, f.Close(), dir.Rewrite(name))
+			wantLog(t, dir, name, want)
+			if f.Append([]byte("late")) == nil {
+				t.Error("Append worked after Close")
+			}
 		}
 	})
 }
 
 func TestNamesFollowTheSameRules(t *testing.T) {
-	if runtime.GOOS == "windows" {
-		t.Skip("Link is refused on Windows")
-	}
-	eachFS(t, func(t *testing.T, fsys vfs.FS, at func(string) string) {
-		must(t, fsys.Mkdir(at("d")))
-		writeFile(t, fsys, at("d/b"), []byte("data"))
-		must(t, errors.Join(fsys.Link(at("d/b"), at("d/a")), fsys.Rename(at("d"), at("e")), fsys.SyncDir(at("e"))))
-		if names, err := fsys.List(at("e")); !slices.Equal(names, []string{"a", "b"}) {
-			t.Errorf("List = %q, %v", names, err)
-		}
-		for want, errs := range map[error][]error{
-			fs.ErrExist: {
-				second(fsys.Create(at("e/a"))), second(fsys.CreateLog(at("e/a"))), fsys.Mkdir(at("e")),
-				fsys.Link(at("e/a"), at("e/b")), fsys.Rename(at("e/a"), at("e/b")), fsys.Remove(at("e")),
-			},
-			fs.ErrNotExist: {
-				second(fsys.Create(at("d/c"))), second(fsys.Open(at("e/c"))), second(fsys.Map(at("e/c"))),
-				second(fsys.List(at("d"))), second(fsys.Lock(at("d/lock"))), fsys.Mkdir(at("d/c")),
-				fsys.Remove(at("d")), fsys.Link(at("e/c"), at("f")), fsys.Rename(at("d"), at("f")),
-			},
-		} {
-			for i, err := range errs {
-				if !errors.Is(err, want) {
-					t.Errorf("call %d: got %v, want %v", i, err, want)
-				}
+	eachDir(t, func(t *testing.T, dir vfs.Dir) {
+		writeFile(t, dir, "b", nil)
+		writeFile(t, dir, "c", nil)
+		must(t, dir.Rename("c", "a"), dir.Sync())
+		wantNames(t, dir, "a", "b")
+		wantError(t, fs.ErrExist, second(dir.Create("a", anyone)), second(dir.CreateLog("a", anyone)), dir.Rename("a", "b"))
+		for _, err := range []error{second(dir.Open("c")), second(dir.Map("c")), dir.Remove("c"), dir.Rename("c", "d")} {
+			wantError(t, fs.ErrNotExist, err)
+			if e, ok := errors.AsType[*fs.PathError](err); !ok || e.Path != filepath.Join(dir.Path(), "c") {
+				t.Errorf("%v does not carry the whole path", err)
 			}
-		}
-		if second(fsys.Open(at("e"))) == nil || second(fsys.List(at("e/a"))) == nil || fsys.Rename(at("e"), at("e/e")) == nil {
-			t.Error("a directory was read, a file listed or a directory moved into itself")
 		}
 	})
 }
 
-func second[T any](_ T, err error) error { return err }
-
-func TestRemovedFileStaysReadable(t *testing.T) {
-	if runtime.GOOS == "windows" {
-		t.Skip("Windows does not remove open files")
-	}
-	eachFS(t, func(t *testing.T, fsys vfs.FS, at func(string) string) {
-		writeFile(t, fsys, at("f"), []byte("data"))
-		r := opened(t, fsys.Map, at("f"))
-		must(t, fsys.Remove(at("f")))
-		if got := readAll(t, r); string(got) != "data" {
-			t.Errorf("read %q", got)
+func TestDirectoriesFollowTheSameRules(t *testing.T) {
+	eachDisk(t, func(t *testing.T, fsys vfs.FS, path string) {
+		outer, inner := filepath.Join(path, "a"), filepath.Join(path, "a", "b")
+		wantError(t, fs.ErrNotExist, fsys.Mkdir(inner, 0o777), second(fsys.OpenDir(outer)), fsys.RemoveDir(outer))
+		must(t, vfs.MakeDir(fsys, inner, 0o700), vfs.MakeDir(fsys, inner, 0o700))
+		wantError(t, fs.ErrExist, fsys.Mkdir(inner, 0o777), fsys.RemoveDir(outer))
+		dir := openDir(t, fsys, outer)
+		writeFile(t, dir, "f", nil)
+		file := filepath.Join(outer, "f")
+		for i, err := range []error{
+			second(dir.Open("b")), second(dir.Map("b")), dir.Rewrite("b"), dir.Allocate("b", 1, anyone),
+			second(fsys.OpenDir(file)), fsys.RemoveDir(file),
+		} {
+			if err == nil {
+				t.Errorf("call %d took a directory for a file, or a file for a directory", i)
+			}
 		}
+		must(t, fsys.RemoveDir(inner))
+		wantNames(t, dir, "f")
+	})
+}
+
+func TestLinkSharesAFile(t *testing.T) {
+	eachDisk(t, func(t *testing.T, fsys vfs.FS, path string) {
+		must(t, fsys.Mkdir(filepath.Join(path, "to"), 0o777))
+		from, to := openDir(t, fsys, path), openDir(t, fsys, filepath.Join(path, "to"))
+		writeFile(t, from, "f", []byte("data"))
+		if runtime.GOOS == "windows" && fsys == vfs.OS {
+			wantError(t, errors.ErrUnsupported, to.Link(from, "f"))
+			return
+		}
+		must(t, to.Link(from, "f"))
+		wantError(t, fs.ErrExist, to.Link(from, "f"))
+		wantError(t, fs.ErrNotExist, to.Link(from, "g"))
+		must(t, from.Remove("f"))
+		wantLog(t, to, "f", []byte("data"))
+	})
+}
+
+func TestReaderOutlivesItsNameAndItsDirectory(t *testing.T) {
+	eachDir(t, func(t *testing.T, dir vfs.Dir) {
+		writeFile(t, dir, "opened", []byte("data"))
+		writeFile(t, dir, "mapped", []byte("data"))
+		readers := []vfs.Reader{opened(t, dir.Open, "opened"), opened(t, dir.Map, "mapped")}
+		must(t, dir.Remove("opened"))
+		if runtime.GOOS != "windows" { // which may keep a mapped file
+			must(t, dir.Remove("mapped"))
+		}
+		must(t, dir.Close())
+		for _, r := range readers {
+			if got := readAll(t, r); string(got) != "data" {
+				t.Errorf("read %q", got)
+			}
+		}
+	})
+}
+
+func TestNamedFollowsTheFile(t *testing.T) {
+	eachDir(t, func(t *testing.T, dir vfs.Dir) {
+		log := created(t, dir.CreateLog, "a")
+		must(t, log.Append([]byte("data")), log.Sync(), log.Named("a"), dir.Rename("a", "b"), log.Named("b"))
+		wantError(t, vfs.ErrGone, log.Named("a"))
+		writeFile(t, dir, "a", []byte("data"))
+		must(t, dir.Remove("b"))
+		wantError(t, vfs.ErrGone, log.Named("a"), log.Named("b"))
 	})
 }
 
 func TestLockHasOneHolderAndKeepsItsFile(t *testing.T) {
-	eachFS(t, func(t *testing.T, fsys vfs.FS, at func(string) string) {
+	eachDisk(t, func(t *testing.T, fsys vfs.FS, path string) {
 		for range 2 {
-			lock, err := fsys.Lock(at("lock"))
+			holder, other := openDir(t, fsys, path), openDir(t, fsys, path)
+			must(t, holder.Lock(anyone))
+			wantError(t, vfs.ErrLocked, other.Lock(anyone), other.LockShared(), holder.Lock(anyone))
+			must(t, holder.Close(), other.Lock(anyone))
+			wantNames(t, other, vfs.LockName)
+			must(t, other.Close())
+		}
+		first, second, writer := openDir(t, fsys, path), openDir(t, fsys, path), openDir(t, fsys, path)
+		must(t, first.LockShared(), second.LockShared(), first.Close())
+		wantError(t, vfs.ErrLocked, writer.Lock(anyone))
+		must(t, second.Close(), writer.Lock(anyone))
+	})
+}
+
+func TestLockHoldsWithoutItsFile(t *testing.T) {
+	eachDisk(t, func(t *testing.T, fsys vfs.FS, path string) {
+		holder, other := openDir(t, fsys, path), openDir(t, fsys, path)
+		must(t, holder.Lock(anyone))
+		if err := other.Remove(vfs.LockName); runtime.GOOS != "windows" { // which refuses
 			must(t, err)
-			if _, err := fsys.Lock(at("lock")); !errors.Is(err, vfs.ErrLocked) {
-				t.Errorf("second Lock: %v", err)
+		}
+		wantError(t, vfs.ErrLocked, other.Lock(anyone), other.LockShared())
+	})
+}
+
+func TestSharedLockCreatesNothing(t *testing.T) {
+	eachDisk(t, func(t *testing.T, fsys vfs.FS, path string) {
+		reader := openDir(t, fsys, path)
+		must(t, reader.LockShared())
+		if runtime.GOOS != "windows" { // which has nothing to lock
+			wantError(t, vfs.ErrLocked, openDir(t, fsys, path).Lock(anyone))
+		}
+		wantNames(t, reader)
+	})
+}
+
+func TestAllocateResizes(t *testing.T) {
+	eachDisk(t, func(t *testing.T, fsys vfs.FS, path string) {
+		dir := openDir(t, fsys, path)
+		for _, size := range []int64{0, 100_000, 100_000, 300_000, 5, 0} {
+			must(t, dir.Allocate("spare", size, anyone))
+			r := opened(t, dir.Open, "spare")
+			if got := len(readAll(t, r)); int64(got) != size {
+				t.Errorf("the file has %d bytes, want %d", got, size)
 			}
-			must(t, errors.Join(lock.Close(), lock.Close()))
-			if names, err := fsys.List(at(".")); !slices.Equal(names, []string{"lock"}) {
-				t.Errorf("List = %q, %v", names, err)
-			}
+			must(t, r.Close())
+		}
+		if free, err := dir.FreeBytes(); free <= 0 || err != nil {
+			t.Errorf("FreeBytes = %d, %v", free, err)
 		}
 	})
+}
+
+func TestIsFullKnowsDisksAndQuotas(t *testing.T) {
+	for err, want := range map[error]bool{syscall.ENOSPC: true, syscall.EDQUOT: true, syscall.EIO: false, syscall.EMFILE: false} {
+		if got := vfs.IsFull(fmt.Errorf("flush: %w", &fs.PathError{Err: err})); got != want {
+			t.Errorf("IsFull(%v) = %v", err, got)
+		}
+	}
+}
+
+func TestMakeDirSurvivesAPowerCutAndKeepsParentsOpen(t *testing.T) {
+	disk := faultfs.New()
+	must(t, vfs.MakeDir(disk, "/a/b", 0o700))
+	for path, want := range map[string]fs.FileMode{"/a": 0o755, "/a/b": 0o700} {
+		if a, err := openDir(t, disk.PowerCut(faultfs.Survival{}), path).Access("."); a.Mode != want {
+			t.Errorf("%s has mode %o (%v), want %o", path, a.Mode, err, want)
+		}
+	}
+	must(t, disk.Chmod("/a", 0o111), vfs.MakeDir(disk, "/a/b", 0o700))
+}
+
+func TestMemoryReaderKeepsWhatATruncationTakesBack(t *testing.T) {
+	dir, data := openDir(t, vfs.NewMem(), "/"), randomBytes(200<<10)
+	f := created(t, dir.Create, "f")
+	must(t, f.Append(data))
+	r := opened(t, dir.Open, "f")
+	must(t, f.Truncate(70<<10), f.Append(make([]byte, 200<<10)))
+	if !bytes.Equal(readAll(t, r), data) {
+		t.Error("the reader's bytes changed under it")
+	}
 }
