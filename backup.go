@@ -6,9 +6,9 @@ import (
 	"io"
 
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/engine/read"
 	"github.com/siftkv/sift/internal/base/vfs"
 	"github.com/siftkv/sift/internal/engine/files"
+	"github.com/siftkv/sift/internal/engine/read"
 	"github.com/siftkv/sift/internal/tools/checkpoint"
 	"github.com/siftkv/sift/internal/tools/newstore"
 	"github.com/siftkv/sift/internal/tools/stream"
@@ -24,7 +24,7 @@ func (db *DB) Checkpoint(ctx context.Context, dir string) error {
 	if err != nil {
 		return err
 	}
-	return checkpoint.Write(ctx, db.store.Dir, db.store.Views, db.store.Opened, to)
+	return checkpoint.Write(ctx, db.store, to)
 }
 
 func (o *Options) destination(ctx context.Context, dir string) (to newstore.Destination, err error) {
@@ -67,7 +67,9 @@ func (s *Snapshot) WriteTo(w io.Writer) (int64, error) {
 // Restore makes a store in dir, which must be missing or empty, from a stream that
 // [Snapshot.WriteTo] wrote. It reads nothing past the stream's end. A stream that is damaged
 // or cut short gives [ErrCorrupt]. After a crash, dir holds the whole store or no store.
-func Restore(ctx context.Context, dir string, r io.Reader) error { return Options{}.Restore(ctx, dir, r) }
+func Restore(ctx context.Context, dir string, r io.Reader) error {
+	return Options{}.Restore(ctx, dir, r)
+}
 
 // Restore is [Restore], with those of o's options that a store remembers in place of the stream's.
 func (o Options) Restore(ctx context.Context, dir string, r io.Reader) error {

@@ -20,9 +20,9 @@ func (db *DB) Stats() Stats {
 			Negatives: reads.Negatives, FalsePositives: reads.FalsePositives,
 			ObservedRate: ratio(reads.FalsePositives, reads.FalsePositives+reads.Negatives),
 		},
-		Cache:  CacheStats{reads.CacheHits, reads.CacheMisses, usage.Admitted},
-		Memory: MemoryStats{BudgetBytes: usage.BudgetBytes, IndexBytes: usage.ResidentBytes, CacheBytes: usage.DataBytes},
-		Views:  ViewStats{pinned.Readers, pinned.MemtableBytes, pinned.OldestAge},
+		Cache:    CacheStats{reads.CacheHits, reads.CacheMisses, usage.Admitted},
+		Memory:   MemoryStats{BudgetBytes: usage.BudgetBytes, IndexBytes: usage.ResidentBytes, CacheBytes: usage.DataBytes},
+		Views:    ViewStats{pinned.Readers, pinned.MemtableBytes, pinned.OldestAge},
 		Recovery: RecoveryStats{int64(store.Replayed.Last - store.Opened.Flushed), store.Replayed.DroppedBytes},
 	}
 	for _, m := range current.Memtables {

@@ -2,7 +2,6 @@ package sift
 
 import (
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/engine/read"
 )
 
 // Trace is the way of one read through the store.

@@ -46,7 +46,9 @@ type RepairReport struct {
 // missing or empty. It saves every sound block and log record, even if the manifest is gone.
 // It never changes src, and gives [ErrLocked] if a writer has that open. The new store is as
 // private as the old. After a crash, dst holds the whole store or no store.
-func Repair(ctx context.Context, src, dst string) (RepairReport, error) { return Options{}.Repair(ctx, src, dst) }
+func Repair(ctx context.Context, src, dst string) (RepairReport, error) {
+	return Options{}.Repair(ctx, src, dst)
+}
 
 // Repair is [Repair], with those of o's options that a store remembers in place of src's.
 func (o Options) Repair(ctx context.Context, src, dst string) (RepairReport, error) {
@@ -63,7 +65,7 @@ func (o Options) Repair(ctx context.Context, src, dst string) (RepairReport, err
 	found, err := repair.Store(ctx, src, to)
 	report := RepairReport{
 		Damaged: found.Damaged, DroppedBytes: found.DroppedBytes,
-Keys: found.Keys, Tables: found.Tables, Blocks: found.Blocks, LogRecords: found.LogRecords,
+		Keys: found.Keys, Tables: found.Tables, Blocks: found.Blocks, LogRecords: found.LogRecords,
 	}
 	for _, keys := range found.Suspect {
 		report.Suspect = append(report.Suspect, Range(keys))

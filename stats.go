@@ -13,7 +13,7 @@ type Stats struct {
 	Disk       DiskStats
 	Compaction CompactionStats
 	Views      ViewStats
-	Recovery RecoveryStats
+	Recovery   RecoveryStats
 	Runs       []RunStats // newest first
 }
 

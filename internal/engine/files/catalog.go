@@ -8,11 +8,9 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/siftkv/sift/compaction"
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/vfs"
 	"github.com/siftkv/sift/internal/engine/files/manifest"
-	"github.com/siftkv/sift/wal"
 )
 
 // Catalog changes which files make up a store: first in the manifest, then for readers, and
@@ -236,4 +234,3 @@ func (c *Catalog) Close() error {
 	c.Tree().Release()
 	return c.manifest.close()
 }
-

@@ -1,16 +1,10 @@
 package files
 
 import (
-	"bytes"
 	"errors"
-	"io/fs"
-	"slices"
-	"sync"
-	"sync/atomic"
 
 	"github.com/siftkv/sift/compaction"
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/base/vfs"
 	"github.com/siftkv/sift/internal/engine/files/manifest"
 	"github.com/siftkv/sift/wal"
 )

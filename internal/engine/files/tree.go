@@ -15,7 +15,7 @@ type Tree struct {
 	Tables []*compaction.Table
 	Files  []*Table // one for each of Tables
 	tables *Tables
-	bytes int64
+	bytes  int64
 	refs   atomic.Int64
 }
 

@@ -1,6 +1,7 @@
 package read
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/siftkv/sift/internal/base"
@@ -27,18 +28,18 @@ type walker struct {
 	position position
 
 	// The walk since the last seek.
-	keys             base.Range
-	backward         bool
-	yielded          int64
-	skipped          []int64   // dead records, for each source
-	latestExpiry     base.Time // among them
+	keys         base.Range
+	backward     bool
+	yielded      int64
+	skipped      []int64   // dead records, for each source
+	latestExpiry base.Time // among them
 
-	pivot     []byte // a bound of keys
+	pivot      []byte // a bound of keys
 	key, value []byte // copies to lend
-	boundKeys []byte // the memory of bounds
-	memtables [3]memtable.Source
-	runs      []*RunSource
-	sources   []merge.Source
+	boundKeys  []byte // the memory of bounds
+	memtables  [3]memtable.Source
+	runs       []*RunSource
+	sources    []merge.Source
 }
 
 type position uint8

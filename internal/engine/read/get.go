@@ -43,9 +43,9 @@ func (q *query) end() {
 // Step is what one memtable or run did for a point read.
 type Step struct {
 	base.Probe
-	Run   int               // -1 for a memtable
-	Table *compaction.Table // whose bounds hold the key, if any does
-	Outcome base.Outcome // if it decided the key
+	Run     int               // -1 for a memtable
+	Table   *compaction.Table // whose bounds hold the key, if any does
+	Outcome base.Outcome      // if it decided the key
 }
 
 // Get passes key's live record to found, which must copy what it keeps, or returns

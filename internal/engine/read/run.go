@@ -17,9 +17,9 @@ type RunSource struct {
 	iter     sstable.Iter
 	keys     base.Range
 	backward bool
-	table    int         // the next to enter
-	reading  *files.Table // nil between tables
-	visited []*files.Table // since Seek
+	table    int            // the next to enter
+	reading  *files.Table   // nil between tables
+	visited  []*files.Table // since Seek
 }
 
 // Reset points the source at a run, or at nil to let go of the last one.

@@ -6,10 +6,10 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/siftkv/sift/compaction"
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/engine/files"
 	"github.com/siftkv/sift/internal/engine/files/manifest"
+	"github.com/siftkv/sift/internal/engine/write"
 	"github.com/siftkv/sift/memtable"
 )
 

@@ -3,12 +3,12 @@ package upkeep
 import (
 	"bytes"
 	"errors"
+	"io"
 	"slices"
 
 	"github.com/siftkv/sift/compaction"
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/merge"
-	"github.com/siftkv/sift/internal/base/vfs"
 	"github.com/siftkv/sift/internal/engine/files"
 	"github.com/siftkv/sift/internal/engine/read"
 	"github.com/siftkv/sift/sstable"

@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 	"syscall"
 
-	"github.com/siftkv/sift/compaction"
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/batch"
 	"github.com/siftkv/sift/internal/base/vfs"
@@ -35,8 +34,8 @@ type space struct {
 	flusher *flusher
 	merges  *merges
 
-	credit        int64 // how much may be written before the disk is looked at again
-	fruitless     lastTry
+	credit    int64 // how much may be written before the disk is looked at again
+	fruitless lastTry
 
 	memtableBytes atomic.Int64 // at which a memtable is full
 	refused       atomic.Bool  // the disk has refused a write since the last look
@@ -198,4 +197,3 @@ func (s *space) establish() error {
 	}
 	return err
 }
-

@@ -10,7 +10,6 @@ import (
 	"log/slog"
 	"runtime"
 	"sync"
-	"time"
 
 	"github.com/siftkv/sift/compaction"
 	"github.com/siftkv/sift/internal/base"
@@ -268,4 +267,3 @@ func (u *Upkeep) flushForClose() error {
 	}
 	return u.flusher.drain()
 }
-

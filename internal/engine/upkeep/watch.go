@@ -1,20 +1,10 @@
 package upkeep
 
 import (
-	"cmp"
-	"context"
-	"errors"
-	"log/slog"
-	"runtime"
-	"sync"
 	"time"
 
-	"github.com/siftkv/sift/compaction"
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/base/vfs"
 	"github.com/siftkv/sift/internal/engine/files"
-	"github.com/siftkv/sift/internal/engine/read"
-	"github.com/siftkv/sift/internal/engine/write"
 )
 
 const (

@@ -11,7 +11,6 @@ import (
 	"sync/atomic"
 
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/base/cpu"
 	"github.com/siftkv/sift/memtable"
 	"github.com/siftkv/sift/wal"
 )

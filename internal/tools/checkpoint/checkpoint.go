@@ -10,9 +10,8 @@ import (
 	"github.com/siftkv/sift/compaction"
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/vfs"
+	"github.com/siftkv/sift/internal/engine"
 	"github.com/siftkv/sift/internal/engine/files"
-	"github.com/siftkv/sift/internal/engine/files/manifest"
-	"github.com/siftkv/sift/internal/engine/read"
 	"github.com/siftkv/sift/internal/engine/upkeep"
 	"github.com/siftkv/sift/internal/tools/newstore"
 	"github.com/siftkv/sift/sstable"
@@ -23,8 +22,9 @@ const (
 	flushTableBytes = 4 << 20
 )
 
-// Write copies the store that has these views, in from. The summary gives its settings and lineage.
-func Write(ctx context.Context, from vfs.Dir, views *read.Views, summary manifest.Summary, to newstore.Destination) error {
+// Write makes a copy of a store.
+func Write(ctx context.Context, store *engine.Store, to newstore.Destination) error {
+	from, views, summary := store.Dir, store.Views, store.Opened
 	snapshot, err := views.Snapshot(nil)
 	if err != nil {
 		return err
@@ -32,8 +32,8 @@ func Write(ctx context.Context, from vfs.Dir, views *read.Views, summary manifes
 	defer snapshot.Close()
 	memtables, tree := snapshot.Contents()
 	summary.Flushed = snapshot.Commit()
-	for _, t := range tree.Tables {
-		summary.NextFile = max(summary.NextFile, t.File+1)
+	if store.Writer != nil {
+		summary.NextFile = store.Writer.Dir.NextFile()
 	}
 	access := files.AccessOf(from)
 	return to.Build(ctx, summary, access, func(dir *files.Directory, writer *upkeep.RunWriter) ([]*compaction.Table, error) {

@@ -84,17 +84,17 @@ func (d Destination) Build(ctx context.Context, summary manifest.Summary, source
 	if err != nil {
 		return err
 	}
-	access := forCopy(source.File)
+	access := forCopy(source.File, 0o600)
 	if dir == nil {
 		defer func() {
 			if !built {
 				_ = d.FS.RemoveDir(d.Path) // The caller has the error that matters.
 			}
 		}()
-		if dir, err = d.makeDir(forCopy(source.Dir)); err != nil {
+		if dir, err = d.makeDir(forCopy(source.Dir, 0o700)); err != nil {
 			return err
 		}
-	} else if access = forCopy(source.Exposed()); !access.Owned { // The directory keeps its own permissions.
+	} else if access = forCopy(source.Exposed(), 0o600); !access.Owned { // The directory keeps its own permissions.
 		mode := access.Mode
 		access = l.Access().File
 		access.Mode = cmp.Or(mode, access.Mode)
@@ -121,9 +121,9 @@ func (d Destination) Build(ctx context.Context, summary manifest.Summary, source
 }
 
 // forCopy returns the access for a copy. Only root can give it away, and its owner must be able to write it.
-func forCopy(a vfs.Access) vfs.Access {
+func forCopy(a vfs.Access, ownerBits fs.FileMode) vfs.Access {
 	if a.Mode != 0 {
-		a.Mode |= 0o600
+		a.Mode |= ownerBits
 	}
 	if user := os.Geteuid(); user != 0 && a.Owned {
 		a.User = user
@@ -132,7 +132,11 @@ func forCopy(a vfs.Access) vfs.Access {
 }
 
 func (d Destination) makeDir(access vfs.Access) (vfs.Dir, error) {
-	if err := vfs.MakeDir(d.FS, d.Path, cmp.Or(access.CreationMode(), fs.ModePerm)); err != nil {
+	mode := fs.ModePerm
+	if access.Mode != 0 {
+		mode = access.CreationMode()
+	}
+	if err := vfs.MakeDir(d.FS, d.Path, mode); err != nil {
 		return nil, err
 	}
 	dir, err := d.FS.OpenDir(d.Path)

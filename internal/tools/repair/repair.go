@@ -11,6 +11,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -18,8 +19,8 @@ import (
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/merge"
 	"github.com/siftkv/sift/internal/base/vfs"
-	"github.com/siftkv/sift/internal/engine/files/manifest"
 	"github.com/siftkv/sift/internal/engine/files"
+	"github.com/siftkv/sift/internal/engine/files/manifest"
 	"github.com/siftkv/sift/internal/tools/newstore"
 )
 
@@ -27,7 +28,7 @@ import (
 type Report struct {
 	Suspect                          base.Ranges
 	Damaged                          []string
-	DroppedBytes int64
+	DroppedBytes                     int64
 	Keys, Tables, Blocks, LogRecords int64
 }
 
@@ -42,8 +43,8 @@ type layer struct {
 
 // repairer gathers layers from one directory.
 type repairer struct {
-	dir *lenientDir
-	listing *files.Listing
+	dir      *lenientDir
+	listing  *files.Listing
 	state    *manifest.State // nil if the manifest is lost
 	settings base.Settings   // zero until some are found
 
@@ -107,7 +108,9 @@ func (r *repairer) doubtEverything() {
 	r.incomplete, r.report.Suspect = true, append(r.report.Suspect, base.Range{})
 }
 
-func (r *repairer) path(kind base.FileKind, num base.FileNum) string { return files.PathOf(r.dir, kind, num) }
+func (r *repairer) path(kind base.FileKind, num base.FileNum) string {
+	return files.PathOf(r.dir, kind, num)
+}
 
 func (r *repairer) readManifest() (err error) {
 	if r.listing, err = files.List(r.dir); err != nil {

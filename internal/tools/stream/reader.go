@@ -89,8 +89,10 @@ func (r *Reader) frame() (frameKind, []byte, error) {
 	if err != nil {
 		return 0, nil, err
 	}
-	sum, length, kind := binary.LittleEndian.Uint32(h[4:]), binary.LittleEndian.Uint32(h[8:]), frameKind(h[12])
-	if binary.LittleEndian.Uint32(h) != r.identity.Checksum(r.frameOffset, h[4:]) {
+	header := [frameHeaderBytes]byte(h) // The next read overwrites h.
+	kind := frameKind(h[base.FrameBytes])
+	length, ok := r.identity.CheckFrame(r.frameOffset, h)
+	if !ok {
 		return 0, nil, r.corrupt("frame checksum mismatch")
 	}
 	if length == 0 || length > maxPayloadBytes {
@@ -100,7 +102,7 @@ func (r *Reader) frame() (frameKind, []byte, error) {
 		return 0, nil, base.Locate(name, r.frameOffset, base.Unknown(fmt.Sprintf("frame kind %d", kind)))
 	}
 	payload, err := r.read(int(length))
-	if err == nil && sum != r.identity.Checksum(r.frameOffset, payload) {
+	if err == nil && !r.identity.CheckPayload(r.frameOffset, header[:], payload) {
 		err = r.corrupt("frame checksum mismatch")
 	}
 	return kind, payload, err
@@ -125,7 +127,7 @@ func (r *Reader) Next() ([]base.Record, error) {
 	for ; n < len(r.records) && len(r.rest) > 0; n++ {
 		record := &r.records[n]
 		size := record.Parse(r.rest)
-		if size == 0 || !record.Live(0) || len(record.Key) > base.MaxKeyBytes {
+		if size == 0 || record.Outcome(0) != base.Live || len(record.Key) > base.MaxKeyBytes {
 			return nil, r.corrupt("malformed record")
 		}
 		if r.count > 0 && bytes.Compare(last, record.Key) >= 0 {

@@ -2,7 +2,6 @@
 package stream
 
 import (
-	"encoding/binary"
 	"io/fs"
 
 	"github.com/siftkv/sift/internal/base"
@@ -12,15 +11,10 @@ import (
 // A frame, little-endian:
 //
 //	offset  size  field
-//	0       4     checksum of the next 9 bytes
-//	4       4     checksum of the payload
-//	8       4     payload length n
+//	0       12    the checksums and the payload's length n; see base.FrameBytes
 //	12      1     kind
 //	13      n     payload
-//
-// Both checksums are seeded with the stream's identity and the frame's offset, so a frame
-// passes only in its own place in its own stream.
-const frameHeaderBytes = 13
+const frameHeaderBytes = base.FrameBytes + 1
 
 type frameKind uint8
 
@@ -54,9 +48,6 @@ const (
 
 // seal fills in the header of a frame that belongs at offset.
 func seal(frame []byte, kind frameKind, id base.Identity, offset int64) {
-	payload := frame[frameHeaderBytes:]
-	binary.LittleEndian.PutUint32(frame[4:], id.Checksum(offset, payload))
-	binary.LittleEndian.PutUint32(frame[8:], uint32(len(payload)))
-	frame[12] = byte(kind)
-	binary.LittleEndian.PutUint32(frame, id.Checksum(offset, frame[4:frameHeaderBytes]))
+	frame[base.FrameBytes] = byte(kind)
+	id.SealFrame(offset, frame[:frameHeaderBytes], frame[frameHeaderBytes:])
 }

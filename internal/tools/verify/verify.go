@@ -2,19 +2,18 @@
 package verify
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"path/filepath"
 	"runtime"
 	"sync"
 	"sync/atomic"
 
-	"github.com/siftkv/sift/compaction"
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/vfs"
-	"github.com/siftkv/sift/internal/engine/read"
 	"github.com/siftkv/sift/internal/engine/files"
 	"github.com/siftkv/sift/internal/engine/files/manifest"
+	"github.com/siftkv/sift/internal/engine/read"
 	"github.com/siftkv/sift/wal"
 )
 
@@ -77,4 +76,3 @@ func checkTables(ctx context.Context, dir vfs.Dir, trees ...*files.Tree) error {
 	}
 	return nil
 }
-

@@ -3,6 +3,8 @@
 package manifest
 
 import (
+	"iter"
+
 	"github.com/siftkv/sift/compaction"
 	"github.com/siftkv/sift/internal/base"
 )
@@ -31,6 +33,22 @@ type Summary struct {
 type State struct {
 	Summary
 	Tables []*compaction.Table // sorted by compaction.Order
+}
+
+// Files yields the tables and logs that the state names. A table may come more than once.
+func (s *State) Files() iter.Seq2[base.FileKind, base.FileNum] {
+	return func(yield func(base.FileKind, base.FileNum) bool) {
+		for _, t := range s.Tables {
+			if !yield(base.TableFile, t.File) {
+				return
+			}
+		}
+		for _, log := range s.Logs {
+			if !yield(base.LogFile, log.File) {
+				return
+			}
+		}
+	}
 }
 
 // Edit is an atomic change of state.
