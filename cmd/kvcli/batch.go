@@ -3,7 +3,9 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"iter"
+	"strings"
 
 	"github.com/siftkv/sift"
 )
@@ -53,6 +55,20 @@ func (s *session) begin(*call) error {
 	return s.acknowledge(err, "batch started; end it with commit or rollback")
 }
 
+// failBatch follows a line of the shell that failed with err. The shell reads on, and the
+// rest of a pasted batch must not be written without that line, or without its begin.
+func (s *session) failBatch(line string, err error) error {
+	if err == nil || s.batchFailed || errors.Is(err, errExit) || errors.Is(err, sift.ErrNotFound) { // an absent key is an answer
+		return err
+	}
+	if typed := strings.Fields(strings.ToLower(line)); s.store.batch == nil && (len(typed) == 0 || guessCommand(typed[0]) != "begin") {
+		return err
+	}
+	s.store.dropBatch()
+	s.batchFailed = true
+	return fmt.Errorf("%w (the batch has failed; rollback ends it)", err)
+}
+
 // endBatch closes the open batch and returns its writes.
 func (s *session) endBatch() (*sift.Batch, error) {
 	b := s.store.batch
@@ -64,6 +80,10 @@ func (s *session) endBatch() (*sift.Batch, error) {
 }
 
 func (s *session) commit(*call) error {
+	if s.batchFailed {
+		s.batchFailed = false
+		return usagef("nothing was committed, because a line of the batch failed")
+	}
 	writes, err := s.endBatch()
 	if err != nil {
 		return err
@@ -75,6 +95,10 @@ func (s *session) commit(*call) error {
 }
 
 func (s *session) rollback(*call) error {
+	if s.batchFailed {
+		s.batchFailed = false
+		return s.acknowledge(nil, "dropped the failed batch")
+	}
 	writes, err := s.endBatch()
 	if err != nil {
 		return err

@@ -27,6 +27,9 @@ func newKeyFilter(format string, keys uint64, rate float64) (keyFilter, error) {
 }
 
 func (s *session) bloom(c *call) error {
+	if path := c.args[0]; path == "-" && s.terminal || isTerminalPath(path) {
+		return usagef("a filter is binary, and would garble the terminal; name a file or a pipe")
+	}
 	if _, err := s.store.existing(); err != nil {
 		return err
 	}
@@ -51,10 +54,9 @@ func (s *session) bloom(c *call) error {
 	if err != nil {
 		return err
 	}
-	if err := createFile(c.args[0], c.force, f.write); err != nil {
-		return err
-	}
-	return report(s, result, func() {
-		s.printf("wrote a %s filter of %s, for %s false positives\n", result.Format, counted(result.Keys, "key"), percent(result.Rate))
+	return s.writeOutput(c, c.args[0], f.write, func() error {
+		return report(s, result, func() {
+			s.printf("wrote a %s filter of %s, for %s false positives\n", result.Format, counted(result.Keys, "key"), percent(result.Rate))
+		})
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"math"
 	"slices"
 	"strings"
 
@@ -18,6 +19,8 @@ type call struct {
 	ctx   context.Context
 	args  []string
 	given []string // the flags' names
+	// fromHash is the words from the first # that is neither quoted nor after --.
+	fromHash []words.Word
 	options
 }
 
@@ -46,6 +49,10 @@ func (p *parser) parse(line []words.Word, defaults options) (*call, error) {
 			c.help = true
 		case flagsEnded || !word.IsFlag():
 			c.args = append(c.args, word.Text)
+			// DIR is a path, and a line's first word is its command.
+			if c.fromHash == nil && len(c.args) > 1 && !flagsEnded && !word.Literal && strings.Contains(word.Text, "#") {
+				c.fromHash = line[i:]
+			}
 		case word.Text == "--":
 			flagsEnded = true
 		default:
@@ -126,6 +133,9 @@ func (c *call) check(cmd *command) error {
 		return err
 	}
 	least, most := cmd.arity()
+	if c.mayHoldComment(most) {
+		return usagef("the words after %s could be data or a comment: leave a comment out, or put -- before data", brief([]byte(c.fromHash[0].Text)))
+	}
 	if len(c.args) < least {
 		return usagef("usage: %s, as in: %s", cmd.usage(), cmd.example)
 	}
@@ -142,6 +152,16 @@ func (c *call) check(cmd *command) error {
 		hint = "choose keys with --prefix, --from and --to"
 	}
 	return usagef("unexpected %s after %s; %s", brief([]byte(extra)), cmd.usage(), hint)
+}
+
+// mayHoldComment finds what words.Split cannot. Some shells pass a comment on as arguments.
+// And a command that takes any number of keys would act on all of "old#keep admin".
+func (c *call) mayHoldComment(mostArgs int) bool {
+	if len(c.fromHash) < 2 {
+		return false
+	}
+	isPlainWord := func(w words.Word) bool { return !w.IsFlag() && !strings.Contains(w.Text, "#") }
+	return c.fromHash[0].Text == "#" || mostArgs == math.MaxInt && slices.ContainsFunc(c.fromHash, isPlainWord)
 }
 
 // keyRange returns the keys that --prefix, --from and --to all allow.

@@ -69,7 +69,7 @@ func (s *session) checkpoint(c *call) error {
 }
 
 func (s *session) repair(c *call) error {
-	// Repair reads the files as a stranger does, so they must not be changing.
+	// Repair must not run beside a writer, and this session may be one.
 	if err := s.store.close(); err != nil {
 		s.complain(err)
 	}
@@ -81,7 +81,13 @@ func (s *session) repair(c *call) error {
 	if err != nil {
 		return err
 	}
-	return report(s, result, func() { s.drawRepair(c.args[0], result) })
+	if err := report(s, result, func() { s.drawRepair(c.args[0], result) }); err != nil {
+		return err
+	}
+	if len(result.Suspect) > 0 {
+		return errPartlyRepaired
+	}
+	return nil
 }
 
 func (s *session) drawRepair(dst string, result sift.RepairReport) {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"strings"
@@ -22,8 +23,9 @@ type command struct {
 	example string
 	run     func(*session, *call) error
 
-	worksInBatch bool
-	needsNoStore bool
+	worksInBatch       bool
+	worksInFailedBatch bool
+	needsNoStore       bool
 }
 
 type commandGroup struct {
@@ -41,11 +43,11 @@ func init() {
 		{"Care", careCommands},
 		{"Moving data", transferCommands},
 		{"Shell", []*command{{
-			name: "help", params: []string{"[COMMAND]"}, run: (*session).help, worksInBatch: true, needsNoStore: true,
+			name: "help", params: []string{"[COMMAND]"}, run: (*session).help, worksInBatch: true, worksInFailedBatch: true, needsNoStore: true,
 			summary: "list the commands, or describe one",
 			example: "help scan",
 		}, {
-			name: "exit", run: func(s *session, _ *call) error { return s.exit() }, worksInBatch: true,
+			name: "exit", run: func(s *session, _ *call) error { return s.exit() }, worksInBatch: true, worksInFailedBatch: true,
 			summary: "leave the shell, or end a script",
 			example: "exit",
 		}}},
@@ -89,14 +91,14 @@ var dataCommands = []*command{{
 }, {
 	name: "begin", run: (*session).begin,
 	summary: "start an atomic batch",
-	detail:  "Reads see the batch's writes. The store gets them at commit, all or none.",
+	detail:  "Reads see the batch's writes. The store gets them at commit, all or none. If a line fails, it gets none.",
 	example: "begin",
 }, {
-	name: "commit", run: (*session).commit, worksInBatch: true,
+	name: "commit", run: (*session).commit, worksInBatch: true, worksInFailedBatch: true,
 	summary: "apply the batch",
 	example: "commit",
 }, {
-	name: "rollback", run: (*session).rollback, worksInBatch: true,
+	name: "rollback", run: (*session).rollback, worksInBatch: true, worksInFailedBatch: true,
 	summary: "drop the batch",
 	example: "rollback",
 }}
@@ -128,7 +130,7 @@ var insightCommands = []*command{{
 	name: "inspect", params: []string{"FILE"}, flags: []string{"entries"}, run: (*session).inspect, needsNoStore: true,
 	summary: "decode a table, log or manifest",
 	detail:  "FILE is a path, or a name in the store's directory. The store is not opened, so it may be damaged.",
-	example: "inspect sift-000004.sst --entries",
+	example: "inspect sift-1798894888123456.sst --entries",
 }}
 
 var careCommands = []*command{{
@@ -146,7 +148,7 @@ var careCommands = []*command{{
 }, {
 	name: "repair", params: []string{"DST"}, run: (*session).repair,
 	summary: "copy what can be saved to a new store",
-	detail:  "The damaged store is left as it is. Key ranges that may be missing or stale are listed.",
+	detail:  "The damaged store is left as it is. Key ranges that may be missing or stale are listed, and make the exit code 4.",
 	example: "repair rescued",
 }, {
 	name: "checkpoint", params: []string{"DST"}, run: (*session).checkpoint,
@@ -170,9 +172,9 @@ var transferCommands = []*command{{
 	detail:  `Each line is {"key":...,"value":...}. Binary data and expiry survive an import.`,
 	example: "export samples.jsonl --prefix sample:",
 }, {
-	name: "import", params: []string{"FILE"}, flags: []string{"key", "prefix"}, run: (*session).importFile,
+	name: "import", params: []string{"FILE"}, flags: []string{"key", "prefix", "last-wins"}, run: (*session).importFile,
 	summary: "load JSON Lines; FILE - is standard input",
-	detail:  "It reads what export writes or, with --key, any objects. At a bad line it stops, and keeps all before it.",
+	detail:  "It reads what export writes or, with --key, any objects. At a bad line it stops, and keeps all before it. It fails if the --key field repeats.",
 	example: "import users.jsonl --key id --prefix user:",
 }}
 
@@ -210,15 +212,15 @@ func lookUp(typed string) (*command, error) {
 	if cmd := findCommand(name); cmd != nil {
 		return cmd, nil
 	}
-	guess := synonyms[name]
-	if guess == "" {
-		guess = closest(name, commandNames())
-	}
+	guess := guessCommand(name)
 	if guess == "" {
 		return nil, usagef("unknown command %s; help lists them", brief([]byte(typed)))
 	}
 	return nil, usagef("unknown command %s; did you mean %s?", words.Quote([]byte(typed)), guess)
 }
+
+// guessCommand returns the command that a name in lower case most likely means, or "".
+func guessCommand(name string) string { return cmp.Or(synonyms[name], closest(name, commandNames())) }
 
 // closest returns the name that typed most likely meant, or "" if none is near.
 func closest(typed string, names []string) (best string) {

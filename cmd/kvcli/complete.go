@@ -19,13 +19,17 @@ const maxKeyCompletions = 40
 // complete offers replacements for the word that ends at rune pos of line.
 func (s *session) complete(line string, pos int) (head string, choices []string, tail string) {
 	head, tail = string([]rune(line)[:pos]), string([]rune(line)[pos:])
-	// The added letter starts a word after a space, and otherwise extends the last one.
-	before, err := words.Split(nil, head+"x")
+	// The mark, which nobody types, starts a word after a space, and otherwise extends the last one.
+	const mark = "\uffff"
+	before, err := words.Split(nil, head+mark)
 	if err != nil && !errors.Is(err, words.ErrOpenQuote) || len(before) == 0 {
 		return head, nil, tail
 	}
 	before, word := before[:len(before)-1], before[len(before)-1]
-	word.Text = strings.TrimSuffix(word.Text, "x")
+	var marked bool
+	if word.Text, marked = strings.CutSuffix(word.Text, mark); !marked { // it is in a comment
+		return head, nil, tail
+	}
 
 	var cmd *command
 	if len(before) > 0 {

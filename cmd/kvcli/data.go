@@ -66,7 +66,7 @@ func (s *session) get(c *call) error {
 	case err != nil:
 		return err
 	case s.json:
-		return s.writeJSON(jsonl.Append(nil, jsonl.Record(e)))
+		return s.write(jsonl.Append(nil, jsonl.Record(e)))
 	case s.terminal:
 		e.Value = append(words.AppendQuote(nil, e.Value), '\n')
 	case s.mode != modeSingle:

@@ -21,6 +21,9 @@ const (
 	exitOther
 )
 
+// errPartlyRepaired fails a repair that wrote its new store, so that no script takes it for whole.
+var errPartlyRepaired = errors.New("the new store is usable, but some keys may be missing or stale")
+
 // A usageError is a mistake in a command, as opposed to a failure to carry it out.
 type usageError struct{ error }
 
@@ -32,7 +35,7 @@ func exitCode(err error) int {
 		return exitOK
 	case errors.As(err, new(usageError)):
 		return exitUsage
-	case errors.Is(err, sift.ErrCorrupt):
+	case errors.Is(err, sift.ErrCorrupt) || errors.Is(err, errPartlyRepaired):
 		return exitCorrupt
 	case errors.Is(err, sift.ErrLocked):
 		return exitLocked

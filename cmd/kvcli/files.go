@@ -1,13 +1,14 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
+
+	"github.com/siftkv/sift/cmd/kvcli/internal/outfile"
 )
 
 // interruptibly runs work that may block on a pipe or terminal, and abandons it if ctx
@@ -39,42 +40,51 @@ func (s *session) openInput(ctx context.Context, path string) (*os.File, error) 
 	return os.Stdin, nil
 }
 
-// createFile has write fill a new file, and leaves no partial one behind. With replace,
-// it overwrites in place, as the shell's > does, so that path may be a device or link.
-func createFile(path string, replace bool, write func(io.Writer) error) error {
-	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
-	isNew := err == nil
-	if errors.Is(err, fs.ErrExist) {
-		if !replace {
-			return fmt.Errorf("%s exists; --force replaces it", path)
-		}
-		f, err = os.Create(path)
+// writeOutput has fill write to a file that the user named, where - is standard output.
+// It then calls summarize, unless the summary would land among the data.
+func (s *session) writeOutput(c *call, path string, fill func(io.Writer) error, summarize func() error) error {
+	// Standard output may be a file that the user's shell appends to, so it is never replaced.
+	if path == "-" || leadsTo(path, os.Stdout) {
+		return fill(s.out)
 	}
-	if err != nil {
+	// The file must not hold a write that a power cut could still undo.
+	err := s.store.sync()
+	switch {
+	case err != nil:
+	case leadsTo(path, os.Stderr):
+		err = fill(os.Stderr)
+	default:
+		err = outfile.File{Path: path, Replace: c.force, Store: s.store.dir}.Write(c.ctx, fill)
+	}
+	if errors.Is(err, outfile.ErrExists) {
+		return fmt.Errorf("%s exists; --force replaces it", path)
+	} else if err != nil {
 		return err
 	}
-	err = writeDurably(f, write)
-	if closeErr := f.Close(); err == nil {
-		err = closeErr
-	}
-	if err != nil && isNew {
-		return errors.Join(err, os.Remove(path))
-	}
-	return err
+	return summarize()
 }
 
-func writeDurably(f *os.File, write func(io.Writer) error) error {
-	w := bufio.NewWriterSize(f, 256<<10)
-	if err := write(w); err != nil {
-		return err
+// leadsTo reports whether path is a link to f, as /dev/stdout is, or a device that f has open.
+func leadsTo(path string, f *os.File) bool {
+	if name, err := os.Lstat(path); err != nil || name.Mode().IsRegular() {
+		return false
 	}
-	if err := w.Flush(); err != nil {
-		return err
+	named, err := os.Stat(path)
+	open, openErr := f.Stat()
+	return err == nil && openErr == nil && os.SameFile(named, open)
+}
+
+// isTerminalPath opens only a character device, since opening a pipe would end its reader's input.
+func isTerminalPath(path string) bool {
+	if info, err := os.Stat(path); err != nil || info.Mode()&fs.ModeCharDevice == 0 {
+		return false
 	}
-	if !isRegular(f) {
-		return nil
+	f, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
+		return false
 	}
-	return f.Sync()
+	defer f.Close()
+	return isTerminal(f)
 }
 
 func isRegular(f *os.File) bool {

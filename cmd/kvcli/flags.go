@@ -36,6 +36,7 @@ type options struct {
 	rate            float64
 	force           bool
 	keyField        string
+	lastWins        bool
 }
 
 // commonFlags go with any command, and processFlags only on kvcli's own command line.
@@ -75,6 +76,7 @@ func defineFlags(o *options) *pflag.FlagSet {
 	f.Func("rate", "the false-positive `RATE` (default 0.01)", into(&o.rate, parseRate))
 	f.BoolVar(&o.force, "force", false, "replace FILE if it exists")
 	f.StringVar(&o.keyField, "key", "", "store whole lines under this `FIELD` (a.b if nested)")
+	f.BoolVar(&o.lastWins, "last-wins", false, "let a line replace an earlier one with the same --key")
 
 	f.Func("filter", "the filters' `KIND`: bloom, ribbon or none", intoText(&o.stored.Filter.Kind))
 	f.Func("bits-per-key", "the filter budget in `BITS`, averaged over the store", into(&o.stored.Filter.BitsPerKey, parsePositive))

@@ -16,7 +16,7 @@ func (s *session) inspect(c *call) error {
 	}
 	inspector := inspect.Inspector{Entries: c.entries, Check: c.ctx.Err, Emit: func(item inspect.Item) error {
 		if s.json {
-			return s.writeJSON(item.JSON())
+			return s.write(item.JSON())
 		}
 		_, err := s.out.WriteString(item.String() + "\n")
 		return err

@@ -57,8 +57,7 @@ func report[Result any](s *session, result Result, draw func()) error {
 	if err != nil {
 		return err
 	}
-	_, err = s.out.Write(text)
-	return err
+	return s.write(text)
 }
 
 func marshal[Result any](result Result) ([]byte, error) {
@@ -66,14 +65,11 @@ func marshal[Result any](result Result) ([]byte, error) {
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
 	err := encoder.Encode(result)
-	return jsonl.ForTerminal(text.Bytes()), err
+	return jsonl.EscapeUnprintable(text.Bytes(), 0), err
 }
 
-// writeJSON prints JSON that holds stored bytes.
-func (s *session) writeJSON(text []byte) error {
-	if s.terminal {
-		text = jsonl.ForTerminal(text)
-	}
+// write prints text that is already escaped.
+func (s *session) write(text []byte) error {
 	_, err := s.out.Write(text)
 	return err
 }

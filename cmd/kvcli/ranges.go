@@ -62,10 +62,10 @@ func (s *session) scan(c *call) error {
 		switch {
 		case s.json && c.keysOnly:
 			line = append(jsonl.AppendField(append(line[:0], '{'), "key", cursor.Key()), "}\n"...)
-			return s.writeJSON(line)
+			return s.write(line)
 		case s.json:
 			line = jsonl.Append(line[:0], recordAt(cursor))
-			return s.writeJSON(line)
+			return s.write(line)
 		}
 		line = words.AppendQuote(line[:0], cursor.Key())
 		if s.terminal {
@@ -75,8 +75,7 @@ func (s *session) scan(c *call) error {
 			line = words.AppendQuote(append(line, separator...), cursor.Value())
 		}
 		line = append(line, '\n')
-		_, err := s.out.Write(line)
-		return err
+		return s.write(line)
 	})
 	return s.acknowledge(err, "("+counted(n, "key")+")")
 }

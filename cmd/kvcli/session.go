@@ -29,6 +29,9 @@ type session struct {
 	parser   *parser
 	defaults options // what the process's flags give every line
 
+	// batchFailed holds from a failure in a shell's batch until its commit or rollback.
+	batchFailed bool
+
 	// Each line reuses these.
 	words []words.Word
 	value []byte
@@ -114,6 +117,9 @@ func (s *session) execute(c *call) error {
 	c.args = c.args[1:]
 	if err := c.check(cmd); err != nil {
 		return err
+	}
+	if s.batchFailed && !cmd.worksInFailedBatch {
+		return usagef("%s was skipped, because the batch has failed; rollback ends it", cmd.name)
 	}
 	if s.store.batch != nil && !cmd.worksInBatch {
 		return usagef("%s cannot run inside a batch: commit or rollback first", cmd.name)

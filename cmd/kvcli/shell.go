@@ -71,6 +71,8 @@ func (s *session) prompt() string {
 	name := []rune(words.Sanitize(filepath.Base(s.store.dir)))
 	prompt := string(name[:min(len(name), maxNameRunes)])
 	switch {
+	case s.batchFailed:
+		prompt += " (failed batch)"
 	case s.store.batch != nil:
 		prompt += " (batch)"
 	case s.store.readOnly || s.store.lockedOut:
@@ -90,6 +92,7 @@ func (s *session) interact(line string) error {
 		s.out.Reset(gate{s})
 		err = settleErr
 	}
+	err = s.failBatch(line, err)
 	if errors.Is(err, sift.ErrFailed) {
 		_ = s.store.close() // it fails for the same cause; the next command opens it afresh
 	}

@@ -3,6 +3,8 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -49,12 +51,21 @@ func TestStoredBytesReachNoTerminalAndPasteBack(t *testing.T) {
 	table := sh.store.db.Stats().Runs[0].Tables[0].File
 	for _, line := range []string{
 		"get " + hostile, "get " + text, "get --json " + hostile, "scan", "scan --json", "scan --json --keys-only", "export",
+		"explain --json " + hostile, "tree --json", "stats --json", "filters --json --probes 10",
 		"explain " + hostile, "tree --tables", "delrange --all --dry-run", "inspect --entries " + table, "inspect --entries --json " + table,
 	} {
-		shown := sh.enter(line)
-		if strings.ContainsFunc(shown, func(r rune) bool { return r != '\n' && !strconv.IsPrint(r) || r == '\ufffd' }) {
-			t.Errorf("%s shows %q", line, shown)
+		for _, sh.terminal = range []bool{false, true} {
+			if !sh.terminal && strings.HasPrefix(line, `get "`) { // the exact bytes
+				continue
+			}
+			shown := sh.enter(line)
+			if strings.ContainsFunc(shown, func(r rune) bool { return r != '\n' && r != '\t' && !strconv.IsPrint(r) || r == '\ufffd' }) {
+				t.Errorf("%s shows %q", line, shown)
+			}
 		}
+	}
+	if err := sh.interact("bloom -"); exitCode(err) != exitUsage {
+		t.Errorf("bloom onto a terminal = %v", err)
 	}
 	pasted := newTestShell(t, t.TempDir())
 	for _, row := range strings.Split(sh.enter("scan"), "\n")[:3] {
@@ -62,6 +73,88 @@ func TestStoredBytesReachNoTerminalAndPasteBack(t *testing.T) {
 	}
 	if got, want := pasted.enter("export"), sh.enter("export"); got != want {
 		t.Errorf("pasting gives\n%swant\n%s", got, want)
+	}
+}
+
+func TestPastedBatchWithAFailedLineWritesNothing(t *testing.T) {
+	for _, paste := range []string{
+		"begin;put a 1;ptu b 2;put c 3;commit",
+		`begin;put a 1;put b "open;put c 3;commit`,
+		"begin;put a 1;put b --file no-such-file;put c 3;commit",
+		"begin;put a 1;flush;begin;put c 3;commit",
+		"begin;put a 1;rollbakc;commit",
+		"begin;put a 1;commit now;put c 3;commit",
+		"begni;put a 1;put c 3;commit",
+		"BEGIN TRANSACTION;put a 1;commit",
+	} {
+		sh := newTestShell(t, t.TempDir())
+		var err error
+		for line := range strings.SplitSeq(paste, ";") {
+			err = sh.interact(line)
+		}
+		if got := sh.enter("count"); exitCode(err) != exitUsage || got != "0\n" {
+			t.Errorf("%s ends with %v, and the count is %s", paste, err, got)
+		}
+	}
+}
+
+func TestBatchOutlivesAnAbsentKeyAndAnEarlierFailure(t *testing.T) {
+	sh := newTestShell(t, t.TempDir())
+	sh.enter("begin", "put lost 1")
+	if err := sh.interact("oops"); err == nil || !strings.Contains(sh.prompt(), "failed batch") {
+		t.Fatalf("got %v, with prompt %q", err, sh.prompt())
+	}
+	sh.enter("rollback", "begin", "put a 1")
+	if err := sh.interact("get lost"); !errors.Is(err, sift.ErrNotFound) {
+		t.Fatal(err)
+	}
+	if got := sh.enter("commit", "scan --keys-only"); got != "a\n(1 key)\n" {
+		t.Errorf("scan shows %q", got)
+	}
+}
+
+func TestImportCountsRepeatsAcrossBatches(t *testing.T) {
+	var rows []byte
+	for i := range 63_440 {
+		rows = fmt.Appendf(rows, `{"id":%d,"team":%d}`+"\n", i, i%58)
+	}
+	path := filepath.Join(t.TempDir(), "rows")
+	if err := os.WriteFile(path, rows, 0o666); err != nil {
+		t.Fatal(err)
+	}
+	err := newTestShell(t, t.TempDir()).interact("import --key team '" + path + "'")
+	if exitCode(err) != exitOther || !strings.Contains(err.Error(), "63,382 of them replaced") {
+		t.Errorf("import = %v", err)
+	}
+}
+
+func TestDrawingsAlignWhateverTheFileNames(t *testing.T) {
+	const short, long = "sift-000004.sst", "sift-1798894888123456.sst"
+	sh := newTestShell(t, t.TempDir())
+	runs := []sift.RunStats{{Tables: []sift.TableStats{{File: short}}}, {Tables: []sift.TableStats{{File: long}}}}
+	for cell, draw := range map[string]func(){
+		"not reached": func() {
+			sh.drawTrace(nil, sift.Trace{Steps: []sift.TraceStep{
+				{Run: -1, Outcome: sift.NotReached}, {File: short, Outcome: sift.NotReached}, {Run: 1, File: long, Outcome: sift.NotReached},
+			}})
+		},
+		"0.0 bits/key": func() { sh.drawTree(sift.Stats{Runs: runs}, true) },
+		"0.0  ":        func() { sh.drawAudits(planAudits(runs, 1)) },
+	} {
+		sh.shown.Reset()
+		draw()
+		if err := sh.settle(); err != nil {
+			t.Fatal(err)
+		}
+		var columns []int
+		for line := range strings.Lines(sh.shown.String()) {
+			if before, _, ok := strings.Cut(line, cell); ok {
+				columns = append(columns, len([]rune(before)))
+			}
+		}
+		if len(columns) < 2 || slices.Min(columns) != slices.Max(columns) {
+			t.Errorf("%q is in columns %v of\n%s", cell, columns, sh.shown.String())
+		}
 	}
 }
 
@@ -80,6 +173,7 @@ func TestCompletion(t *testing.T) {
 		`get "é `:               {`get "é a" `},
 		"import testdata/batch": {"import testdata/batch.txtar "},
 		"put apple ap":          nil,
+		"del apple # ap":        nil,
 		"nonsense ap":           nil,
 	} {
 		head, choices, _ := sh.complete(line, len([]rune(line)))
@@ -153,7 +247,7 @@ func TestCancelledCommandLeavesTheShellAndTheDataWhole(t *testing.T) {
 			t.Errorf("%s = %v", line, err)
 		}
 	}
-	if left, _ := filepath.Glob(out); len(left) > 0 {
+	if left, _ := os.ReadDir(filepath.Dir(out)); len(left) > 0 {
 		t.Errorf("a partial file is left")
 	}
 	if got := sh.enter("flush", "count"); got != "1000\n" {

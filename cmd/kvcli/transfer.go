@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"sync"
@@ -9,6 +10,7 @@ import (
 	"github.com/siftkv/sift"
 	"github.com/siftkv/sift/cmd/kvcli/internal/jsonl"
 	"github.com/siftkv/sift/cmd/kvcli/internal/lines"
+	"github.com/siftkv/sift/cmd/kvcli/internal/repeats"
 )
 
 // loadBatchBytes is large enough to hide the cost of a commit, and small enough to stay
@@ -19,34 +21,29 @@ func (s *session) export(c *call) error {
 	if _, err := s.store.existing(); err != nil {
 		return err
 	}
+	path := "-"
+	if len(c.args) > 0 {
+		path = c.args[0]
+	}
 	var n int64
-	writeAll := func(write func([]byte) error) (err error) {
+	return s.writeOutput(c, path, func(w io.Writer) (err error) {
 		var line []byte
 		n, err = s.walk(c, "exporting", func(cursor *sift.Cursor) error {
 			line = jsonl.Append(line[:0], recordAt(cursor))
-			return write(line)
-		})
-		return err
-	}
-	if len(c.args) == 0 || c.args[0] == "-" {
-		return writeAll(s.writeJSON)
-	}
-	err := createFile(c.args[0], c.force, func(w io.Writer) error {
-		return writeAll(func(line []byte) error {
 			_, err := w.Write(line)
 			return err
 		})
-	})
-	if err != nil {
 		return err
-	}
-	return report(s, map[string]int64{"exported": n}, func() { s.printf("exported %s\n", counted(n, "key")) })
+	}, func() error {
+		return report(s, map[string]int64{"exported": n}, func() { s.printf("exported %s\n", counted(n, "key")) })
+	})
 }
 
 // An importTally says how much of a file has been taken.
 type importTally struct {
 	Records  int64 `json:"imported"`
-	Expired  int64 `json:"expired"` // of Records; each deletes its key
+	Expired  int64 `json:"expired"`  // of Records; each deletes its key
+	Replaced int64 `json:"replaced"` // of Records; each has the key of an earlier one
 	LastLine int64 `json:"last_line"`
 }
 
@@ -58,7 +55,16 @@ func (t importTally) String() string {
 	if t.Expired > 0 {
 		text += fmt.Sprintf("; %s of them had expired", number(t.Expired))
 	}
+	if t.Replaced > 0 {
+		text += fmt.Sprintf("; %s of them replaced an earlier one with the same key", number(t.Replaced))
+	}
 	return text
+}
+
+// An importBatch is some records, and the hashes of their keys.
+type importBatch struct {
+	sift.Batch
+	keys []repeats.Hash
 }
 
 // An importer parses one batch of lines while the store applies the one before.
@@ -67,13 +73,14 @@ type importer struct {
 	decoder jsonl.Decoder
 	prefix  string
 	key     []byte
-	batch   sift.Batch
+	batch   importBatch
 	read    importTally
 
 	applying sync.WaitGroup // until it is done, the store and the fields below are taken
-	previous sift.Batch
+	previous importBatch
+	repeats  *repeats.Counter
 	applied  importTally
-	err      error // the store's; nothing is applied after it
+	err      error // nothing is applied after it
 }
 
 func (im *importer) add(number int64, line []byte) error {
@@ -89,6 +96,7 @@ func (im *importer) add(number int64, line []byte) error {
 		return err
 	}
 	im.batch.PutEntry(sift.Entry(record))
+	im.batch.keys = append(im.batch.keys, repeats.Sum(record.Key))
 	im.read.Records++
 	im.read.LastLine = number
 	if !record.Expires.IsZero() && !record.Expires.After(time.Now()) {
@@ -108,10 +116,11 @@ func (im *importer) handOver() error {
 	}
 	im.batch, im.previous = im.previous, im.batch
 	im.batch.Reset()
+	im.batch.keys = im.batch.keys[:0]
 	read := im.read
 	im.applying.Go(func() {
-		if im.err = im.store.apply(toCreate, &im.previous); im.err == nil {
-			im.applied = read
+		if im.err = im.store.apply(toCreate, &im.previous.Batch); im.err == nil {
+			im.applied, im.err = read, im.repeats.Add(im.previous.keys)
 		}
 	})
 	return nil
@@ -135,7 +144,8 @@ func (s *session) importFile(c *call) error {
 		return err
 	}
 	defer f.Close()
-	im := importer{store: &s.store, prefix: c.prefix}
+	im := importer{store: &s.store, prefix: c.prefix, repeats: repeats.NewCounter(s.store.dir)}
+	defer im.repeats.Close()
 	im.decoder.KeyField = c.keyField
 	err = lines.Each(c.ctx, s.track("importing", f), lines.Handler{Line: im.add, Idle: im.drain})
 	defer s.progress.stop()
@@ -146,6 +156,14 @@ func (s *session) importFile(c *call) error {
 	}
 	if syncErr := s.store.sync(); syncErr != nil {
 		return fmt.Errorf("%s: any of its lines may be missing: %w", f.Name(), syncErr)
+	}
+	var countErr error
+	im.applied.Replaced, countErr = im.repeats.Count()
+	err = cmp.Or(err, countErr)
+	// A line with a key of its own is a put, and may well follow another. A field that
+	// repeats is more likely the wrong field.
+	if err == nil && im.applied.Replaced > 0 && c.has("key") && !c.lastWins {
+		err = fmt.Errorf("field %q repeats: choose a unique --key, or add --last-wins if that is meant", c.keyField)
 	}
 	if err != nil {
 		if s.json {

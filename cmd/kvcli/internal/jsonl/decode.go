@@ -27,15 +27,6 @@ type Decoder struct {
 
 // Decode parses one line. The record is valid until line changes or the next call.
 func (d *Decoder) Decode(line []byte) (Record, error) {
-	if d.KeyField == "" {
-		if r, ok := decodePlain(line); ok {
-			return r, nil
-		}
-	}
-	return d.decodeAny(line)
-}
-
-func (d *Decoder) decodeAny(line []byte) (Record, error) {
 	d.input = *bytes.NewBuffer(line) // jsontext reads a Buffer in place
 	d.json.Reset(&d.input)
 	if kind := d.json.PeekKind(); kind == '[' {

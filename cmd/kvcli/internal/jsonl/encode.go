@@ -3,7 +3,8 @@
 //	{"key":"user:1","value":"Ada"}
 //	{"key_base64":"/wA=","value":"","expires":"2030-01-02T03:04:05.5Z"}
 //
-// Bytes that are not UTF-8 go in a field whose name ends in _base64.
+// Bytes that are not UTF-8 go in a field whose name ends in _base64. Unprintable
+// characters are escaped, since any file or pipe may end up on a terminal.
 package jsonl
 
 import (
@@ -38,18 +39,22 @@ func Append(dst []byte, r Record) []byte {
 func AppendField(dst []byte, name string, b []byte) []byte {
 	dst = append(append(dst, '"'), name...)
 	if utf8.Valid(b) {
-		quoted, _ := jsontext.AppendQuote(append(dst, `":`...), b) // Only invalid text is an error.
-		return quoted
+		start := len(dst)
+		dst, _ = jsontext.AppendQuote(append(dst, `":`...), b) // Only invalid text is an error.
+		return EscapeUnprintable(dst, start)
 	}
 	dst = append(dst, `_base64":"`...)
 	return append(base64.StdEncoding.AppendEncode(dst, b), '"')
 }
 
-// ForTerminal returns the same JSON with its unprintable characters escaped. JSON
-// itself allows DEL, C1 controls and direction overrides inside strings.
-func ForTerminal(json []byte) []byte {
-	out := make([]byte, 0, len(json))
-	for _, r := range string(json) {
+// EscapeUnprintable rewrites json from start on, keeping its meaning. JSON itself allows
+// DEL, C1 controls and direction overrides inside strings.
+func EscapeUnprintable(json []byte, start int) []byte {
+	for start < len(json) && json[start] <= '~' {
+		start++
+	}
+	out := json[:start]
+	for _, r := range string(json[start:]) { // a copy, as out overwrites it
 		if r < ' ' || strconv.IsPrint(r) { // the former can only be layout
 			out = utf8.AppendRune(out, r)
 			continue

@@ -75,30 +75,12 @@ func FuzzRecordsRoundTrip(f *testing.F) {
 			want.Expires = time.Unix(0, nanos)
 		}
 		line := Append(nil, want)
-		shown := ForTerminal(line)
-		if bytes.ContainsAny(shown, "\x1b\x7f\u009b\u202e") {
-			t.Fatalf("%q is not safe on a terminal", shown)
+		if bytes.ContainsAny(line, "\x1b\x7f\u009b\u202e\U000e0001") {
+			t.Fatalf("%q is not safe on a terminal", line)
 		}
-		for _, line := range [][]byte{line, shown} {
-			got, err := new(Decoder).Decode(bytes.TrimSpace(line))
-			if err != nil || !json.Valid(line) || !bytes.Equal(got.Key, key) || !bytes.Equal(got.Value, value) || !got.Expires.Equal(want.Expires) {
-				t.Fatalf("%q gives %+v, %v", line, got, err)
-			}
-		}
-	})
-}
-
-func FuzzShortcutAgreesWithTheGeneralDecoder(f *testing.F) {
-	for c := range 256 {
-		f.Add([]byte(`{"key":"a` + string([]byte{byte(c)}) + `","value":""}`))
-		f.Add([]byte(`{"key": "", "value": "é` + string([]byte{byte(c)}) + `0123456789"}`))
-	}
-	f.Fuzz(func(t *testing.T, line []byte) {
-		if got, ok := decodePlain(line); ok {
-			want, err := new(Decoder).decodeAny(line)
-			if err != nil || !bytes.Equal(got.Key, want.Key) || !bytes.Equal(got.Value, want.Value) {
-				t.Fatalf("%q gives %+v, want %+v, %v", line, got, want, err)
-			}
+		got, err := new(Decoder).Decode(bytes.TrimSpace(line))
+		if err != nil || !json.Valid(line) || !bytes.Equal(got.Key, key) || !bytes.Equal(got.Value, value) || !got.Expires.Equal(want.Expires) {
+			t.Fatalf("%q gives %+v, %v", line, got, err)
 		}
 	})
 }

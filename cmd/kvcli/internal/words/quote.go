@@ -14,7 +14,7 @@ func Quote(b []byte) string { return string(AppendQuote(nil, b)) }
 func AppendQuote(dst, b []byte) []byte {
 	switch {
 	case len(b) == 0 || !printable(b):
-	case !isQuote(b[0]) && !bytes.HasPrefix(b, []byte("--")) && bytes.IndexByte(b, ' ') < 0:
+	case !isQuote(b[0]) && !bytes.HasPrefix(b, []byte("--")) && bytes.IndexByte(b, ' ') < 0 && b[0] != '#' && b[len(b)-1] != '#':
 		return append(dst, b...)
 	case bytes.ContainsAny(b, `"\`) && bytes.IndexByte(b, '\'') < 0:
 		// Single quotes spare JSON a backslash at every turn.

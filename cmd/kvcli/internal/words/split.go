@@ -4,6 +4,9 @@
 // A quote is special only at the start of a word, or straight after "--flag=". So it's,
 // C:\temp and {"a":1} stand for themselves. Single quotes hold literal text, and double
 // quotes take Go's escapes.
+//
+// A # that stands alone, or starts the line, begins a comment. One at either end of a
+// bare word could be a comment or data, and is refused where the two would differ.
 package words
 
 import (
@@ -27,7 +30,7 @@ type Word struct {
 // IsFlag reports whether the word is a flag. One dash does not make one: -5 is data.
 func (w Word) IsFlag() bool { return !w.Literal && strings.HasPrefix(w.Text, "--") }
 
-// Split appends the words of line to dst. A line that starts with # has none.
+// Split appends the words of line to dst. A comment has none.
 // With ErrOpenQuote, the last word is the unfinished one.
 func Split(dst []Word, line string) ([]Word, error) {
 	if err := checkText(line); err != nil {
@@ -39,11 +42,18 @@ func Split(dst []Word, line string) ([]Word, error) {
 	}
 	for i < len(line) {
 		word, end, err := next(line, i)
+		typed := line[i:end]
+		if typed == "#" {
+			break
+		}
 		dst = append(dst, word)
 		if err != nil {
 			return dst, err
 		}
 		i = skipBlanks(line, end)
+		if typed[0] == '#' || typed[len(typed)-1] == '#' && i < len(line) {
+			return dst, fmt.Errorf("%.60s could be data or a comment: quote it, or put spaces around the #", typed)
+		}
 	}
 	return dst, nil
 }
