@@ -145,7 +145,7 @@ func (s *Scheduler) flushSealed(merger *Merger) {
 		s.flushing.Store(false)
 		s.counts.Flushes++
 		s.counts.FlushBytes += bytes
-		s.allowance += compaction.AllowancePerByte * bytes
+		s.allowance += compaction.BudgetPerByte * bytes
 		s.stale = true
 		s.updatePressure() // Every merge worker may be in a long step, and so not pick.
 	}
@@ -179,7 +179,7 @@ func FlushMemtable(c *catalog.Catalog, merger *Merger, policy compaction.Policy,
 	}
 	err = c.Install(true, func(edit *manifest.Edit, _ *files.Tree) error {
 		edit.Added, edit.Flushed, edit.Settings = run, clone.Commit(), policy.Settings
-		edit.Logs = [2]manifest.Log{logs[0].Name, logs[1].Name}
+		edit.Logs = []manifest.Log{logs[0].Name, logs[1].Name}
 		return nil
 	})
 	for _, t := range run {
