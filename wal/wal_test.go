@@ -10,6 +10,7 @@ import (
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/formattest"
 	"github.com/siftkv/sift/internal/base/vfs"
+	"github.com/siftkv/sift/internal/base/vfs/faultfs"
 )
 
 const testIdentity = 0x1122334455667788
@@ -36,13 +37,14 @@ func replay(t *testing.T, contents ...[]byte) (base.Commit, error) {
 		files = append(files, file)
 	}
 	next := base.Commit(1)
-	return Replay(files, 0, func(r Record) bool {
+	end, err := Replay(files, 0, func(r Record) bool {
 		if r.Number != next {
 			t.Fatalf("got record %d, want %d", r.Number, next)
 		}
 		next++
 		return true
 	})
+	return end.Last, err
 }
 
 func TestLayout(t *testing.T) {
@@ -51,22 +53,64 @@ func TestLayout(t *testing.T) {
 		0387499b d984be0a 03000000 02000000 0700000000000000 616263          # record`)
 }
 
-func TestWrittenRecordsAreReadBack(t *testing.T) {
-	files := vfs.NewMem()
-	w, err := Create(files, base.LogFile, "log")
+func newLog(t *testing.T) (disk *faultfs.FS, w *Writer, readBack func() *File) {
+	disk = faultfs.New()
+	dir, err := disk.OpenDir("/")
 	if err != nil {
 		t.Fatal(err)
 	}
+	file, err := dir.CreateLog("log", vfs.Access{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return disk, NewWriter(file, base.LogFile), func() *File {
+		log, err := Parse(base.LogFile, "log", disk.Files()["/log"])
+		if err != nil {
+			t.Fatal(err)
+		}
+		return log
+	}
+}
+
+func TestAFullDiskTakesBackAGroupAndLeavesTheLogUsable(t *testing.T) {
+	disk, w, readBack := newLog(t)
+	if err := errors.Join(w.Add(record(1, 0)), w.Sync()); err != nil {
+		t.Fatal(err)
+	}
+	disk.SetCapacity(disk.UsedBytes() + 1000)
+	err := errors.Join(w.Add(record(2, 1)), w.Add(record(3, 1)), w.Add(Record{4, 1, make([]byte, 2000)}), w.Sync())
+	if !errors.Is(err, ErrNoRoom) || !vfs.IsFull(err) {
+		t.Fatalf("got %v", err)
+	}
+	if err := errors.Join(w.Add(record(2, 1)), w.Sync()); err != nil {
+		t.Fatal(err)
+	}
+	if end, err := Replay([]*File{readBack()}, 0, func(Record) bool { return true }); err != nil || end != (End{Last: 2}) {
+		t.Errorf("the replay ended with %+v, %v", end, err)
+	}
+}
+
+func TestReplayTellsOfATailThatItDrops(t *testing.T) {
+	data := append(encode(record(1, 0), record(2, 1)), make([]byte, 2000)...)
+	data[base.HeaderBytes+2*testRecordBytes-1] ^= 0x80
+	file, _ := Parse(base.LogFile, "log", data)
+	if end, err := Replay([]*File{file}, 0, func(Record) bool { return true }); err != nil || end != (End{1, testRecordBytes, "log"}) {
+		t.Errorf("the replay ended with %+v, %v", end, err)
+	}
+}
+
+func TestWrittenRecordsAreReadBack(t *testing.T) {
+	_, w, readBack := newLog(t)
+	var err error
 	var want []Record
 	for i, size := range []int{0, 1, maxBufferedBytes - RecordHeaderBytes, 3 * maxBufferedBytes, 10} {
 		want = append(want, Record{base.Commit(i + 1), base.Commit(i / 2), bytes.Repeat([]byte{byte(i)}, size)})
 		err = errors.Join(err, w.Add(want[i]))
 	}
-	err = errors.Join(err, w.Sync(), w.Close())
-	file, loadErr := Load(files, base.LogFile, "log")
-	if err != nil || loadErr != nil {
-		t.Fatal(err, loadErr)
+	if err := errors.Join(err, w.Sync()); err != nil {
+		t.Fatal(err)
 	}
+	file := readBack()
 	if !slices.EqualFunc(slices.Collect(file.Records()), want, func(f Found, r Record) bool {
 		return f.Intact && f.Number == r.Number && f.Synced == r.Synced && bytes.Equal(f.Payload, r.Payload)
 	}) {

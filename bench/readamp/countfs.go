@@ -17,21 +17,34 @@ type countingFS struct {
 	gate         sync.RWMutex // shared by each write to a table
 }
 
-// Map does not map, as mapped pages could not be evicted to count device bytes.
-func (fs *countingFS) Map(path string) (vfs.Reader, error) {
-	r, err := fs.Open(path)
+func (fs *countingFS) OpenDir(path string) (vfs.Dir, error) {
+	dir, err := fs.FS.OpenDir(path)
 	if err != nil {
 		return nil, err
 	}
-	return countingReader{r, fs}, nil
+	return countingDir{dir, fs}, nil
 }
 
-func (fs *countingFS) Create(path string) (vfs.File, error) {
-	f, err := fs.FS.Create(path)
-	if err != nil || filepath.Ext(path) != ".sst" {
+type countingDir struct {
+	vfs.Dir
+	fs *countingFS
+}
+
+// Map does not map, as mapped pages could not be evicted to count device bytes.
+func (d countingDir) Map(name string) (vfs.Reader, error) {
+	r, err := d.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	return countingReader{r, d.fs}, nil
+}
+
+func (d countingDir) Create(name string, access vfs.Access) (vfs.File, error) {
+	f, err := d.Dir.Create(name, access)
+	if err != nil || filepath.Ext(name) != ".sst" {
 		return f, err
 	}
-	return gatedFile{f, fs}, nil
+	return gatedFile{f, d.fs}, nil
 }
 
 // hold stops background work at its next write to a table, until release is called.

@@ -11,7 +11,7 @@ import (
 	"github.com/siftkv/sift/bench/internal/host"
 	"github.com/siftkv/sift/bench/internal/workload"
 	"github.com/siftkv/sift/internal/base/vfs"
-	"github.com/siftkv/sift/internal/hook"
+	siftengine "github.com/siftkv/sift/internal/engine"
 )
 
 // setup is a store to load and measure.
@@ -94,7 +94,6 @@ func measure(s setup, lookups int) (r result, err error) {
 		return r, err
 	}
 	defer os.RemoveAll(t.dir)
-	defer hook.Set(t.dir, hook.Env{FS: t.files, EvenFilters: s.Even})()
 	if err := t.open(); err != nil {
 		return r, err
 	}
@@ -120,6 +119,7 @@ func (t *trial) open() error {
 		return err
 	}
 	t.store, err = e.Open(t.dir, engine.Config{
+		SiftEnv:       siftengine.Env{FS: t.files, EvenFilters: t.setup.Even},
 		MemtableBytes: t.MemtableBytes,
 		// Room for filters and indexes, and for little data.
 		CacheBytes: max(t.MemtableBytes, 4<<20+8*int64(t.Keys)),

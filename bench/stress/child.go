@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/siftkv/sift"
-	"github.com/siftkv/sift/internal/hook"
+	"github.com/siftkv/sift/internal/engine"
 )
 
 const (
@@ -65,7 +65,7 @@ func becomeChildIfAsked() {
 
 // work keeps every worker busy until standard input ends, and closes the store under them.
 func work(p plan) error {
-	hook.Set(p.Dir, hook.Env{TableBytes: p.TableBytes})
+	p.Options.SetEnv(engine.Env{TableBytes: p.TableBytes})
 	db, err := sift.Open(p.Dir, p.Options)
 	if err != nil {
 		return err

@@ -10,7 +10,7 @@ import (
 
 	"github.com/siftkv/sift"
 	"github.com/siftkv/sift/internal/base/vfs/faultfs"
-	"github.com/siftkv/sift/internal/hook"
+	"github.com/siftkv/sift/internal/engine"
 )
 
 const simulatedDir = "/store"
@@ -18,8 +18,8 @@ const simulatedDir = "/store"
 // simulate puts a session's store on a disk that can lose power.
 func simulate(t *testing.T, out io.Writer) (*session, *faultfs.FS) {
 	disk := faultfs.New()
-	t.Cleanup(hook.Set(simulatedDir, hook.Env{FS: disk}))
 	s := newSession(out, false)
+	s.store.options.SetEnv(engine.Env{FS: disk})
 	s.store.dir, s.store.mayBeMissing = simulatedDir, true
 	t.Cleanup(func() { s.close() })
 	return s, disk
@@ -27,8 +27,9 @@ func simulate(t *testing.T, out io.Writer) (*session, *faultfs.FS) {
 
 // survivors counts the keys that a power cut would leave.
 func survivors(t *testing.T, disk *faultfs.FS) (n int) {
-	hook.Set(simulatedDir, hook.Env{FS: disk.PowerCut(faultfs.Survival{})})
-	db, err := sift.Open(simulatedDir, sift.Options{ReadOnly: true})
+	opts := sift.Options{ReadOnly: true}
+	opts.SetEnv(engine.Env{FS: disk.PowerCut(faultfs.Survival{})})
+	db, err := sift.Open(simulatedDir, opts)
 	if err != nil {
 		t.Fatal(err)
 	}

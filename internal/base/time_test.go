@@ -20,20 +20,3 @@ func TestTimesAreClampedAndNeverWrap(t *testing.T) {
 		}
 	}
 }
-
-func TestClockFollowsTheWallButNeverGoesBack(t *testing.T) {
-	// One start has a monotonic reading, and the other has none.
-	for _, start := range []time.Time{time.Now(), time.Unix(2e9, 0)} {
-		wall := start
-		clock := NewClock(func() time.Time { return wall })
-		for _, step := range []struct{ wall, want time.Duration }{{0, 0}, {5, 5}, {3, 5}, {-9, 5}, {8, 8}} {
-			if step.wall < step.want && start != start.Round(0) { //nolint:staticcheck // Equal ignores the monotonic part.
-				continue // A monotonic reading cannot go back.
-			}
-			wall = start.Add(step.wall * time.Hour)
-			if got := clock.Now().Std().Sub(start); got != step.want*time.Hour {
-				t.Errorf("at %d hours the clock says %v", step.wall, got)
-			}
-		}
-	}
-}

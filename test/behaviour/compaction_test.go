@@ -3,7 +3,6 @@ package behaviour
 import (
 	"bytes"
 	"errors"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -12,7 +11,8 @@ import (
 	"github.com/siftkv/sift"
 	"github.com/siftkv/sift/compaction"
 	"github.com/siftkv/sift/internal/base/vfs"
-	"github.com/siftkv/sift/internal/hook"
+	"github.com/siftkv/sift/internal/base/vfs/faultfs"
+	"github.com/siftkv/sift/internal/engine"
 )
 
 const minute = time.Minute
@@ -54,7 +54,7 @@ func TestSpaceComesBackWithinAMinuteUnasked(t *testing.T) {
 			"all unmerged": unsynced,
 		} {
 			t.Run(way+"/"+memory, func(t *testing.T) {
-				withEveryStrategy(t, hook.Env{}, opts, func(t *testing.T, s *store) {
+				withEveryStrategy(t, engine.Env{}, opts, func(t *testing.T, s *store) {
 					empty := s.diskBytes()
 					s.loadAndRemove(n, way)
 					sleepAMinute()
@@ -109,7 +109,7 @@ func TestSpaceComesBackAfterARestart(t *testing.T) {
 
 func TestCompactLeavesOneRunAndNoDeadData(t *testing.T) {
 	opts := sift.Options{InMemory: true, MemtableBytes: 32 * kib}
-	withEveryStrategy(t, hook.Env{TableBytes: 16 * kib}, opts, func(t *testing.T, s *store) {
+	withEveryStrategy(t, engine.Env{TableBytes: 16 * kib}, opts, func(t *testing.T, s *store) {
 		const n = 4000
 		s.fill(shuffled(n), 50)
 		s.fill(shuffled(n)[:n/8], 50)
@@ -140,7 +140,7 @@ func TestCompactLeavesOneRunAndNoDeadData(t *testing.T) {
 
 func TestSequentialLoadMovesTablesWithoutRewriting(t *testing.T) {
 	opts := sift.Options{InMemory: true, MemtableBytes: 128 * kib}
-	withEveryStrategy(t, hook.Env{}, opts, func(t *testing.T, s *store) {
+	withEveryStrategy(t, engine.Env{}, opts, func(t *testing.T, s *store) {
 		s.fill(ascending(size(40_000, 15_000)), 100)
 		s.waitIdle()
 		stats := s.Stats()
@@ -152,7 +152,7 @@ func TestSequentialLoadMovesTablesWithoutRewriting(t *testing.T) {
 
 func TestRunsStayFewAndWaitIdleLeavesNothingOwed(t *testing.T) {
 	opts := sift.Options{InMemory: true, MemtableBytes: 8 * kib}
-	withEveryStrategy(t, hook.Env{}, opts, func(t *testing.T, s *store) {
+	withEveryStrategy(t, engine.Env{}, opts, func(t *testing.T, s *store) {
 		for _, i := range shuffled(size(15_000, 5000)) {
 			ok(t, s.Put(key(i), noise(i, 50)))
 			if i%200 == 0 && len(s.Stats().Runs) > compaction.StopRuns {
@@ -168,27 +168,24 @@ func TestRunsStayFewAndWaitIdleLeavesNothingOwed(t *testing.T) {
 	})
 }
 
-// rationedFS lets a set number of tables be created, and then acts as a full disk.
-type rationedFS struct {
-	vfs.FS
-	tablesLeft atomic.Int64
-}
+// tableRation lets a set number of tables be created, and then acts as a full disk.
+type tableRation struct{ tablesLeft atomic.Int64 }
 
 var errDiskFull = errors.New("disk full")
 
-func (f *rationedFS) Create(path string) (vfs.File, error) {
-	if strings.HasSuffix(path, ".sst") && f.tablesLeft.Add(-1) < 0 {
-		return nil, errDiskFull
+func (r *tableRation) before(op faultfs.Op) error {
+	if faultfs.On("*.sst", faultfs.Create)(op) && r.tablesLeft.Add(-1) < 0 {
+		return errDiskFull
 	}
-	return f.FS.Create(path)
+	return nil
 }
 
 func TestInterruptedMergeResumesAfterARestart(t *testing.T) {
 	inBubble(t, func(t *testing.T) {
 		const n, plenty = 8000, 1 << 30
-		disk := &rationedFS{FS: vfs.OS}
+		disk := new(tableRation)
 		disk.tablesLeft.Store(plenty)
-		s := openIn(t, hook.Env{FS: disk, TableBytes: 16 * kib}, unsynced)
+		s := openIn(t, engine.Env{FS: faultfs.Watch(vfs.OS, disk.before), TableBytes: 16 * kib}, unsynced)
 		want := new(oracle)
 		for parity := range 2 {
 			for i := parity; i < n; i += 2 {

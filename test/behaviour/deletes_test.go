@@ -7,7 +7,7 @@ import (
 	"testing/synctest"
 
 	"github.com/siftkv/sift"
-	"github.com/siftkv/sift/internal/hook"
+	"github.com/siftkv/sift/internal/engine"
 )
 
 const alphabet = "abcdefghijklmnopqrstuvwxyz"
@@ -137,7 +137,7 @@ func TestOverlappingRangeDeletesCostLinearWork(t *testing.T) {
 	// Nothing is flushed, so the memtable and the recovery meet every range delete.
 	work := func(rounds int) (allocated uint64, memtableBytes int64) {
 		synctest.Test(t, func(t *testing.T) {
-			s := openIn(t, hook.Env{}, unsynced)
+			s := openIn(t, engine.Env{}, unsynced)
 			var before, after runtime.MemStats
 			runtime.ReadMemStats(&before)
 			s.fill([]int{0}, 8)

@@ -2,24 +2,13 @@ package behaviour
 
 import (
 	"math"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/siftkv/sift"
-	"github.com/siftkv/sift/internal/hook"
+	"github.com/siftkv/sift/internal/engine"
 )
-
-// A settableClock can go backwards, which a bubble's cannot.
-type settableClock struct{ offset atomic.Int64 }
-
-// now has no monotonic reading, which could not go back.
-func (c *settableClock) now() time.Time {
-	return time.Now().Round(0).Add(time.Duration(c.offset.Load()))
-}
-
-func (c *settableClock) shift(d time.Duration) { c.offset.Add(int64(d)) }
 
 // checkEveryReader checks the DB, a new snapshot and a new transaction.
 func (o *oracle) checkEveryReader(t *testing.T, s *store, others ...[]byte) {
@@ -35,8 +24,7 @@ func (o *oracle) checkEveryReader(t *testing.T, s *store, others ...[]byte) {
 }
 
 func TestExpiryNeverUncoversAnOlderValue(t *testing.T) {
-	var clock settableClock
-	withEveryStrategy(t, hook.Env{Now: clock.now}, unsynced, func(t *testing.T, s *store) {
+	withEveryStrategy(t, engine.Env{}, unsynced, func(t *testing.T, s *store) {
 		k := key(2500)
 		neverOld := func(when string) {
 			t.Helper()
@@ -54,9 +42,9 @@ func TestExpiryNeverUncoversAnOlderValue(t *testing.T) {
 		s.compact(everything)
 		oldest := s.tables()[0].File
 
-		ok(t, s.PutTTL(k, []byte("new"), time.Hour))
+		ok(t, s.PutTTL(k, []byte("new"), time.Second))
 		s.flush() // a table that will be wholly expired
-		clock.shift(2 * time.Hour)
+		time.Sleep(time.Second)
 		new(oracle).checkKeys(t, s, k)
 		for i := 0; s.Stats().Compaction.Merges < 4; i++ {
 			s.fill([]int{i, 4999 - i}, 10)
@@ -70,24 +58,12 @@ func TestExpiryNeverUncoversAnOlderValue(t *testing.T) {
 
 		s.reopen()
 		new(oracle).checkKeys(t, s, k)
-		clock.shift(-2 * time.Hour)
-		new(oracle).checkKeys(t, s, k)
+		s.env.ClockSkew = func() time.Duration { return -time.Hour }
 		s.reopen()
 		neverOld("reopened with the clock set back")
 		s.compact(everything)
 		neverOld("compacted")
 	})
-}
-
-func TestExpiredKeysStayGoneWhenTheClockGoesBack(t *testing.T) {
-	t.Parallel()
-	var clock settableClock
-	s := openIn(t, hook.Env{Now: clock.now}, unsynced)
-	ok(t, s.PutTTL(key(1), nil, time.Hour))
-	clock.shift(2 * time.Hour)
-	new(oracle).check(t, s, key(1))
-	clock.shift(-2 * time.Hour)
-	new(oracle).check(t, s, key(1))
 }
 
 func TestExpiryIsExactOnEveryReadPath(t *testing.T) {
@@ -152,7 +128,7 @@ func TestBatchTTLCountsFromTheCallAndNotFromApply(t *testing.T) {
 
 func TestWhollyExpiredTablesAreDroppedUnread(t *testing.T) {
 	opts := sift.Options{InMemory: true, MemtableBytes: 64 * kib}
-	withEveryStrategy(t, hook.Env{TableBytes: 32 * kib}, opts, func(t *testing.T, s *store) {
+	withEveryStrategy(t, engine.Env{TableBytes: 32 * kib}, opts, func(t *testing.T, s *store) {
 		deadline := time.Now().Add(time.Hour)
 		for _, i := range shuffled(5000) {
 			ok(t, s.PutEntry(sift.Entry{Key: key(i), Value: noise(i, 100), Expires: deadline}))

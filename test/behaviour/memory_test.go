@@ -3,14 +3,14 @@ package behaviour
 import (
 	"bytes"
 	"runtime"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 
 	"github.com/siftkv/sift"
 	"github.com/siftkv/sift/internal/base/vfs"
-	"github.com/siftkv/sift/internal/hook"
+	"github.com/siftkv/sift/internal/base/vfs/faultfs"
+	"github.com/siftkv/sift/internal/engine"
 )
 
 // The tests that measure the heap or count allocations are not parallel.
@@ -71,34 +71,17 @@ func TestEmptyStoreCostsLittle(t *testing.T) {
 	}
 }
 
-// pausableFS holds flushes and merges at their next write to a table, so that the heap
-// can be measured in the middle of them without counting their garbage.
-type pausableFS struct {
-	vfs.FS
-	resumed atomic.Pointer[chan struct{}] // nil unless paused
-}
+// A tableGate can hold flushes and merges at their next write.
+type tableGate struct{ resumed atomic.Pointer[chan struct{}] }
 
-type pausableFile struct {
-	vfs.File
-	fs *pausableFS
-}
-
-func (f *pausableFS) Create(path string) (vfs.File, error) {
-	file, err := f.FS.Create(path)
-	if err != nil || !strings.HasSuffix(path, ".sst") {
-		return file, err
-	}
-	return pausableFile{file, f}, nil
-}
-
-func (f pausableFile) Write(p []byte) (int, error) {
-	if resumed := f.fs.resumed.Load(); resumed != nil {
+func (f *tableGate) before(op faultfs.Op) error {
+	if resumed := f.resumed.Load(); resumed != nil && faultfs.On("*.sst", faultfs.Write)(op) {
 		<-*resumed
 	}
-	return f.File.Write(p)
+	return nil
 }
 
-func (f *pausableFS) pause() (resume func()) {
+func (f *tableGate) pause() (resume func()) {
 	resumed := make(chan struct{})
 	f.resumed.Store(&resumed)
 	synctest.Wait()
@@ -123,8 +106,8 @@ func checkMemoryBound(t *testing.T, keyBytes, valueBytes int) {
 	// Keys come in pairs that differ only at the end, so an index cannot shorten them.
 	keyOf := func(i int) []byte { return append(noise(i/2, keyBytes-1), byte(i%2)) }
 	value := noise(0, valueBytes)
-	before, disk := liveHeapBytes(), &pausableFS{FS: vfs.OS}
-	s := openIn(t, hook.Env{FS: disk}, sift.Options{NoSync: true, MemoryBytes: budget})
+	before, disk := liveHeapBytes(), new(tableGate)
+	s := openIn(t, engine.Env{FS: faultfs.Watch(vfs.OS, disk.before)}, sift.Options{NoSync: true, MemoryBytes: budget})
 	check := func(i int, during string, cursors int64) {
 		if i%(n/8) != 0 {
 			return

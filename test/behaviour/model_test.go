@@ -9,7 +9,7 @@ import (
 	"testing/synctest"
 
 	"github.com/siftkv/sift"
-	"github.com/siftkv/sift/internal/hook"
+	"github.com/siftkv/sift/internal/engine"
 )
 
 var (
@@ -118,7 +118,7 @@ func runModel(t *testing.T, setup setup, shape keyShape, seed uint64) {
 		rand:  rand.New(rand.NewPCG(seed, uint64(crc32.ChecksumIEEE([]byte(setup.name+shape.name))))),
 		setup: setup,
 		shape: shape,
-		store: openIn(t, hook.Env{TableBytes: setup.tableBytes}, setup.opts),
+		store: openIn(t, engine.Env{TableBytes: setup.tableBytes}, setup.opts),
 		want:  new(oracle),
 	}
 	var history []string

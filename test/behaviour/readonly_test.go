@@ -12,7 +12,6 @@ import (
 	"testing"
 
 	"github.com/siftkv/sift"
-	"github.com/siftkv/sift/internal/hook"
 )
 
 const (
@@ -37,8 +36,9 @@ func TestMain(m *testing.M) {
 // slideWindow writes for ever. Batch i leaves the windowKeys keys up to key(i), which it
 // then prints.
 func slideWindow(dir string) error {
-	hook.Set(dir, tinyTables)
-	db, err := sift.Open(dir, tinyMemtable)
+	opts := tinyMemtable
+	opts.SetEnv(tinyTables)
+	db, err := sift.Open(dir, opts)
 	for i := 0; err == nil; i++ {
 		var batch sift.Batch
 		batch.Put(key(i), noise(i, 50))

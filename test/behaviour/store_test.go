@@ -14,7 +14,7 @@ import (
 	"testing/synctest"
 
 	"github.com/siftkv/sift"
-	"github.com/siftkv/sift/internal/hook"
+	"github.com/siftkv/sift/internal/engine"
 )
 
 const (
@@ -28,7 +28,7 @@ var (
 
 	// With these two, a few hundred keys make several runs of several tables.
 	tinyMemtable = sift.Options{NoSync: true, MemtableBytes: 4 * kib}
-	tinyTables   = hook.Env{TableBytes: 2 * kib}
+	tinyTables   = engine.Env{TableBytes: 2 * kib}
 
 	unsynced = sift.Options{NoSync: true}
 )
@@ -37,21 +37,21 @@ var (
 type store struct {
 	*sift.DB
 	t    testing.TB
-	root string // env applies to all below it
+	root string
+	env  engine.Env
 	dir  string
 	opts sift.Options
 }
 
 func open(t testing.TB, opts sift.Options) *store {
 	t.Helper()
-	return openIn(t, hook.Env{}, opts)
+	return openIn(t, engine.Env{}, opts)
 }
 
-func openIn(t testing.TB, env hook.Env, opts sift.Options) *store {
+func openIn(t testing.TB, env engine.Env, opts sift.Options) *store {
 	t.Helper()
 	root := t.TempDir()
-	t.Cleanup(hook.Set(root, env))
-	s := &store{t: t, root: root, dir: filepath.Join(root, "store"), opts: opts}
+	s := &store{t: t, root: root, env: env, dir: filepath.Join(root, "store"), opts: opts}
 	s.start()
 	t.Cleanup(func() {
 		if err := s.Close(); err != nil && !errors.Is(err, sift.ErrClosed) {
@@ -63,7 +63,9 @@ func openIn(t testing.TB, env hook.Env, opts sift.Options) *store {
 
 func (s *store) start() {
 	s.t.Helper()
-	db, err := sift.Open(s.dir, s.opts)
+	opts := s.opts
+	opts.SetEnv(s.env)
+	db, err := sift.Open(s.dir, opts)
 	ok(s.t, err)
 	s.DB = db
 }
@@ -202,7 +204,7 @@ func inEveryLayout(t *testing.T, test func(*testing.T, *store, layout)) {
 }
 
 // withEveryStrategy runs test in a bubble, with opts.Compaction set each way.
-func withEveryStrategy(t *testing.T, env hook.Env, opts sift.Options, test func(*testing.T, *store)) {
+func withEveryStrategy(t *testing.T, env engine.Env, opts sift.Options, test func(*testing.T, *store)) {
 	t.Parallel()
 	for _, opts.Compaction = range strategies {
 		t.Run(opts.Compaction.String(), func(t *testing.T) {

@@ -12,7 +12,8 @@ import (
 
 	"github.com/siftkv/sift"
 	"github.com/siftkv/sift/internal/base/vfs"
-	"github.com/siftkv/sift/internal/hook"
+	"github.com/siftkv/sift/internal/base/vfs/faultfs"
+	"github.com/siftkv/sift/internal/engine"
 )
 
 func increment(txn *sift.Txn, key []byte) error {
@@ -50,26 +51,15 @@ func (s *store) incrementConcurrently(goroutines, rounds int, counter func(gorou
 	})
 }
 
-// slowSyncFS makes a log's sync last long enough for other writers to queue behind it.
-type slowSyncFS struct{ vfs.FS }
-
-type slowSyncLog struct{ vfs.Log }
-
-func (f slowSyncFS) CreateLog(path string) (vfs.Log, error) {
-	log, err := f.FS.CreateLog(path)
-	if err != nil {
-		return nil, err
-	}
-	return slowSyncLog{log}, nil
-}
-
-func (l slowSyncLog) Sync() error {
-	time.Sleep(2 * time.Millisecond)
-	return l.Log.Sync()
-}
-
+// openWithSlowSyncs makes a sync last long enough for other writers to queue behind it.
 func openWithSlowSyncs(t *testing.T) *store {
-	return openIn(t, hook.Env{FS: slowSyncFS{vfs.OS}}, sift.Options{})
+	logSync := faultfs.On("*.log", faultfs.Sync)
+	return openIn(t, engine.Env{FS: faultfs.Watch(vfs.OS, func(op faultfs.Op) error {
+		if logSync(op) {
+			time.Sleep(2 * time.Millisecond)
+		}
+		return nil
+	})}, sift.Options{})
 }
 
 // transactionReads are ways to learn that nothing is stored under a one-letter key.

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	siftengine "github.com/siftkv/sift/internal/engine"
 )
 
 // The engines' names.
@@ -61,6 +63,8 @@ type Config struct {
 	Transactions  bool // Client.Update will be used
 	Expiry        bool // Client.PutExpiring will be used
 	CountFilters  bool // Store.Filters will be used
+	// SiftEnv replaces what lies under a sift store.
+	SiftEnv siftengine.Env `json:"-"`
 }
 
 // LargeValueBytes is the size from which values are kept apart from keys.

@@ -123,6 +123,7 @@ func (f *flusher) drain() error {
 func (f *flusher) flush(writer *RunWriter, all bool) error {
 	f.running = true
 	f.mu.Unlock()
+	f.chargeMemtables()
 	f.merges.setFlushing(true)
 	start, memtables := time.Now(), f.Views.Current().Memtables
 	clones, active, retire := memtables[1:], memtables[0], f.Logs.Retire

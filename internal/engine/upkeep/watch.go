@@ -59,10 +59,10 @@ func (u *Upkeep) memtableIsDue() bool {
 
 // chargeMemtables reserves two full memtables while the store is being written. It leaves
 // a store that is mostly read nearly its whole budget.
-func (u *Upkeep) chargeMemtables() {
-	charge := u.MemtableBytes / 8
-	if memtables := u.Views.Current().Memtables; len(memtables) > 1 || memtables[0].Bytes() > charge {
-		charge = 2 * u.MemtableBytes
+func (c *Config) chargeMemtables() {
+	charge := c.MemtableBytes / 8
+	if memtables := c.Views.Current().Memtables; len(memtables) > 1 || memtables[0].Bytes() > charge {
+		charge = 2 * c.MemtableBytes
 	}
-	u.ChargeMemtables(charge)
+	c.ChargeMemtables(charge)
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/siftkv/sift/filter"
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/batch"
 	"github.com/siftkv/sift/memtable"
@@ -20,42 +21,37 @@ var errDisk = errors.New("disk")
 // rig is a pipeline whose surroundings note each call. The pipeline's turn guards them.
 type rig struct {
 	*Pipeline
-	events  []string
-	failing string // the event that fails
-	failure error
-	logs    int
+	events   []string
+	failing  string // the event that fails
+	cause    error  // with which it does
+	failure  error
+	refusals map[string]error // by batch
+	active   *memtable.Memtable
 }
 
 func (r *rig) note(format string, args ...any) error {
 	event := fmt.Sprintf(format, args...)
 	if r.events = append(r.events, event); event == r.failing {
-		return errDisk
+		return r.cause
 	}
 	return nil
 }
 
-type fakeLog struct {
-	*rig
-	id int
-}
+func (r *rig) Add(record wal.Record) error      { return r.note("add %d/%d", record.Number, record.Synced) }
+func (r *rig) Flush() error                     { return r.note("flush") }
+func (r *rig) Sync() error                      { return r.note("sync") }
+func (r *rig) Active() *memtable.Memtable       { return r.active }
+func (r *rig) MayHold([]byte, filter.Hash) bool { return true }
+func (r *rig) Fail(err error) error             { r.failure = err; return err }
+func (r *rig) Err() error                       { return r.failure }
 
-func (l fakeLog) Add(r wal.Record) error { return l.note("add %d/%d", r.Number, r.Synced) }
-func (l fakeLog) Flush() error           { return l.note("flush") }
-func (l fakeLog) Sync() error            { return l.note("sync log%d", l.id) }
-
-func newRig(memtableBytes int64) *rig {
-	r := new(rig)
-	next := func(last base.Commit) Generation {
-		r.logs++
-		return Generation{fakeLog{r, r.logs}, memtable.New(memtableBytes, last)}
-	}
+func newRig() *rig {
+	r := &rig{active: memtable.New(4096, 0), cause: errDisk}
 	r.Pipeline = New(Config{
-		MemtableBytes: memtableBytes,
-		Rotate:        func(last base.Commit) (Generation, error) { return next(last), r.note("rotate") },
-		Applied:       func(n base.Commit, _ []byte) { _ = r.note("applied %d", n) },
-		Fail:          func(err error) error { r.failure = err; return err },
-		Err:           func() error { return r.failure },
-	}, next(0), 0)
+		Log: r, Memtables: r, Health: r,
+		Admit:   func(batch []byte) error { return r.refusals[string(batch)] },
+		Applied: func(n base.Commit, _ []byte) { _ = r.note("applied %d", n) },
+	}, 0)
 	return r
 }
 
@@ -96,17 +92,14 @@ func (r *rig) together(writes ...*Write) {
 
 func TestOrderOfDurableSteps(t *testing.T) {
 	for name, c := range map[string]struct {
-		memtableBytes int64
-		writes        []*Write
-		want          string
+		writes []*Write
+		want   string
 	}{
-		"applied after the sync": {4096, []*Write{put(true), put(true)}, "add 1/0, sync log1, applied 1, add 2/1, sync log1, applied 2"},
-		"Sync covers NoSync":     {4096, []*Write{put(false), {Sync: true}, {Sync: true}}, "add 1/0, flush, applied 1, sync log1"},
-		"the older log first":    {1, []*Write{put(false), put(true)}, "add 1/0, flush, applied 1, rotate, add 2/0, sync log1, sync log2, applied 2"},
-		"Sync needs no room":     {1, []*Write{put(false), {Sync: true}}, "add 1/0, flush, applied 1, sync log1"},
+		"applied after the sync": {[]*Write{put(true), put(true)}, "add 1/0, sync, applied 1, add 2/1, sync, applied 2"},
+		"Sync covers NoSync":     {[]*Write{put(false), {Sync: true}, {Sync: true}}, "add 1/0, flush, applied 1, sync"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(c.memtableBytes)
+			r := newRig()
 			for _, w := range c.writes {
 				if err := r.Commit(w); err != nil {
 					t.Fatal(err)
@@ -118,21 +111,21 @@ func TestOrderOfDurableSteps(t *testing.T) {
 }
 
 func TestAGroupSharesASyncAndValidatesInLogOrder(t *testing.T) {
-	r, loser := newRig(4096), put(true)
+	r, loser := newRig(), put(true)
 	loser.Valid = func(pending []*Write) bool { return len(pending) != 1 }
 	r.together(put(true), loser, put(true))
-	r.expect(t, "add 1/0, add 2/0, sync log1, applied 1, applied 2")
+	r.expect(t, "add 1/0, add 2/0, sync, applied 1, applied 2")
 	if !errors.Is(loser.err, ErrConflict) || r.Last() != 2 {
 		t.Errorf("the loser got %v, and the last commit is %d", loser.err, r.Last())
 	}
 }
 
 func TestAFailedLogFailsItsGroupAndAllLaterWrites(t *testing.T) {
-	for failing, want := range map[string]string{"add 2/0": "add 1/0, add 2/0", "sync log1": "add 1/0, add 2/0, sync log1"} {
-		r, a, b := newRig(4096), put(true), put(true)
+	for failing, want := range map[string]string{"add 2/0": "add 1/0, add 2/0", "sync": "add 1/0, add 2/0, sync"} {
+		r, a, b := newRig(), put(true), put(true)
 		r.failing = failing
 		r.together(a, b)
-		for i, err := range []error{a.err, b.err, r.Commit(put(false)), r.Seal()} {
+		for i, err := range []error{a.err, b.err, r.Commit(put(false))} {
 			if !errors.Is(err, errDisk) {
 				t.Errorf("%s fails: call %d got %v", failing, i, err)
 			}
@@ -141,24 +134,35 @@ func TestAFailedLogFailsItsGroupAndAllLaterWrites(t *testing.T) {
 	}
 }
 
-func TestNoRoomRefusesAWriteWithoutFailingTheStore(t *testing.T) {
-	r := newRig(1)
-	r.failing = "rotate"
-	if first, second := r.Commit(put(true)), r.Commit(put(true)); first != nil || !errors.Is(second, errDisk) {
-		t.Fatalf("got %v and %v", first, second)
-	}
-	r.failing = ""
-	if err := r.Commit(put(true)); err != nil || r.Last() != 2 {
-		t.Errorf("got %v at commit %d", err, r.Last())
+func TestAWriteThatIsNotAdmittedLeavesItsGroupAlone(t *testing.T) {
+	r, refused := newRig(), &Write{Data: []byte("refused"), Sync: true}
+	r.refusals = map[string]error{"refused": errDisk}
+	r.together(put(true), refused, put(true))
+	r.expect(t, "add 1/0, add 2/0, sync, applied 1, applied 2")
+	if !errors.Is(refused.err, errDisk) || r.failure != nil {
+		t.Errorf("the write got %v, and the store %v", refused.err, r.failure)
 	}
 }
 
-func TestStopRefusesWritesAndStillSyncs(t *testing.T) {
-	r := newRig(4096)
-	before := errors.Join(r.Seal(), r.Commit(put(false)))
+func TestALogWithNoRoomRefusesAWriteWithoutFailingTheStore(t *testing.T) {
+	r := newRig()
+	r.failing, r.cause = "sync", wal.ErrNoRoom
+	if err := r.Commit(put(true)); !errors.Is(err, wal.ErrNoRoom) || r.failure != nil {
+		t.Fatalf("the write got %v, and the store %v", err, r.failure)
+	}
+	r.failing = ""
+	if err := r.Commit(put(true)); err != nil {
+		t.Fatal(err)
+	}
+	r.expect(t, "add 1/0, sync, add 1/0, sync, applied 1")
+}
+
+func TestStopRefusesWrites(t *testing.T) {
+	r := newRig()
+	before := r.Commit(put(false))
 	r.Stop()
-	if err := r.Commit(put(true)); before != nil || !errors.Is(err, base.ErrClosed) || r.SyncStopped() != nil {
+	if err := r.Commit(put(true)); before != nil || !errors.Is(err, base.ErrClosed) {
 		t.Errorf("got %v and %v", before, err)
 	}
-	r.expect(t, "add 1/0, flush, applied 1, sync log1")
+	r.expect(t, "add 1/0, flush, applied 1")
 }

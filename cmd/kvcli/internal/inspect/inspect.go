@@ -26,7 +26,12 @@ type Inspector struct {
 // File describes a table, log or manifest. Damage is returned as an error after all
 // that could be read has been emitted.
 func (in *Inspector) File(path string) error {
-	file, err := vfs.OS.Open(path)
+	dir, err := vfs.OS.OpenDir(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	file, err := dir.Open(filepath.Base(path))
 	if err != nil {
 		return err
 	}

@@ -122,17 +122,27 @@ func TestApplyKeepsRunsSortedAndRefusesWhatDoesNotFit(t *testing.T) {
 	}
 }
 
+// fileOf returns a manifest with these payloads.
+func fileOf(t *testing.T, payloads ...[]byte) *wal.File {
+	dir, _ := vfs.NewMem().OpenDir("/")
+	file, err := dir.Create("manifest", vfs.Access{})
+	w := wal.NewWriter(file, base.ManifestFile)
+	for i, payload := range payloads {
+		err = errors.Join(err, w.Add(wal.Record{Number: base.Commit(i + 1), Payload: payload}), w.Sync())
+	}
+	reader, openErr := dir.Open("manifest")
+	log, readErr := wal.Read(base.ManifestFile, "manifest", reader)
+	if err := errors.Join(err, openErr, readErr); err != nil {
+		t.Fatal(err)
+	}
+	return log
+}
+
 func TestAManifestReadsBackAsItsEdits(t *testing.T) {
-	files, first := vfs.NewMem(), table(1, "a", "m")
-	w, err := Create(files, "/", 8, State{summary, []*compaction.Table{first}})
-	if err != nil {
-		t.Fatal(err)
-	}
+	first := table(1, "a", "m")
 	want := State{summary, []*compaction.Table{table(2, "", "b"), table(1, "f", "m")}}
-	if err := errors.Join(w.Append(edit([]*compaction.Table{first}, want.Tables...)), w.Close()); err != nil {
-		t.Fatal(err)
-	}
-	if got, started, err := Read(files, w.Path); !started || err != nil || !bytes.Equal(encodeState(got), encodeState(want)) {
+	file := fileOf(t, edit(nil, first).Encode(), edit([]*compaction.Table{first}, want.Tables...).Encode())
+	if got, started, err := Replay(file); !started || err != nil || !bytes.Equal(encodeState(got), encodeState(want)) {
 		t.Errorf("got %+v, %v, %v", got, started, err)
 	}
 }
@@ -143,16 +153,10 @@ func FuzzRead(f *testing.F) {
 	f.Add(edit(nil, first, table(1, "m", "")).Encode(), edit([]*compaction.Table{first}, table(2, "", "b")).Encode())
 	f.Add(formattest.Bytes(f, version1Edit), []byte{})
 	f.Fuzz(func(t *testing.T, first, second []byte) {
-		files := vfs.NewMem()
-		w, err := wal.Create(files, base.ManifestFile, "manifest")
-		if err != nil {
-			t.Fatal(err)
-		}
-		if err := errors.Join(w.Add(wal.Record{Number: 1, Payload: first}), w.Add(wal.Record{Number: 2, Payload: second}), w.Sync()); err != nil {
-			t.Fatal(err)
-		}
+		file := fileOf(t, first, second)
+		var err error
 		var state State
-		formattest.BoundAllocation(t, len(first)+len(second), 250, func() { state, _, err = Read(files, "manifest") })
+		formattest.BoundAllocation(t, len(first)+len(second), 250, func() { state, _, err = Replay(file) })
 		if err != nil && !errors.Is(err, base.ErrCorrupt) && !errors.Is(err, base.ErrInvalid) {
 			t.Fatal(err)
 		}
