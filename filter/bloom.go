@@ -4,6 +4,8 @@ import (
 	"io"
 	"math"
 	"slices"
+
+	"github.com/siftkv/sift/internal/base/cpu"
 )
 
 // A Bloom is a Bloom filter that keeps all of a key's bits in one cache line. Make one with [New];
@@ -60,15 +62,15 @@ func (f *Bloom) AddMany(keys [][]byte) {
 // request returns the hashes of a batch of keys, having started to fetch their lines.
 func (f *Bloom) request(scratch *[batchKeys]Hash, batch [][]byte) []Hash {
 	hashes := scratch[:len(batch)]
-	sumAll(hashes, batch)
-	prefetch(f.array, hashes)
+	for i, key := range batch {
+		hashes[i] = Sum(key)
+		cpu.Prefetch(lineFor(f.array, hashes[i])[:1])
+	}
 	return hashes
 }
 
 // MayContain reports false only if key was never added.
-func (f *Bloom) MayContain(key []byte) bool {
-	return len(f.array) == 0 || probeKey(&f.probedArray, key)
-}
+func (f *Bloom) MayContain(key []byte) bool { return f.MayContainHash(Sum(key)) }
 
 // MayContainString is MayContain for a string, which it does not copy.
 func (f *Bloom) MayContainString(key string) bool { return f.MayContain(bytesOf(key)) }

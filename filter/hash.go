@@ -4,7 +4,7 @@ import (
 	"math/bits"
 	"unsafe"
 
-	"github.com/spaolacci/murmur3"
+	_ "github.com/spaolacci/murmur3" // for sum128
 )
 
 // A Hash stands for a key, so that one hashing serves any number of filters.
@@ -22,18 +22,13 @@ func SumString(key string) Hash { return Sum(bytesOf(key)) }
 // bytesOf returns s's own bytes, which must not be changed.
 func bytesOf(s string) []byte { return unsafe.Slice(unsafe.StringData(s), len(s)) }
 
-func sumAllPortable(hashes []Hash, keys [][]byte) {
-	for i, key := range keys {
-		hashes[i] = Sum(key)
-	}
-}
-
-// sum128 hashes key without moving it to the heap. murmur3 keeps a slice of its input in a digest
-// that dies with the call, which escape analysis cannot see, so the pointer passes through an integer.
-func sum128(key []byte) (h1, h2 uint64) {
-	address := uintptr(unsafe.Pointer(unsafe.SliceData(key)))
-	return murmur3.Sum128(unsafe.Slice(*(**byte)(unsafe.Pointer(&address)), len(key)))
-}
+// sum128 is murmur3.Sum128, declared again so that a caller's key may stay on its stack. murmur3 keeps
+// the key only in a digest on its own stack, which escape analysis cannot see. The key remains a
+// pointer throughout, so the runtime updates it if the stack moves.
+//
+//go:linkname sum128 github.com/spaolacci/murmur3.Sum128
+//go:noescape
+func sum128(key []byte) (h1, h2 uint64)
 
 // Odd constants with no pattern: the fractional bits of the square roots of 2, 3, 5 and 7.
 const (

@@ -70,8 +70,6 @@ func (l *line) add(h Hash, probes int) {
 
 func probePortable(lines []byte, h Hash, probes int) bool { return lineFor(lines, h).has(h, probes) }
 
-func probeKeyPortable(p *probedArray, key []byte) bool { return probe(p.array, Sum(key), p.probes) }
-
 func probeAllPortable(found []bool, lines []byte, hashes []Hash, probes int) {
 	for i, h := range hashes {
 		found[i] = probePortable(lines, h, probes)

@@ -2,7 +2,6 @@
 
 #include "go_asm.h"
 #include "textflag.h"
-#include "murmur3_amd64.h"
 
 // Throughout: SI is the first line, R8 their number, R9 the probes, and R10 and R11 remix's constants.
 // DX holds a hash and then its draws, and DI its line.
@@ -82,114 +81,6 @@ TEXT ·probe(SB), NOSPLIT, $0-41
 
 portable:
 	JMP ·probePortable(SB)
-
-// MIX xors word k of a key into h, as MurmurHash3 does.
-#define MIX(k, first, turn, second, h) \
-	IMULQ first, k  \
-	ROLQ  $turn, k  \
-	IMULQ second, k \
-	XORQ  k, h
-
-#define STIR(h, turn, other, add) \
-	ROLQ $turn, h \
-	ADDQ other, h \
-	LEAQ add(h)(h*4), h
-
-#define XORSHIFT(h) \
-	SHRXQ CX, h, AX \
-	XORQ  AX, h
-
-#define FINISH(h) \
-	XORSHIFT(h)  \
-	IMULQ R10, h \
-	XORSHIFT(h)  \
-	IMULQ R11, h \
-	XORSHIFT(h)
-
-// func probeKey(p *probedArray, key []byte) bool
-TEXT ·probeKey(SB), NOSPLIT, $0-33
-	CMPB ·useAVX512(SB), $0
-	JEQ  portable
-	MOVQ key_base+8(FP), SI
-	MOVQ key_len+16(FP), R8
-	MOVQ $MURMUR_C1, R10
-	MOVQ $MURMUR_C2, R11
-	XORL DX, DX
-	XORL BX, BX
-	MOVQ R8, CX
-	SUBQ $16, CX
-	JLT  tail
-
-block:
-	MOVQ (SI), AX
-	MOVQ 8(SI), DI
-	MIX(AX, R10, 31, R11, DX)
-	STIR(DX, 27, BX, MURMUR_N1)
-	MIX(DI, R11, 33, R10, BX)
-	STIR(BX, 31, DX, MURMUR_N2)
-	ADDQ $16, SI
-	SUBQ $16, CX
-	JGE  block
-
-tail:
-	ADDQ       $16, CX
-	JEQ        finish
-	MOVL       $0xffff, AX
-	BZHIL      CX, AX, AX
-	KMOVW      AX, K1
-	VMOVDQU8.Z (SI), K1, X0
-	VMOVQ      X0, AX
-	VPEXTRQ    $1, X0, DI
-	MIX(AX, R10, 31, R11, DX)
-	MIX(DI, R11, 33, R10, BX)
-
-finish:
-	XORQ R8, DX
-	XORQ R8, BX
-	ADDQ BX, DX
-	ADDQ DX, BX
-	MOVQ $MURMUR_F1, R10
-	MOVQ $MURMUR_F2, R11
-	MOVL $33, CX
-	FINISH(DX)
-	FINISH(BX)
-	ADDQ BX, DX
-
-	MOVQ      p+0(FP), AX
-	MOVQ      probedArray_array(AX), SI
-	MOVQ      (probedArray_array+8)(AX), R8
-	MOVQ      probedArray_probes(AX), CX
-	VPMOVZXBD laneNumbers<>(SB), Y5
-	SETUP
-	PROBE
-	SETEQ     ret+32(FP)
-	VZEROUPPER
-	RET
-
-portable:
-	JMP ·probeKeyPortable(SB)
-
-// It runs on every amd64, so it finds lines without MULX.
-// func prefetch(lines []byte, hashes []Hash)
-TEXT ·prefetch(SB), NOSPLIT, $0-48
-	MOVQ lines_base+0(FP), SI
-	MOVQ lines_len+8(FP), R8
-	MOVQ hashes_base+24(FP), R12
-	MOVQ hashes_len+32(FP), R13
-	SHRQ $6, R8
-	JMP  more
-
-next:
-	MOVQ       (R12), AX
-	ADDQ       $8, R12
-	MULQ       R8
-	SHLQ       $6, DX
-	PREFETCHT0 (SI)(DX*1)
-
-more:
-	DECQ R13
-	JGE  next
-	RET
 
 // func probeAllAVX2(found []bool, lines []byte, hashes []Hash, probes int)
 TEXT ·probeAllAVX2(SB), NOSPLIT, $0-80

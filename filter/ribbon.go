@@ -23,8 +23,8 @@ const shardLengthBytes = 4
 // Neither order nor repeats make a difference.
 func NewRibbon(keys [][]byte, falsePositiveRate float64) (*Ribbon, error) {
 	hashes := make([]Hash, len(keys))
-	for done := 0; done < len(keys); done += batchKeys {
-		sumAll(hashes[done:], keys[done:min(done+batchKeys, len(keys))])
+	for i, key := range keys {
+		hashes[i] = Sum(key)
 	}
 	return buildRibbon(hashes, falsePositiveRate)
 }

@@ -16,12 +16,6 @@ var (
 //go:noescape
 func probe(lines []byte, h Hash, probes int) bool
 
-// probeKey hashes and probes in so few instructions that the processor can overlap the cache misses of
-// a caller's successive lookups.
-//
-//go:noescape
-func probeKey(p *probedArray, key []byte) bool
-
 // probeAll sets found[i] to whether the bits of hashes[i] are set.
 func probeAll(found []bool, lines []byte, hashes []Hash, probes int) {
 	if !useAVX2 {
@@ -40,28 +34,8 @@ func addAll(lines []byte, hashes []Hash, probes int) {
 	addAllAVX512(lines, hashes, probes)
 }
 
-// sumAll sets hashes[i] to Sum(keys[i]).
-func sumAll(hashes []Hash, keys [][]byte) {
-	whole := 0
-	if useAVX512 {
-		whole = len(keys) &^ 7
-		sumAllAVX512(hashes[:whole], keys[:whole])
-	}
-	sumAllPortable(hashes[whole:], keys[whole:])
-}
-
-// prefetch starts to fetch the line of every hash.
-//
-//go:noescape
-func prefetch(lines []byte, hashes []Hash)
-
 //go:noescape
 func probeAllAVX2(found []bool, lines []byte, hashes []Hash, probes int)
 
 //go:noescape
 func addAllAVX512(lines []byte, hashes []Hash, probes int)
-
-// sumAllAVX512 takes a multiple of eight keys.
-//
-//go:noescape
-func sumAllAVX512(hashes []Hash, keys [][]byte)

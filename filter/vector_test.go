@@ -2,7 +2,6 @@ package filter
 
 import (
 	"bytes"
-	"slices"
 	"testing"
 )
 
@@ -32,53 +31,14 @@ func TestVectorLinesMatchPortable(t *testing.T) {
 	}
 }
 
-func TestVectorHashesMatchMurmur3(t *testing.T) {
-	rng := newRand()
-	text := make([]byte, 70_000)
-	for i := range text {
-		text[i] = byte(rng.Uint32())
-	}
-	// Every other line is full, so an answer is a bit of the hash.
-	striped := probedArray{slices.Repeat(append(make([]byte, lineBytes), bytes.Repeat([]byte{0xff}, lineBytes)...), 999), 9}
-	for round := range 2000 {
-		keys := make([][]byte, rng.IntN(40))
-		for i := range keys {
-			switch from := rng.IntN(100); {
-			case from == 0:
-				keys[i] = nil
-			case from == 1 && round%50 == 0:
-				keys[i] = text
-			case round%2 == 0:
-				keys[i] = text[from:][:round/2%80]
-			default:
-				keys[i] = text[from:][:rng.IntN(150)]
-			}
-		}
-		got, want := make([]Hash, len(keys)), make([]Hash, len(keys))
-		sumAll(got, keys)
-		sumAllPortable(want, keys)
-		if !slices.Equal(got, want) {
-			t.Fatalf("round %d: got %x, want %x", round, got, want)
-		}
-		for _, key := range keys {
-			if probeKey(&striped, key) != probeKeyPortable(&striped, key) {
-				t.Fatalf("round %d: answers differ for a key of %d bytes", round, len(key))
-			}
-		}
-	}
-}
-
 // BenchmarkVector sets each vector loop beside its portable version, on 4,096 keys in the cache.
 func BenchmarkVector(b *testing.B) {
 	hashes, found := randomHashes(newRand(), blockKeys), make([]bool, blockKeys)
-	keys := slices.Collect(slices.Chunk(make([]byte, 16*blockKeys), 16))
-	sums, lines := make([]Hash, blockKeys), newBitArray(blockKeys*10/8)
+	lines := newBitArray(blockKeys * 10 / 8)
 	for _, c := range []struct {
 		name string
 		run  func()
 	}{
-		{"sum/vector", func() { sumAll(sums, keys) }},
-		{"sum/portable", func() { sumAllPortable(sums, keys) }},
 		{"add/vector", func() { addAll(lines, hashes, 7) }},
 		{"add/portable", func() { addAllPortable(lines, hashes, 7) }},
 		{"probeAll/vector", func() { probeAll(found, lines, hashes, 7) }},

@@ -21,7 +21,7 @@ type Query struct {
 // SetKey starts a read of a copy of key.
 func (q *Query) SetKey(key []byte) {
 	q.Key = append(q.Key[:0], key...)
-	q.Hash = filter.Sum(key)
+	q.Hash = filter.Sum(q.Key)
 }
 
 // Get looks for the record that decides q's key, which may be a range delete.
