@@ -60,7 +60,7 @@ func (m *Memtable) Bridge(gap base.Range) bool {
 	if m.frozen || m.Bytes() == 0 {
 		return false
 	}
-	m.lock()
+	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.drain(); m.deletes != nil && m.deletes.Len() >= maxBridges {
 		return false

@@ -16,7 +16,6 @@ import (
 
 	"github.com/siftkv/sift/filter"
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/base/cpu"
 )
 
 const (
@@ -100,7 +99,7 @@ func (m *Memtable) Prefetch(batch []byte) {
 // Apply applies a valid batch, which readers see all or none of. If older is not nil,
 // a delete that would shadow nothing leaves no tombstone.
 func (m *Memtable) Apply(commit base.Commit, batch []byte, older Older) {
-	m.lock()
+	m.mu.Lock()
 	if m.clone.Load() != nil {
 		m.clone.Store(nil)
 	}
@@ -181,11 +180,11 @@ func (m *Memtable) Get(key []byte, h filter.Hash, r *base.Record) base.Probe {
 		return probe
 	}
 	if !m.frozen {
-		if m.readLock(); m.newKeys.within(maxSearchedQueue) && m.newDeletes.within(0) {
+		if m.mu.RLock(); m.newKeys.within(maxSearchedQueue) && m.newDeletes.within(0) {
 			defer m.mu.RUnlock()
 		} else {
 			m.mu.RUnlock()
-			m.lock()
+			m.mu.Lock()
 			defer m.mu.Unlock()
 			m.drain()
 		}
@@ -215,7 +214,7 @@ func (m *Memtable) Clone() *Memtable {
 	if c := m.clone.Load(); c != nil {
 		return c
 	}
-	m.lock() // Cloning a btree writes to the original.
+	m.mu.Lock() // Cloning a btree writes to the original.
 	defer m.mu.Unlock()
 	m.drain()
 	c := &Memtable{arena: m.arena, filter: m.filter, frozen: true, keys: m.keys.Clone(), classes: m.classes, commit: m.commit}
@@ -233,16 +232,4 @@ func (m *Memtable) Clone() *Memtable {
 func (m *Memtable) drain() {
 	m.newKeys.drain()
 	m.newDeletes.drain()
-}
-
-func (m *Memtable) lock() {
-	if !m.mu.TryLock() && !cpu.Spin(m.mu.TryLock) {
-		m.mu.Lock()
-	}
-}
-
-func (m *Memtable) readLock() {
-	if !m.mu.TryRLock() && !cpu.Spin(m.mu.TryRLock) {
-		m.mu.RLock()
-	}
 }

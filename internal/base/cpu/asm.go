@@ -7,5 +7,3 @@ package cpu
 //
 //go:noescape
 func Prefetch(p []byte)
-
-func pause()

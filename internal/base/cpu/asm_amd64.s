@@ -19,8 +19,3 @@ line:
 
 done:
 	RET
-
-// func pause()
-TEXT ·pause(SB), NOSPLIT, $0-0
-	PAUSE
-	RET

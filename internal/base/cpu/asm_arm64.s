@@ -18,8 +18,3 @@ line:
 
 done:
 	RET
-
-// func pause()
-TEXT ·pause(SB), NOSPLIT, $0-0
-	ISB $15
-	RET

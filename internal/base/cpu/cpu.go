@@ -1,10 +1,9 @@
-// Package cpu holds the two hints that the engine gives the processor: fetch this memory
-// now, and wait for this lock without leaving the core.
+// Package cpu asks the processor to fetch memory before it is needed.
 package cpu
 
 import "unsafe"
 
-// MaxPrefetchBytes is the most that is worth a Prefetch. The processor finds longer stretches by itself.
+// MaxPrefetchBytes is the most that is worth a Prefetch. The processor finds the rest of a longer read by itself.
 const MaxPrefetchBytes = 8 << 10
 
 // PrefetchValue is Prefetch for the memory of *p.

@@ -4,5 +4,3 @@ package cpu
 
 // Prefetch does nothing on this processor.
 func Prefetch([]byte) {}
-
-func pause() {}

@@ -11,7 +11,6 @@ import (
 	"sync/atomic"
 
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/base/cpu"
 	"github.com/siftkv/sift/memtable"
 	"github.com/siftkv/sift/wal"
 )
@@ -103,9 +102,7 @@ func (p *Pipeline) Counts() (userBytes, logBytes, syncs int64) {
 // Commit returns once w is applied, or has failed. It does not keep w's data.
 func (p *Pipeline) Commit(w *Write) error {
 	if !w.Sync {
-		if !p.turn.TryLock() && !cpu.Spin(p.turn.TryLock) {
-			p.turn.Lock()
-		}
+		p.turn.Lock()
 		p.process([]*Write{w}, false)
 		p.turn.Unlock()
 		return w.err
