@@ -52,7 +52,9 @@ func TestBytesNeverChange(t *testing.T) {
 		}
 	}
 	hashes := make([]Hash, 500)
-	sumAll(hashes, keys[:500])
+	for i, key := range keys[:500] {
+		hashes[i] = Sum(key)
+	}
 	for name, kind := range kinds {
 		var b Builder
 		golden(t, name+"-blocks", b.Append(b.Append(nil, kind, hashes, 9.5), kind, hashes, 30))
