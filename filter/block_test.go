@@ -166,6 +166,7 @@ func FuzzParseBlock(f *testing.F) {
 			t.Fatal(err)
 		}
 		for range 64 {
+			block.Prefetch(Hash(h))
 			block.MayContainHash(Hash(h))
 			h = remix(h)
 		}

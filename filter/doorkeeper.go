@@ -7,6 +7,7 @@ import (
 
 // A Doorkeeper tells a key's second sighting from its first, so that a cache can turn away keys that
 // come only once. It forgets old keys by itself and never fills up. The caller must serialise all calls.
+// The zero Doorkeeper has no memory, and says that it has seen every key.
 type Doorkeeper struct {
 	lines []generations
 }
@@ -32,6 +33,9 @@ func (d *Doorkeeper) Seen(key []byte) bool { return d.SeenHash(Sum(key)) }
 
 // SeenHash is Seen for a key that is already hashed. Any 64-bit identifier will do, mixed or not.
 func (d *Doorkeeper) SeenHash(h Hash) bool {
+	if len(d.lines) == 0 {
+		return true
+	}
 	// Mixed first, because a sharded cache hands over hashes that share some of their bits.
 	mixed := fold(remix(uint64(h)), root5)
 	l, x := &d.lines[scale(mixed, len(d.lines))], remix(mixed)

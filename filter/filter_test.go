@@ -300,5 +300,8 @@ func TestZeroFiltersDenyNothing(t *testing.T) {
 	if found := new(Bloom).MayContainMany(nil, numbered("in", 2)); !slices.Equal(found, []bool{true, true}) {
 		t.Errorf("a batch gave %v", found)
 	}
+	if !new(Doorkeeper).Seen(nil) {
+		t.Error("a Doorkeeper denied a key")
+	}
 	checkIs(t, new(Classic).WriteGuava(io.Discard), ErrInvalid)
 }

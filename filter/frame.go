@@ -35,7 +35,7 @@ const (
 	frameClassic
 )
 
-// chunkBytes is the most that a reader allocates on a header's word alone.
+// chunkBytes is the most that a reader allocates before any of the body has arrived.
 const chunkBytes = 64 << 10
 
 func checksum(data []byte) []byte {

@@ -26,9 +26,9 @@ func Split(kind Kind, bitsPerKey float64, keys []float64) []float64 {
 
 	// At the best split, one more stored bit buys the same drop in rate in every run. Search for that price.
 	bits := make([]float64, len(keys))
-	cheap, dear := -200.0, 200.0
+	low, high := -200.0, 200.0
 	for range 48 {
-		price, spent := (cheap+dear)/2, 0.0
+		price, spent := (low+high)/2, 0.0
 		for i, n := range keys {
 			bits[i] = MaxBitsPerKey
 			if n > 0 {
@@ -37,9 +37,9 @@ func Split(kind Kind, bitsPerKey float64, keys []float64) []float64 {
 			}
 		}
 		if spent > bitsPerKey {
-			cheap = price
+			low = price
 		} else {
-			dear = price
+			high = price
 		}
 	}
 	return bits

@@ -2,8 +2,8 @@ package memtable
 
 import "sync"
 
-// backlog is changes that wait to enter a tree, until a reader needs them or there are many. A
-// full backlog is left to another goroutine, and the tree is that one's alone until drain.
+// backlog holds changes back from a tree, until a reader needs them or there are many. A full
+// backlog is applied by a helper goroutine, which alone may touch the tree until drain.
 type backlog[T any] struct {
 	queue      []T // oldest first
 	handedOver []T // older than queue, and on their way into the tree
@@ -21,8 +21,8 @@ func (b *backlog[T]) add(change T, limit int) {
 	b.helper.Go(func() { b.apply(full) })
 }
 
-// within reports whether the tree may be read, and lacks at most n changes.
-func (b *backlog[T]) within(n int) bool { return len(b.queue) <= n && len(b.handedOver) == 0 }
+// empty reports whether the tree has every change, and so may be read.
+func (b *backlog[T]) empty() bool { return len(b.queue) == 0 && len(b.handedOver) == 0 }
 
 // drain leaves every change in the tree, and the tree to the caller.
 func (b *backlog[T]) drain() {

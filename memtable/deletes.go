@@ -35,14 +35,15 @@ func (m *Memtable) deleteRange(r base.Range) {
 		m.keys.Clear(false)
 	}
 	var covered []item
-	m.walk(r, false, func(i item) bool {
+	m.sought = r
+	m.walk(&m.sought, false, func(i item) bool {
 		covered = append(covered, i)
 		return true
 	})
 	m.shadow(r, covered)
 }
 
-// Bounds on what readers may have Bridge do: it holds the lock, and its ranges are not charged.
+// Readers call Bridge, so its work is bounded: it holds the lock, and Bytes does not count its ranges.
 const (
 	maxBridgedRecords = 4096
 	maxBridges        = 1024
@@ -68,8 +69,9 @@ func (m *Memtable) Bridge(gap base.Range) bool {
 	var tombstones []item
 	var r base.Record
 	visited := 0
-	m.walk(gap, false, func(i item) bool {
-		if m.arena.read(i.address(), &r); r.Kind == base.KindTombstone {
+	m.sought = gap.Clone()
+	m.walk(&m.sought, false, func(i item) bool {
+		if r.Parse(i.encoded()); r.Kind == base.KindTombstone {
 			tombstones = append(tombstones, i)
 		}
 		visited++
@@ -80,7 +82,7 @@ func (m *Memtable) Bridge(gap base.Range) bool {
 		return false
 	}
 	m.clone.Store(nil)
-	m.shadow(gap.Clone(), tombstones)
+	m.shadow(m.sought, tombstones)
 	return true
 }
 
@@ -94,20 +96,24 @@ func (m *Memtable) shadow(r base.Range, removed []item) {
 	} else if !hull.Covers(r) {
 		m.deletesHull.Store(new(hull.Hull(r)))
 	}
-	m.newDeletes.add(r, maxQueuedDeletes)
+	m.newDeletes.add(r, maxBacklogDeletes)
 }
 
-const maxQueuedDeletes = 4 << 10
+const (
+	maxBacklogDeletes = 4 << 10
+	deletesDegree     = 8
+)
 
 func (m *Memtable) joinAll(ranges []base.Range) {
 	if m.deletes == nil {
-		m.deletes = btree.NewG(degree/4, deletedRange.endsBefore)
+		m.deletes = btree.NewG(deletesDegree, deletedRange.endsBefore)
 	}
 	for _, r := range base.Union(ranges) { // In order, they visit each leaf once.
 		m.join(r)
 	}
 }
 
+// join adds r to the tree of deleted ranges, as one with those that it touches.
 func (m *Memtable) join(r base.Range) {
 	var absorbed []deletedRange
 	m.ascendDeletes(r.Start, func(next deletedRange) bool {
@@ -143,13 +149,14 @@ func (m *Memtable) lastDeleteEnd(key []byte) (end []byte) {
 	return end
 }
 
-// mayBeDeleted is deleted without the lock, and may wrongly say yes.
+// mayBeDeleted reports false only if no deleted range holds key. It needs no lock.
 func (m *Memtable) mayBeDeleted(key []byte) bool {
 	hull := m.deletesHull.Load()
 	return hull != nil && hull.Contains(key)
 }
 
-// deleted returns the deleted range that holds key, or else false and all that precedes the next.
+// deleted returns the deleted range that holds key. If none does, it returns false and a range
+// that ends where the next deleted one starts.
 func (m *Memtable) deleted(key []byte) (r base.Range, deleted bool) {
 	if m.deletes == nil {
 		return r, false

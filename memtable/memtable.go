@@ -19,23 +19,24 @@ import (
 )
 
 const (
-	degree = 32
+	// degree lets a full node's 73 items all but fill one of the allocator's sizes.
+	degree = 37
 	// treeBytesPerKey is an item's share of a node, at the usual fill.
-	treeBytesPerKey = 32
+	treeBytesPerKey = 36
 	// bytesPerRangeDelete is the same for the tree of deleted ranges.
 	bytesPerRangeDelete = 96
-	// maxPrefetched is about as many lines as stay in the processor's cache until they are used.
+	// maxPrefetched is about as many cache lines as stay in the processor's cache until they are used.
 	maxPrefetched = 4096
 )
 
 // Memtable has one writer at a time and any number of readers.
 type Memtable struct {
 	arena       *arena
-	filter      keyFilter // shared with clones, for which it is a superset
-	frozen      bool      // a clone: it never changes, so it needs no lock
-	hasKeys     atomic.Bool
+	filter      keyFilter                  // shared with clones, for which it is a superset
+	frozen      bool                       // a clone: it never changes, so it needs no lock
+	hasKeys     atomic.Bool                // spares reads of an empty memtable a cache miss in the filter
 	deletesHull atomic.Pointer[base.Range] // covers all of deletes
-	clone       atomic.Pointer[Memtable]   // the last one, until the next write
+	clone       atomic.Pointer[Memtable]   // the latest, which is shared until the next write
 
 	_          [64]byte // keeps the writer's stores off the line that every reader loads
 	bytes      atomic.Int64
@@ -48,6 +49,8 @@ type Memtable struct {
 	keys       *btree.BTreeG[item]
 	classes    *classes
 	learned    bool
+	sought     base.Range // holds the keys of a search under the write lock; see classes.sought
+	sortSpace  []item
 	newDeletes backlog[base.Range]
 	deletes    *btree.BTreeG[deletedRange] // disjoint; nil until there is one
 }
@@ -55,11 +58,10 @@ type Memtable struct {
 // New returns an empty memtable that follows the given commit, with a filter that
 // suits capacityBytes of writes.
 func New(capacityBytes int64, after base.Commit) *Memtable {
-	a := new(arena)
 	m := &Memtable{
-		arena:   a,
+		arena:   new(arena),
 		filter:  make(keyFilter, capacityBytes/bytesPerFilterWord+1),
-		keys:    btree.NewG(degree, a.less),
+		keys:    btree.NewG(degree, less),
 		classes: new(classes),
 		commit:  after,
 	}
@@ -109,7 +111,8 @@ func (m *Memtable) Apply(commit base.Commit, batch []byte, older Older) {
 	for len(batch) > 0 {
 		n := r.Parse(batch)
 		if r.Kind == base.KindRangeDelete {
-			m.arena.read(m.arena.add(batch[:n]), &r)
+			chunk, offset := m.arena.add(batch[:n])
+			r.Parse((*chunk)[offset:])
 			m.deleteRange(r.Range())
 			size += bytesPerRangeDelete
 		} else if h := filter.Sum(r.Key); r.Kind == base.KindTombstone && older != nil && !older.MayHold(r.Key, h) {
@@ -130,20 +133,21 @@ func (m *Memtable) insert(key []byte, h filter.Hash, encoded []byte) {
 		m.hasKeys.Store(true)
 	}
 	m.filter.add(h)
-	added := m.classes.item(key, m.arena.add(encoded))
+	chunk, offset := m.arena.add(encoded)
+	added := m.classes.item(key, chunk, offset)
 	if m.learned {
-		m.newKeys.add(added, maxQueue)
+		m.newKeys.add(added, maxBacklogKeys)
 	} else if m.keys.ReplaceOrInsert(added); m.keys.Len() == sampleKeys {
 		m.learn()
 	}
 }
 
-// learn rebuilds the tree with heads that suit the keys seen so far.
+// learn rebuilds the tree with heads that skip the prefixes of the keys seen so far.
 func (m *Memtable) learn() {
 	m.learned = true
-	keys, addresses := make([][]byte, 0, sampleKeys), make([]address, 0, sampleKeys)
+	keys, items := make([][]byte, 0, sampleKeys), make([]item, 0, sampleKeys)
 	m.keys.Ascend(func(i item) bool {
-		keys, addresses = append(keys, m.arena.key(i.address())), append(addresses, i.address())
+		keys, items = append(keys, i.key()), append(items, i)
 		return true
 	})
 	learned := learnClasses(keys)
@@ -153,7 +157,7 @@ func (m *Memtable) learn() {
 	m.classes = learned
 	m.keys.Clear(false)
 	for i, key := range keys {
-		m.keys.ReplaceOrInsert(learned.item(key, addresses[i]))
+		m.keys.ReplaceOrInsert(learned.item(key, items[i].chunk, int(items[i].offset)))
 	}
 }
 
@@ -162,9 +166,9 @@ func (m *Memtable) remove(key []byte, h filter.Hash) {
 		return
 	}
 	m.newKeys.drain()
-	at := lend(key)
-	m.keys.Delete(m.classes.item(key, at))
-	takeBack(at)
+	m.sought.Start = key
+	m.keys.Delete(m.classes.sought(&m.sought.Start))
+	m.sought.Start = nil
 }
 
 // MayHold reports whether the memtable may have a record for the key with this hash,
@@ -172,7 +176,7 @@ func (m *Memtable) remove(key []byte, h filter.Hash) {
 func (m *Memtable) MayHold(h filter.Hash) bool { return m.hasKeys.Load() && m.filter.mayContain(h) }
 
 // Get points r at the record that decides key, if there is one. The record stays valid
-// and must not be changed.
+// and must not be changed. If there is none, r is left undefined.
 func (m *Memtable) Get(key []byte, h filter.Hash, r *base.Record) base.Probe {
 	// Skipping the lock shows no half batch: none of it can be seen before all its bits are set.
 	probe := base.Probe{Filtered: true, Passed: m.MayHold(h)}
@@ -180,7 +184,7 @@ func (m *Memtable) Get(key []byte, h filter.Hash, r *base.Record) base.Probe {
 		return probe
 	}
 	if !m.frozen {
-		if m.mu.RLock(); m.newKeys.within(maxSearchedQueue) && m.newDeletes.within(0) {
+		if m.mu.RLock(); m.newKeys.empty() && m.newDeletes.empty() {
 			defer m.mu.RUnlock()
 		} else {
 			m.mu.RUnlock()
@@ -191,11 +195,10 @@ func (m *Memtable) Get(key []byte, h filter.Hash, r *base.Record) base.Probe {
 	}
 	// Ask again, now that no batch is under way: one may have deleted a range and then put the key.
 	if m.MayHold(h) {
-		at := lend(key)
-		found, ok := m.find(m.classes.item(key, at))
-		takeBack(at)
-		if probe.Found = ok; ok {
-			m.arena.read(found.address(), r)
+		r.Key = key
+		if found, ok := m.keys.Get(m.classes.sought(&r.Key)); ok {
+			r.Parse(found.encoded())
+			probe.Found = true
 			return probe
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -99,7 +100,7 @@ func TestMemtableAndItsClonesMatchAModel(t *testing.T) {
 					r.Key = old
 				}
 				table.Apply(base.Commit(i+1), r.Append(nil, 0), nil)
-				// Stretches with no read let writes pile up.
+				// Periods with no read let writes pile up.
 				if m.apply(r); i/3000%2 == 1 {
 					m.checkGet(t, table, old)
 					m.checkGet(t, table, base.Successor(r.Key))
@@ -193,5 +194,35 @@ func TestLongBacklogsKeepTheOrderOfWrites(t *testing.T) {
 				t.Fatalf("round %d: key %d gave %v %+v, want %q", round, n, found, got, want)
 			}
 		}
+	}
+}
+
+func TestSearchesDoNotAllocate(t *testing.T) {
+	table, key := filled(5000, shapes["url"]), []byte(shapes["url"](7))
+	clone, source, r := table.Clone(), new(memtable.Source), new(base.Record)
+	source.Reset(clone)
+	if n := testing.AllocsPerRun(10, func() {
+		source.Seek(base.Range{Start: key}, false)
+		records, _ := source.Next()
+		if !table.Get(key, filter.Sum(key), r).Found || !bytes.Equal(records[0].Key, key) {
+			t.Error("the key was not found")
+		}
+	}); n != 0 {
+		t.Errorf("%v allocations", n)
+	}
+}
+
+func TestBytesIsCloseToTheHeapUsed(t *testing.T) {
+	heap := func() int64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return int64(stats.HeapAlloc)
+	}
+	before := heap()
+	table := filled(100_000, shapes["random"])
+	used := heap() - before
+	if counted := table.Bytes(); used < counted || used > counted*12/10 {
+		t.Errorf("Bytes is %d, and the heap grew by %d", counted, used)
 	}
 }

@@ -2,71 +2,42 @@ package memtable
 
 import (
 	"bytes"
-	"math/rand/v2"
-	"runtime"
-	"sync/atomic"
 
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/fence"
 )
 
-// item is a key in the B-tree. It has no pointers, and enough of the key that a
-// comparison seldom has to visit the arena.
+// item is a key in the B-tree. It has enough of the key that a comparison seldom has to
+// visit the record.
 type item struct {
-	head  uint64 // the key's eight bytes after those that its whole class shares
-	place uint64 // the class, above the record's address
+	head   uint64 // the key's eight bytes after those that its whole class shares
+	chunk  *[]byte
+	offset int32 // of the record in chunk, or bareKey
+	class  uint32
 }
 
-const (
-	addressBits = 48
-	addressMask = 1<<addressBits - 1
-	// firstSlot is the address of slots[0]; no arena reaches it.
-	firstSlot = addressMask + 1 - address(len(slots))
-)
+// bareKey marks an item that is only searched for: its chunk is the key itself.
+const bareKey = -1
 
-func (i item) address() address { return address(i.place & addressMask) }
+func (i item) encoded() []byte { return (*i.chunk)[i.offset:] }
 
-func (a *arena) less(x, y item) bool {
-	if (x.place^y.place)>>addressBits != 0 {
-		return x.place < y.place
+func (i item) key() []byte {
+	if i.offset == bareKey {
+		return *i.chunk
+	}
+	var r base.Record
+	r.Parse(i.encoded())
+	return r.Key
+}
+
+func less(x, y item) bool {
+	if x.class != y.class {
+		return x.class < y.class
 	}
 	if x.head != y.head {
 		return x.head < y.head
 	}
-	return bytes.Compare(a.key(x.address()), a.key(y.address())) < 0
-}
-
-func (a *arena) key(at address) []byte {
-	if at >= firstSlot {
-		return slots[at-firstSlot].key
-	}
-	var r base.Record
-	a.read(at, &r)
-	return r.Key
-}
-
-// slots give an address to the keys being searched for, which are in no arena.
-var slots [256]struct {
-	taken atomic.Bool
-	key   []byte
-	_     [32]byte // to fill a cache line
-}
-
-// lend gives key an address until it is passed to takeBack.
-func lend(key []byte) address {
-	for {
-		if i := rand.IntN(len(slots)); slots[i].taken.CompareAndSwap(false, true) {
-			slots[i].key = key
-			return firstSlot + address(i)
-		}
-		runtime.Gosched()
-	}
-}
-
-func takeBack(at address) {
-	slot := &slots[at-firstSlot]
-	slot.key = nil
-	slot.taken.Store(false)
+	return bytes.Compare(x.key(), y.key()) < 0
 }
 
 // classes cuts the key space into intervals whose keys share a prefix, so that heads
@@ -79,17 +50,22 @@ type classes struct {
 // sampleKeys is how many keys a memtable holds when it learns its classes.
 const sampleKeys = 4096
 
-func (c *classes) item(key []byte, at address) item {
+// item returns the item for the record of key at that offset in chunk.
+func (c *classes) item(key []byte, chunk *[]byte, offset int) item {
 	if c.shared == nil {
-		return item{base.Head(key), uint64(at)}
+		return item{base.Head(key), chunk, int32(offset), 0}
 	}
 	class := c.starts.Rank(key)
-	return item{base.Head(key[c.shared[class]:]), uint64(class)<<addressBits | uint64(at)}
+	return item{base.Head(key[c.shared[class]:]), chunk, int32(offset), uint32(class)}
 }
 
-// learnClasses makes each class as wide as it can be while the sorted sample's
-// neighbours differ early in their heads, leaving the rest to tell apart the many
-// keys still to come. It returns nil if plain heads do that already.
+// sought returns an item with which to search for *key. The tree's comparisons make key
+// escape, so a caller that must not allocate passes a field of something already on the heap.
+func (c *classes) sought(key *[]byte) item { return c.item(*key, key, bareKey) }
+
+// learnClasses makes each class as wide as it can be while neighbours in the sorted sample
+// differ in the first bytes of their heads. The other bytes are left to tell apart the many
+// keys still to come. It returns nil if keys differ that early with no prefix skipped.
 func learnClasses(sample [][]byte) *classes {
 	const headBytesForSample = 5
 	starts := [][]byte{sample[0]}

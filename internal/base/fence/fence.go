@@ -34,8 +34,8 @@ const (
 	headBytes   = 7
 )
 
-// A binary search waits for one cache miss after another. Counting through a short stretch
-// lets the processor fetch all of it at once, so a search counts twice: through a summary
+// A binary search waits for one cache miss after another. Counting through a few entries
+// lets the processor fetch them all at once, so a search counts twice: through a summary
 // of evenly spaced heads, and then through the entries between two of those.
 const (
 	summaryHeads = 20
@@ -167,7 +167,7 @@ func atMost(head, target uint64) int {
 	return 1 - int(above)
 }
 
-// narrow returns the stretch of entries in which the summary puts a head.
+// narrow returns the entries among which the summary puts a head.
 func (l *List) narrow(target uint64) (start, n int) {
 	for _, head := range l.summary[:l.summarised] {
 		start += atMost(head, target)

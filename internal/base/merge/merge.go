@@ -37,8 +37,8 @@ type deleter struct {
 	known, deleted bool
 }
 
-// entrant is an input in the tournament. The head of its key, inverted when going
-// backward, settles most matches.
+// entrant is an input in the tournament. Its key's first eight bytes, inverted when going
+// backward, decide most matches.
 type entrant struct {
 	head  uint64
 	input int

@@ -3,35 +3,20 @@ package memtable
 import (
 	"math/bits"
 	"slices"
-	"sync"
 )
 
 // A large tree does not fit the processor's cache, so an insert at a random place waits for
 // memory several times. Items therefore gather in a backlog, and then enter the tree in nearly
 // sorted order, which visits each leaf once.
 const (
-	maxQueue         = 16 << 10
-	maxSearchedQueue = 16 // a point read searches this many in place
-	minSortedQueue   = 1 << 10
+	maxBacklogKeys = 16 << 10
+	minSortedKeys  = 1 << 10
 )
 
-// find returns the newest item for a key.
-func (m *Memtable) find(key item) (item, bool) {
-	for _, queued := range slices.Backward(m.newKeys.queue) {
-		if queued.head == key.head && !m.arena.less(queued, key) && !m.arena.less(key, queued) {
-			return queued, true
-		}
-	}
-	return m.keys.Get(key)
-}
-
-var sortBuffers = sync.Pool{New: func() any { return new([maxQueue]item) }}
-
 func (m *Memtable) insertAll(items []item) {
-	if len(items) >= minSortedQueue {
-		buffer := sortBuffers.Get().(*[maxQueue]item)
-		defer sortBuffers.Put(buffer)
-		items = roughSort(items, buffer[:len(items)])
+	if len(items) >= minSortedKeys {
+		m.sortSpace = slices.Grow(m.sortSpace[:0], len(items))
+		items = roughSort(items, m.sortSpace[:len(items)])
 	}
 	for _, i := range items {
 		m.keys.ReplaceOrInsert(i)
@@ -39,7 +24,7 @@ func (m *Memtable) insertAll(items []item) {
 }
 
 // roughKey is an item's class and the start of its head.
-func (i item) roughKey() uint64 { return i.place&^addressMask | i.head>>(64-addressBits) }
+func (i item) roughKey() uint64 { return uint64(i.class)<<48 | i.head>>16 }
 
 // roughSort orders items by the first few bytes in which their rough keys differ, and returns
 // whichever of the two slices then holds them. It is a radix sort, so a key's items keep their
