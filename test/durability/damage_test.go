@@ -63,7 +63,7 @@ func newSpecimen(t *testing.T, opts sift.Options) (closed, killed *specimen) {
 func (d disk) forbidMerges() {
 	table := faultfs.On("*.sst", faultfs.Create)
 	d.Inject(faultfs.Match(func(op faultfs.Op) bool {
-		return table(op) && bytes.Contains(debug.Stack(), []byte("(*Merger).Rewrite"))
+		return table(op) && bytes.Contains(debug.Stack(), []byte("(*RunWriter).Rewrite"))
 	}).Fail(injected))
 }
 

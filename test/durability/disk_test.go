@@ -5,16 +5,17 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io/fs"
 	"maps"
 	"path"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/siftkv/sift"
 	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/base/vfs"
 	"github.com/siftkv/sift/internal/base/vfs/faultfs"
-	"github.com/siftkv/sift/internal/hook"
+	"github.com/siftkv/sift/internal/engine"
 )
 
 var seedFlag = flag.Uint64("crash.seed", 1, "seed for workloads and power cuts")
@@ -28,6 +29,9 @@ var (
 )
 
 const tableBytes = 2 << 10
+
+// openManifest matches the operations on a manifest that is being written, which go by its first name.
+const openManifest = "*.partial"
 
 // stride is the step through a list of cases: all of them, or a sample with -short.
 func stride(short int) int {
@@ -59,8 +63,7 @@ func wantState(t *testing.T, db *sift.DB, want state) {
 	must(t, err)
 }
 
-// disk is a simulated file system and the place of a store on it. Each test has its own
-// place, which its images share, so they must be opened one at a time.
+// disk is a simulated file system and the place of a store on it.
 type disk struct {
 	*faultfs.FS
 	t   *testing.T
@@ -69,19 +72,15 @@ type disk struct {
 
 // newDisk returns an empty disk, on which Open has two directories to make.
 func newDisk(t *testing.T) disk {
-	return disk{faultfs.New(), t, "/" + strings.ReplaceAll(t.Name(), "/", "-") + "/store"}
+	return disk{faultfs.New(), t, "/data/store"}
 }
 
 func (d disk) killed() disk                     { return disk{d.Kill(), d.t, d.dir} }
 func (d disk) powerCut(s faultfs.Survival) disk { return disk{d.PowerCut(s), d.t, d.dir} }
 func (d disk) sibling(name string) disk         { return disk{d.FS, d.t, path.Join(path.Dir(d.dir), name)} }
 
-func (d disk) mount() (undo func()) {
-	return hook.Set(d.dir, hook.Env{FS: d.FS, TableBytes: tableBytes})
-}
-
 func (d disk) tryOpen(opts sift.Options) (*sift.DB, error) {
-	defer d.mount()()
+	opts.SetEnv(engine.Env{FS: d.FS, TableBytes: tableBytes})
 	return sift.Open(d.dir, opts)
 }
 
@@ -115,10 +114,11 @@ func (d disk) holds(what string, states ...state) {
 	}
 }
 
-// stored returns every file but the lock, which is empty and may come into being.
+// stored returns every file but the lock and the reserve, which hold no data.
 func (d disk) stored() map[string][]byte {
 	files := d.Files()
 	delete(files, path.Join(d.dir, base.LockName))
+	delete(files, path.Join(d.dir, base.ReserveName))
 	return files
 }
 
@@ -130,6 +130,9 @@ func (d disk) paths(pattern string) []string {
 	})
 }
 
+// mkdir makes the store's directory, durably.
+func (d disk) mkdir() { must(d.t, vfs.MakeDir(d.FS, d.dir, fs.ModePerm)) }
+
 // with returns an image in which one file has other contents.
 func (d disk) with(name string, data []byte) disk {
 	image := d.killed()
@@ -139,7 +142,7 @@ func (d disk) with(name string, data []byte) disk {
 
 func (d disk) without(name string) disk {
 	image := d.killed()
-	must(d.t, image.Remove(name))
+	must(d.t, image.RemoveAll(name))
 	return image
 }
 

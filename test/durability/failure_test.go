@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"path"
 	"strings"
 	"sync/atomic"
@@ -216,7 +217,7 @@ func TestFailedManifestUpdateKeepsOldAndNewFiles(t *testing.T) {
 						must(t, r.do((*run).flush))
 					}
 					var atFailure atomic.Pointer[[]string]
-					fail := faultfs.On("*.manifest", kind).Nth(0)
+					fail := faultfs.On(openManifest, kind).Nth(0)
 					r.Inject(func(op faultfs.Op) faultfs.Fault {
 						if !fail(op) {
 							return faultfs.Fault{}
@@ -250,17 +251,18 @@ func TestCrashAfterAFailedCheckpointLeavesAWholeStoreOrNone(t *testing.T) {
 		n := 0
 		for ; ; n++ {
 			target := r.sibling(fmt.Sprint("copy", n))
-			must(t, r.Mkdir(target.dir), r.SyncDir(path.Dir(target.dir)))
-			b, unmount := &breaker{n: int64(n)}, target.mount()
+			target.mkdir()
+			b := &breaker{n: int64(n)}
 			r.Inject(b.inject)
 			err := r.db.Checkpoint(context.Background(), target.dir)
-			if unmount(); b.first.Load() == nil {
+			if r.Inject(nil); b.first.Load() == nil {
 				must(t, err)
 				break
 			}
 			for _, cut := range survivals(12, n) {
-				if image := target.powerCut(cut); err == nil || len(image.paths("*")) > 0 {
-					image.holds(fmt.Sprintf("a power cut %+v after %v", cut, b), r.current())
+				_, found := target.powerCut(cut).recoverTo(allowed{r.current()}, readOnly)
+				if found != nil && (err == nil || !errors.Is(found, fs.ErrNotExist)) {
+					t.Fatalf("a power cut %+v after %v: %v", cut, b, found)
 				}
 			}
 		}

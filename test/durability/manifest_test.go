@@ -25,7 +25,7 @@ func TestTornManifestUpdateKeepsTheSameContents(t *testing.T) {
 	db := d.open(roomy)
 	want := fill(t, db, g, state{}, 4)
 	var image disk
-	syncing := faultfs.On("*.manifest", faultfs.Sync).Nth(0)
+	syncing := faultfs.On(openManifest, faultfs.Sync).Nth(0)
 	d.Inject(func(op faultfs.Op) faultfs.Fault {
 		if syncing(op) {
 			image = d.killed()
@@ -92,7 +92,7 @@ func TestOpenLeavesOtherPeoplesFilesAlone(t *testing.T) {
 			}
 		}
 		d := newDisk(t)
-		must(t, d.Mkdir(path.Dir(d.dir)), d.Mkdir(d.dir))
+		d.mkdir()
 		addFiles(d)
 		if err := d.refusal("another's directory", sift.ErrInvalid); !strings.Contains(err.Error(), names[0]) {
 			t.Errorf("the error does not say what is there: %v", err)

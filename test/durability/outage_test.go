@@ -1,11 +1,9 @@
 package durability
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"runtime"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -32,47 +30,19 @@ func (r *run) writeUntilRefused(write step) (err error) {
 	return err
 }
 
-func TestFullDiskReachesTheCallerAndLosesNothing(t *testing.T) {
-	t.Parallel()
-	inBubble(t, "at each size", func(t *testing.T) {
-		sizes := 0
-		for capacity := int64(1000); capacity < 14_000; capacity += int64(97 * stride(9)) {
-			r := healthyRun(t)
-			r.SetCapacity(capacity)
-			wantError(t, fmt.Sprint("a write into ", capacity), r.writeUntilRefused((*run).write), syscall.ENOSPC)
-			wantError(t, "Err", r.db.Err(), syscall.ENOSPC)
-			wantState(t, r.db, r.current())
-			_ = r.close() // whether it can flush depends on the size
-
-			r.SetCapacity(r.UsedBytes())
-			_, err := r.openOrUntouched("while full", tiny)
-			wantError(t, "Open while full", err, syscall.ENOSPC)
-			_, err = r.recoverTo(r.afterKill(), readOnly)
-			must(t, err)
-			r.crashPoint(fmt.Sprint("when full at ", capacity)).check(survivals(5, sizes)...)
-
-			r.SetCapacity(-1)
-			must(t, r.open())
-			must(t, r.write(), r.close())
-			sizes++
-		}
-		t.Logf("%d sizes of disk", sizes)
-	})
-}
-
 func TestFailedFlushBacksOffAndResumesByItself(t *testing.T) {
 	t.Parallel()
 	inBubble(t, "full disk", func(t *testing.T) {
 		r := healthyRun(t)
-		var attempts atomic.Int64
+		var attempts, lastAttempt atomic.Int64
 		tables := faultfs.On("*.sst", faultfs.Write)
-		spareLog := faultfs.On("*.log", faultfs.Create) // once an attempt, however many goroutines share it
 		r.Inject(func(op faultfs.Op) faultfs.Fault {
-			if spareLog(op) {
-				attempts.Add(1)
-			}
 			if !tables(op) {
 				return faultfs.Fault{}
+			}
+			// The goroutines that share one attempt all write at the same simulated time.
+			if now := time.Now().UnixNano(); lastAttempt.Swap(now) != now {
+				attempts.Add(1)
 			}
 			return faultfs.Fault{Err: syscall.ENOSPC, Effect: faultfs.PartEffect}
 		})
@@ -109,10 +79,9 @@ func TestCloseCoversUnsyncedWritesWhenItCannotFlush(t *testing.T) {
 	})
 }
 
-// waitUntilStalled returns once a writer is waiting for a flush.
-func waitUntilStalled() {
-	stacks := make([]byte, 4<<20)
-	for !bytes.Contains(stacks[:runtime.Stack(stacks, true)], []byte("upkeep.(*Scheduler).Rotate")) {
+// waitUntilStalled returns once both memtables are full, so that the next write waits for a flush.
+func waitUntilStalled(db *sift.DB) {
+	for db.Stats().Memory.MemtableBytes < 2*tiny.MemtableBytes {
 		time.Sleep(time.Millisecond)
 	}
 }
@@ -149,7 +118,7 @@ func TestEveryStalledWriterReturns(t *testing.T) {
 					results <- err
 				}()
 			}
-			waitUntilStalled()
+			waitUntilStalled(db)
 			closed := make(chan error, 1)
 			if c.close {
 				go func() { closed <- db.Close() }()

@@ -110,7 +110,7 @@ func TestRecoverySurvivesACrashAtEveryOperation(t *testing.T) {
 	}
 }
 
-// Until its first manifest is durable, a store has only the pattern of its files to tell an
+// Until its first manifest is durable, a store has only a marker file to tell an
 // interrupted creation from a loss. So this follows long chains of crashes, each in the Open
 // after the last.
 func TestCreationSurvivesAnyChainOfCrashes(t *testing.T) {
@@ -121,7 +121,7 @@ func TestCreationSurvivesAnyChainOfCrashes(t *testing.T) {
 		d := newDisk(t)
 		for range length {
 			var image disk
-			crash, running := faultfs.Match(faultfs.Op.Mutates).Nth(rng.IntN(20)), d
+			crash, running := faultfs.Match(faultfs.Op.Mutates).Nth(rng.IntN(24)), d
 			running.Inject(func(op faultfs.Op) faultfs.Fault {
 				if crash(op) {
 					image = running.killed()
@@ -140,14 +140,14 @@ func TestCreationSurvivesAnyChainOfCrashes(t *testing.T) {
 	t.Logf("%d chains of up to %d crashes", chains, length)
 }
 
-// A process that is killed just after it renames a checkpoint into place leaves a whole
-// store whose name is not yet durable.
+// A process that is killed just after it names a checkpoint's manifest leaves a whole
+// store of which that name is not yet durable.
 func TestWritesToACheckpointLeftByACrashSurvive(t *testing.T) {
 	t.Parallel()
 	inBubble(t, "killed", func(t *testing.T) {
 		for _, p := range adaptive.crashPoints(t) {
 			target := p.image.sibling(checkpointName)
-			if _, err := target.List(target.dir); err == nil && !p.copyPromised {
+			if len(target.paths("*.manifest")) > 0 && !p.copyPromised {
 				want := fill(t, target.open(tiny), newGenerator(1, 40, 6, 50), p.copied, 1)
 				target.powerCut(faultfs.Survival{}).holds(p.when, want)
 				return

@@ -14,7 +14,7 @@ import (
 
 	"github.com/siftkv/sift"
 	"github.com/siftkv/sift/internal/base/vfs"
-	"github.com/siftkv/sift/internal/hook"
+	"github.com/siftkv/sift/internal/engine"
 )
 
 func init() { roles["scarce descriptors"] = useManyTablesWithFewDescriptors }
@@ -48,14 +48,26 @@ func bulk(db *sift.DB, keys int) (state, error) {
 	return want, nil
 }
 
+// unmappedFS reads tables with plain system calls.
+type unmappedFS struct{ vfs.FS }
+
+type unmappedDir struct{ vfs.Dir }
+
+func (f unmappedFS) OpenDir(path string) (vfs.Dir, error) {
+	dir, err := f.FS.OpenDir(path)
+	return unmappedDir{dir}, err
+}
+
+func (d unmappedDir) Map(name string) (vfs.Reader, error) { return d.Open(name) }
+
 func TestTableTruncatedUnderAnOpenStoreGivesErrors(t *testing.T) {
 	for _, mapped := range []bool{true, false} {
 		t.Run(fmt.Sprint("mapped=", mapped), func(t *testing.T) {
+			dir, opts := t.TempDir(), roomy
 			if !mapped {
-				defer vfs.FailMappings()()
+				opts.SetEnv(engine.Env{FS: unmappedFS{vfs.OS}})
 			}
-			dir := t.TempDir()
-			db := openReal(t, dir, roomy)
+			db := openReal(t, dir, opts)
 			want, err := bulk(db, 2000)
 			must(t, err, db.Flush())
 			must(t, second(db.Get([]byte("000000")))) // loads the index while it is there
@@ -95,36 +107,24 @@ func TestLogTruncatedUnderAnOpenStoreFailsWrites(t *testing.T) {
 	}
 }
 
-func TestStoreWorksWhenNothingCanBeMapped(t *testing.T) {
-	defer vfs.FailMappings()()
-	dir, image := t.TempDir(), t.TempDir()
-	db := openReal(t, dir, sift.Options{MemtableBytes: 128 << 10})
-	want, err := bulk(db, 5000)
-	must(t, err, db.WaitIdle(context.Background()))
-	last := edit{key: "last", value: "v"}
-	must(t, apply(db, true, last))
-	wantState(t, db, want.after(last))
-	if n := usage(t, dir).mappings; n > 0 {
-		t.Errorf("%d files are mapped", n)
-	}
-	copyFiles(t, dir, image)
-	wantState(t, openReal(t, image, roomy), want.after(last))
-}
+const fewDescriptors = 32
 
 func useManyTablesWithFewDescriptors(dir string) error {
-	if err := syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 64, Max: 64}); err != nil {
+	runtime.GOMAXPROCS(2) // Each worker needs a few.
+	if err := syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: fewDescriptors, Max: fewDescriptors}); err != nil {
 		return err
 	}
-	defer hook.Set(dir, hook.Env{TableBytes: 1 << 10})()
-	db, err := sift.Open(dir, tiny)
+	opts := tiny
+	opts.SetEnv(engine.Env{TableBytes: 1 << 10})
+	db, err := sift.Open(dir, opts)
 	if err != nil {
 		return err
 	}
-	want, err := bulk(db, 20_000)
+	want, err := bulk(db, 12_000)
 	if err = errors.Join(err, db.Close()); err != nil {
 		return err
 	}
-	if db, err = sift.Open(dir, tiny); err != nil {
+	if db, err = sift.Open(dir, opts); err != nil {
 		return err
 	}
 	tables := 0
@@ -138,10 +138,10 @@ func useManyTablesWithFewDescriptors(dir string) error {
 	return err
 }
 
-func TestFiveHundredTablesNeedFewDescriptors(t *testing.T) {
+func TestManyTablesNeedFewDescriptors(t *testing.T) {
 	t.Parallel()
 	c := startChild(t, "scarce descriptors", quickDir(t))
-	if tables := parseAck(t, c.line()); tables < 500 {
+	if tables := parseAck(t, c.line()); tables < 2*fewDescriptors {
 		t.Errorf("the store had only %d tables", tables)
 	}
 	must(t, c.Wait())

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 	"testing/synctest"
 	"time"
@@ -134,7 +135,6 @@ const checkpointName = "checkpoint"
 
 func (r *run) checkpoint() error {
 	target := r.sibling(checkpointName)
-	defer target.mount()()
 	r.update(func() { r.copied = r.current() })
 	err := r.db.Checkpoint(context.Background(), target.dir)
 	r.update(func() { r.copyPromised = err == nil })
@@ -184,10 +184,8 @@ func (p crashPoint) checkImage(crash string, image disk, states allowed) {
 	if p.copied == nil {
 		return
 	}
-	target := image.sibling(checkpointName)
-	if _, err := target.List(target.dir); err == nil || p.copyPromised {
-		if _, err := target.recoverTo(allowed{p.copied}, readOnly); err != nil {
-			image.t.Fatalf("the checkpoint after %s %s: %v", crash, p.when, err)
-		}
+	_, err := image.sibling(checkpointName).recoverTo(allowed{p.copied}, readOnly)
+	if err != nil && (p.copyPromised || !errors.Is(err, fs.ErrNotExist)) {
+		image.t.Fatalf("the checkpoint after %s %s: %v", crash, p.when, err)
 	}
 }
