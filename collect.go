@@ -20,7 +20,7 @@ func (db *DB) Stats() Stats {
 			ObservedRate: ratio(reads.FalsePositives, reads.FalsePositives+reads.Negatives),
 		},
 		Cache:  CacheStats{reads.CacheHits, reads.CacheMisses, usage.Admitted},
-		Memory: MemoryStats{BudgetBytes: usage.BudgetBytes, IndexBytes: usage.ResidentBytes, CacheBytes: usage.DataBytes},
+		Memory: MemoryStats{BudgetBytes: usage.BudgetBytes, IndexBytes: usage.IndexBytes, CacheBytes: usage.DataBytes},
 		Views:  ViewStats{pinned.Readers, pinned.MemtableBytes, pinned.OldestAge},
 	}
 	for _, m := range current.Memtables {

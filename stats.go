@@ -61,11 +61,11 @@ type FilterStats struct {
 	ObservedRate float64
 }
 
-// CacheStats counts data blocks, which the cache holds decompressed.
+// CacheStats counts the reads of data blocks that the cache did and did not spare.
 type CacheStats struct {
 	Hits     int64
 	Misses   int64
-	Admitted int64 // stored in the cache
+	Admitted int64 // blocks and single entries stored in the cache
 }
 
 // MemoryStats shows how Options.MemoryBytes is spent.

@@ -164,17 +164,16 @@ func (b *block) distance() uint64 {
 // expander decompresses data blocks. Its results stay valid until reset.
 type expander struct {
 	contents, joined []byte
-	// If limited, a block fails once the results would pass the allowance.
-	limited   bool
-	allowance int64
+	limitBytes       int64 // if set, a block fails once the results would pass it
+	usedBytes        int64
 }
 
 func (e *expander) spend(bytes int) bool {
-	e.allowance -= int64(bytes)
-	return !e.limited || e.allowance >= 0
+	e.usedBytes += int64(bytes)
+	return e.limitBytes == 0 || e.usedBytes <= e.limitBytes
 }
 
-func (e *expander) reset() { e.contents = e.contents[:0] }
+func (e *expander) reset() { e.contents, e.usedBytes = e.contents[:0], 0 }
 
 // expand returns a data block's contents.
 func (e *expander) expand(b *block, dictionary []byte) ([]byte, bool) {

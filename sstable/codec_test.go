@@ -118,7 +118,7 @@ func TestGoldenTableWithADictionary(t *testing.T) {
 		t.Fatal(err)
 	}
 	want, r := alikeRecords(40), readerOf(data, cache.New(1<<20))
-	if _, err := r.Verify(t.Context()); err != nil || !unpackAll(r) {
+	if _, err := r.Verify(t.Context()); err != nil || !cacheAll(r) {
 		t.Fatal(err)
 	}
 	x, _ := r.index(&r.loaded.Load().segments[0], new(Buffers))

@@ -116,7 +116,7 @@ func exercise(t *testing.T, data, key []byte) {
 	_, verifyErr := r.Verify(t.Context())
 	forward, forwardErr := walk(r, base.Range{}, false)
 	if len(key) > 0 && key[len(key)-1]%2 == 0 {
-		unpackAll(r)
+		cacheAll(r)
 	}
 	defer r.Close()
 	backward, backwardErr := walk(r, base.Range{}, true)

@@ -2,15 +2,13 @@ package sstable
 
 import (
 	"bytes"
+	"math"
 	"slices"
 
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/base/cache"
 	"github.com/siftkv/sift/internal/base/cpu"
+	"github.com/siftkv/sift/internal/base/fence"
 )
-
-// place is a block of a table.
-type place struct{ segment, block int }
 
 // Iter walks a range of a table in one direction. Its zero value is ready for Seek. Other
 // goroutines may read the table for it until the next Seek.
@@ -22,31 +20,34 @@ type Iter struct {
 	table    *Reader
 	keys     base.Range
 	backward bool
-	done     bool  // every record has been returned
-	failed   bool  // a stretch has, so the rest is read in turn
-	err      error // to return once the records before it have been
+	done     bool
+	err      error
+	decoder  decoder
 
 	// The next block to read, which may lie just past its segment's end.
-	directory *directory // nil until the first Next
-	index     *index     // of the segment; nil after the last
-	unpacked  *unpacked  // the segment, if it is
-	place
+	directory      *directory // nil until the first Next
+	index          *index     // of the segment; nil after the last
+	segment, block int
 
-	scanned  int64 // bytes since Seek
-	ahead    int64 // of those to come, how many the operating system has been told of
-	decoder  decoder
-	pipeline pipeline
+	scanned    int64 // bytes since Seek
+	prefetched int64 // of those to come, how many the operating system has been told of
+
+	// For a long walk.
+	current, planned part   // the one being read, and the first that no job has
+	jobs             []*job // in the walk's order
 }
 
 // Seek starts a walk, or with a nil table ends one. The range must stay unchanged until then.
 func (it *Iter) Seek(table *Reader, keys base.Range, backward bool) {
-	it.pipeline.finish()
-	it.pipeline.drain()
+	for len(it.jobs) > 0 {
+		it.endJob()
+	}
 	if table == nil && it.table != nil {
 		it.decoder.forget()
 	}
-	it.table, it.keys, it.backward, it.done, it.failed, it.err = table, keys, backward, false, false, nil
-	it.directory, it.index, it.unpacked, it.scanned, it.ahead = nil, nil, nil, 0, 0
+	it.table, it.keys, it.backward, it.done, it.err = table, keys, backward, false, nil
+	it.directory, it.index, it.scanned, it.prefetched = nil, nil, 0, 0
+	it.current, it.planned = part{segment: math.MinInt}, part{segment: math.MinInt}
 }
 
 // Continue is Seek for a later table of the same walk.
@@ -56,23 +57,24 @@ func (it *Iter) Continue(table *Reader, keys base.Range) {
 	it.scanned = scanned
 }
 
-// Next returns the next records in the walk's order, or none at its end. They are valid
-// until the next call.
-func (it *Iter) Next() ([]base.Record, error) {
-	for !it.done {
+// Next returns the next records in the walk's order, or none at its end. They are valid until
+// the next call, and lie in the iterator's own memory: writing to them harms no other read.
+func (it *Iter) Next() (records []base.Record, err error) {
+	for len(records) == 0 && !it.done && it.err == nil {
 		first := it.directory == nil
 		if first {
 			it.err = it.position()
+		} else if it.block < 0 || it.block >= it.index.blocks() {
+			it.err = it.enter(it.segment + it.step())
 		}
-		records := it.read()
-		if len(records) == 0 {
-			return nil, it.err
+		if it.index == nil {
+			it.done = true
+			break
 		}
-		if records = it.clip(records, first); len(records) > 0 {
-			return records, nil
-		}
+		records, it.err = it.read()
+		records = it.clip(records, first)
 	}
-	return nil, nil
+	return records, it.err
 }
 
 func (it *Iter) step() int {
@@ -98,97 +100,119 @@ func (it *Iter) position() (err error) {
 	return err
 }
 
-// ready reports whether there is a next block.
-func (it *Iter) ready() bool {
-	if it.index != nil && (it.block < 0 || it.block >= it.index.blocks()) {
-		it.err = it.enter(it.segment + it.step())
-	}
-	return it.index != nil
-}
-
 // enter moves to the near end of a segment.
 func (it *Iter) enter(segment int) (err error) {
-	it.segment, it.block, it.index, it.unpacked = segment, 0, nil, nil
+	it.segment, it.block, it.index = segment, 0, nil
 	if segment < 0 || segment >= len(it.directory.segments) {
 		return nil
 	}
 	s := &it.directory.segments[segment]
-	s.prefetchForSeek()
 	if it.index, err = it.table.index(s, &it.Buffers); err != nil {
 		return err
 	}
 	if it.backward {
 		it.block = it.index.blocks() - 1
 	}
-	if it.cached() {
-		if it.unpacked = s.unpacked.Load(); it.long() {
-			it.unpackAhead(s)
-		}
+	if it.scanned < longScanBytes && it.table.cachesData(&it.Buffers) && s.all.Load() == nil {
+		it.table.noteMiss(s, it.index)
 	}
 	return nil
 }
 
-// read returns the next records in ascending order, or none at the end or an error.
-func (it *Iter) read() []base.Record {
-	it.pipeline.finish()
-	for it.long() && !it.pipeline.full() && it.ready() && it.unpacked == nil && it.sendAhead() {
-	}
-	var records []base.Record
-	var err error
+// farthest returns the last of the intervals between fences that the range reaches, in the walk's direction.
+func (it *Iter) farthest(fences *fence.List) int {
 	switch {
-	case it.pipeline.pending > 0:
-		var from place
-		if records, from = it.pipeline.take(); len(records) == 0 {
-			return it.retry(from)
-		}
-	case !it.ready():
-	case it.unpacked != nil:
-		records = it.readUnpacked()
-	default:
-		records, err = it.readBlock()
+	case it.backward:
+		return fences.Rank(it.keys.Start)
+	case len(it.keys.End) > 0:
+		return fences.Rank(it.keys.End)
 	}
-	if err != nil {
-		it.index, it.err = nil, err
-	}
-	return records
+	return fences.Len()
 }
 
-func (it *Iter) readUnpacked() []base.Record {
-	u := it.unpacked
-	at := extent{int64(u.blocks[it.block]), int64(u.blocks[it.block+1] - u.blocks[it.block])}
-	next := it.following(at)
-	cpu.Prefetch(u.entries[min(next.offset, int64(len(u.entries))):min(next.offset+next.size, int64(len(u.entries)))])
-	contents := u.entries[at.offset:][:at.size]
-	it.scanned += at.size
-	it.block += it.step()
-	it.BlocksRead++
-	it.Hits++
-	records, _ := it.decoder.decode(contents) // They were sound when they were unpacked.
-	return records
+// pastEnd reports whether the next block lies outside the range.
+func (it *Iter) pastEnd() bool {
+	return (it.segment-it.farthest(&it.directory.fences))*it.step() > 0 || (it.block-it.farthest(&it.index.fences))*it.step() > 0
 }
 
-func (it *Iter) readBlock() ([]base.Record, error) {
-	s := &it.directory.segments[it.segment]
+// read returns the next records in ascending order: from a job, the cache or the file.
+func (it *Iter) read() (_ []base.Record, err error) {
+	r, s := it.table, &it.directory.segments[it.segment]
 	at := s.extent(it.index, it.block)
-	if at.size > ordinaryBlockBytes && it.scanned > 0 && it.blocksLeft() <= 0 {
+	if at.size > ordinaryBlockBytes && it.scanned > 0 && it.pastEnd() {
+		it.done = true
 		return nil, nil
 	}
-	// Only the first block goes through the block cache: the rest lie in order, so reading ahead is quicker.
-	var hint cache.Hint
-	if it.scanned == 0 {
-		hint = it.index.cached.For(it.block)
+	var all *recordSet
+	if it.cached() && r.cache != nil { // Merges have goroutines of their own.
+		if it.scanned >= longScanBytes {
+			if j := it.readAhead(s); j != nil {
+				it.pass(j.at, len(j.blocks), false)
+				return j.records, nil
+			}
+		}
+		all = s.all.Load()
 	}
-	it.prefetch(it.following(at))
-	it.pass(at, 1)
-	contents, err := it.table.data(s, it.index, at, &it.Buffers, hint)
-	if err != nil {
-		return nil, err
+	var contents []byte
+	if all != nil {
+		contents = it.copyBlock(all)
+	} else {
+		it.prefetch(it.following(at))
+		if contents, err = r.data(it.index, at, &it.Buffers); err != nil {
+			return nil, err
+		}
 	}
+	it.pass(at, 1, all != nil)
 	records, ok := it.decoder.decode(contents)
 	if !ok {
-		return nil, it.table.corrupt(at.offset, "malformed data block")
+		return nil, r.corrupt(at.offset, "malformed data block")
 	}
 	return records, nil
+}
+
+// pass moves past some blocks, and keeps the operating system about as far ahead as the walk has come.
+func (it *Iter) pass(at extent, blocks int, hit bool) {
+	if hit {
+		it.Hits += int64(blocks)
+	} else if it.cached() {
+		it.Misses += int64(blocks)
+	}
+	if window := min(2*it.scanned, maxReadAheadBytes); !hit && it.scanned > shortScanBytes && it.prefetched <= window/2 {
+		it.prefetch(it.beyond(at, it.prefetched, window-it.prefetched))
+		it.prefetched = window
+	}
+	it.scanned, it.prefetched = it.scanned+at.size, max(it.prefetched-at.size, 0)
+	it.block += blocks * it.step()
+	it.BlocksRead += int64(blocks)
+}
+
+func (it *Iter) prefetch(at extent) { it.table.file.Prefetch(at.offset, at.size) }
+
+func (it *Iter) copyBlock(all *recordSet) []byte {
+	start, end := all.blocks[it.block], all.blocks[it.block+1]
+	next, size := it.following(extent{int64(start), int64(end - start)}), int64(len(all.entries))
+	cpu.Prefetch(all.entries[min(next.offset, size):min(next.offset+next.size, size)])
+	it.contents = append(it.contents[:0], all.entries[start:end]...)
+	return it.contents
+}
+
+// following returns the bytes for the processor to start fetching while a block is decoded.
+func (it *Iter) following(at extent) extent {
+	const minAheadBytes = 2 << 10
+	ahead, size := max(at.size, minAheadBytes), min(at.size, cpu.MaxPrefetchBytes)
+	if it.scanned == 0 {
+		ahead, size = 0, min(ahead+size, cpu.MaxPrefetchBytes)
+	}
+	return it.beyond(at, ahead, size)
+}
+
+// beyond returns n bytes, some way on from where the walk enters a block.
+func (it *Iter) beyond(at extent, ahead, n int64) extent {
+	start := at.offset + ahead
+	if it.backward {
+		start = at.offset + at.size - ahead - n
+	}
+	return extent{max(start, 0), max(n+min(start, 0), 0)}
 }
 
 // clip drops the records outside the range and puts the rest in the walk's order. Only

@@ -13,7 +13,14 @@ import (
 
 const longScanBudget = 64 << 20
 
-// longTable is several times longScanBytes, and has some records that are larger than a stretch.
+func longScanRounds() int {
+	if testing.Short() {
+		return 3
+	}
+	return 12
+}
+
+// longTable is several times longScanBytes, and has some records that are larger than a chunk.
 func longTable(t *testing.T) ([]base.Record, []byte) {
 	random, records := rand.New(rand.NewPCG(5, 6)), alikeRecords(6*segmentKeys)
 	for i := 100; i < len(records); i += 3000 {
@@ -22,12 +29,14 @@ func longTable(t *testing.T) ([]base.Record, []byte) {
 	return records, write(t, testFormats[0], records)
 }
 
-// longScanReader gives its scans the pipeline, unpacked segments, or room for only some of those.
+// longScanReader's scans read ahead in parts, cache whole segments, or have room for only some of those.
 func longScanReader(data []byte, mode int) *Reader {
 	c := cache.New(longScanBudget)
-	if mode%3 > 0 {
-		c.SetStoreBytes(0)
-		c.SetMemtableBytes(int64(mode%3-1) * (longScanBudget - 4<<20))
+	switch mode % 3 {
+	case 0:
+		c.AddFileBytes(2 * longScanBudget)
+	case 2:
+		c.SetMemtableBytes(longScanBudget - 2<<20)
 	}
 	return readerOf(data, c)
 }
@@ -35,7 +44,7 @@ func longScanReader(data []byte, mode int) *Reader {
 func TestConcurrentLongScansFindWhatWasWritten(t *testing.T) {
 	want, data := longTable(t)
 	random := rand.New(rand.NewPCG(7, 8))
-	for i := range 12 {
+	for i := range longScanRounds() {
 		r := longScanReader(data, i)
 		lo, hi := random.IntN(len(want)/4), len(want)-random.IntN(len(want)/4)
 		t.Run("", func(t *testing.T) {
@@ -49,7 +58,7 @@ func TestConcurrentLongScansFindWhatWasWritten(t *testing.T) {
 				})
 			}
 		})
-		if err := r.Close(); err != nil || r.cache.Usage().DataBytes > 256<<10 || !r.cache.Borrow(longScanBudget/8) {
+		if err := r.Close(); err != nil || r.cache.Usage().DataBytes > 0 || !r.cache.Borrow(longScanBudget/8) {
 			t.Fatalf("memory is still held: %+v, %v", r.cache.Usage(), err)
 		}
 	}
@@ -58,7 +67,7 @@ func TestConcurrentLongScansFindWhatWasWritten(t *testing.T) {
 func TestLongScansStopAtDamageAndNotBeforeTheirEnd(t *testing.T) {
 	want, sound := longTable(t)
 	random := rand.New(rand.NewPCG(9, 10))
-	for i := range 12 {
+	for i := range longScanRounds() {
 		data := bytes.Clone(sound)
 		data[len(data)/3+random.IntN(len(data)/3)] ^= 1
 		r := longScanReader(data, i)
@@ -84,12 +93,49 @@ func TestAbandonedScanRepaysItsMemory(t *testing.T) {
 	_, data := longTable(t)
 	r := longScanReader(data, 0)
 	var it Iter
-	for it.Seek(r, base.Range{}, false); it.pipeline.pending == 0; {
+	for it.Seek(r, base.Range{}, false); len(it.jobs) == 0; {
 		if records, err := it.Next(); len(records) == 0 {
-			t.Fatal("the pipeline never started", err)
+			t.Fatal("no job ever started", err)
 		}
 	}
 	if it.Seek(nil, base.Range{}, false); !r.cache.Borrow(longScanBudget / 8) {
 		t.Error("a loan is outstanding")
+	}
+}
+
+func TestLongScansLeaveMostBlocksToOtherGoroutines(t *testing.T) {
+	_, data := longTable(t)
+	for _, backward := range []bool{false, true} {
+		var it Iter
+		it.Seek(longScanReader(data, 0), base.Range{}, backward)
+		calls := int64(0)
+		for records, _ := it.Next(); len(records) > 0; records, _ = it.Next() {
+			calls++
+		}
+		if it.Seek(nil, base.Range{}, false); it.BlocksRead == 0 || calls > it.BlocksRead/2 {
+			t.Errorf("%d blocks took %d calls", it.BlocksRead, calls)
+		}
+	}
+}
+
+func TestWritingToLentRecordsChangesNoOtherRead(t *testing.T) {
+	want, data := longTable(t)
+	for mode := range 3 {
+		r := longScanReader(data, mode)
+		if mode == 1 && !cacheAll(r) {
+			t.Fatal("the table was not cached")
+		}
+		var it Iter
+		it.Seek(r, base.Range{}, false)
+		for records, _ := it.Next(); len(records) > 0; records, _ = it.Next() {
+			for _, record := range records {
+				clear(record.Key)
+				clear(record.Value)
+			}
+		}
+		it.Seek(nil, base.Range{}, false)
+		if got, err := walk(r, base.Range{}, false); err != nil || !slices.EqualFunc(got, want, sameRecord) {
+			t.Errorf("mode %d: the second walk gave other records, %v", mode, err)
+		}
 	}
 }

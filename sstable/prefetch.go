@@ -1,6 +1,9 @@
 package sstable
 
-import "github.com/siftkv/sift/filter"
+import (
+	"github.com/siftkv/sift/filter"
+	"github.com/siftkv/sift/internal/base/cpu"
+)
 
 // Prefetcher starts fetching, from memory or from the disk, what several point reads will
 // need. It works in passes, each a loop so short that the processor overlaps its misses. It
@@ -24,16 +27,26 @@ func (p *Prefetcher) Add(table *Reader, key []byte, h filter.Hash) {
 
 // Run starts the fetches, and forgets the reads.
 func (p *Prefetcher) Run(b *Buffers) {
-	for i := range p.reads {
-		p.reads[i].segment.prefetch(p.reads[i].hash)
+	for _, read := range p.reads {
+		if all := read.segment.all.Load(); all != nil {
+			slot, _ := all.home(read.hash)
+			cpu.PrefetchValue(&all.slots[slot])
+		} else if x := read.segment.index.Load(); x != nil {
+			cpu.PrefetchValue(x)
+		}
+		if f := read.segment.filter.Load(); f != nil {
+			f.Prefetch(read.hash)
+		}
 	}
 	passed := p.reads[:0]
 	for _, read := range p.reads {
 		if may, err := read.table.mayContain(read.segment, read.hash, b); !may || err != nil {
 			continue
 		}
-		if u := read.segment.unpacked.Load(); u != nil {
-			u.candidate(u.home(read.hash))
+		if all := read.segment.all.Load(); all != nil {
+			const usualEntryBytes = 256
+			entry, _ := all.candidate(all.home(read.hash))
+			cpu.Prefetch(entry[:min(len(entry), usualEntryBytes)])
 		} else {
 			passed = append(passed, read)
 		}
@@ -47,11 +60,8 @@ func (p *Prefetcher) Run(b *Buffers) {
 		read := &passed[i]
 		read.block, _ = read.table.locate(read.segment, read.key, b)
 	}
-	// One byte of each first: finding the page costs more than the rest of its block.
-	for _, most := range [...]int64{1, maxDataBytes} {
-		for i := range passed {
-			passed[i].table.file.Prefetch(passed[i].block.offset, min(passed[i].block.size, most))
-		}
+	for i := range passed {
+		passed[i].table.file.Prefetch(passed[i].block.offset, passed[i].block.size)
 	}
 	clear(p.reads)
 	p.reads = p.reads[:0]

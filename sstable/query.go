@@ -12,10 +12,6 @@ type Query struct {
 	// Record is what a table found. It is valid until the query's next use.
 	Record base.Record
 	Buffers
-
-	// passing says that filters have lately passed this query's keys, so it is worth starting
-	// on a table's index while its filter is still on its way from memory.
-	passing bool
 }
 
 // SetKey starts a read of a copy of key.
@@ -32,14 +28,11 @@ func (r *Reader) Get(q *Query) (probe base.Probe, err error) {
 	}
 	if len(d.segments) > 0 {
 		s := &d.segments[d.fences.Rank(q.Key)]
-		if q.passing {
-			s.prefetch(q.Hash)
-		}
 		probe.Filtered = s.filterSize > 0
 		if probe.Passed, err = r.mayContain(s, q.Hash, &q.Buffers); err != nil {
 			return probe, err
 		}
-		if q.passing = probe.Passed; probe.Passed {
+		if probe.Passed {
 			probe.BlockRead = true
 			if probe.Found, err = r.search(s, q); probe.Found || err != nil {
 				return probe, err
@@ -63,23 +56,35 @@ func (r *Reader) locate(s *segment, key []byte, b *Buffers) (extent, error) {
 }
 
 func (r *Reader) search(s *segment, q *Query) (bool, error) {
-	if u := s.unpacked.Load(); u != nil && q.cached() {
-		q.Hits++
-		return u.get(q.Key, q.Hash, &q.Record), nil
+	if q.cached() {
+		if all := s.all.Load(); all != nil {
+			q.Hits++
+			return all.get(q.Key, q.Hash, &q.Record), nil
+		}
+		if hot := s.hot.Load(); hot != nil && hot.get(q.Key, q.Hash, &q.Record) {
+			q.Hits++
+			return true, nil
+		}
+		q.Misses++
 	}
 	x, err := r.index(s, &q.Buffers)
 	if err != nil {
 		return false, err
 	}
-	block := x.fences.Rank(q.Key)
-	at := s.extent(x, block)
-	contents, err := r.data(s, x, at, &q.Buffers, x.cached.For(block))
+	at := s.extent(x, x.fences.Rank(q.Key))
+	contents, err := r.data(x, at, &q.Buffers)
 	if err != nil {
 		return false, err
 	}
 	found, ok := searchData(contents, q.Key, &q.Record)
 	if !ok {
 		return false, r.corrupt(at.offset, "malformed data block")
+	}
+	if r.cachesData(&q.Buffers) {
+		if found {
+			r.keepHot(s, q)
+		}
+		r.noteMiss(s, x)
 	}
 	return found, nil
 }

@@ -1,120 +1,143 @@
 package sstable
 
 import (
-	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/base/cpu"
-	"github.com/siftkv/sift/internal/base/fence"
+	"slices"
+	"sync"
 )
 
-// How a walk reads changes with the bytes that it has scanned, since a long one is likely to go on.
+// A walk that has come far is likely to go on, so how it reads changes with the bytes scanned.
 const (
-	cpuReadAheadBytes = 2 << 10
 	// From here on, the operating system is asked to read ahead.
 	shortScanBytes    = 16 << 10
-	maxReadAheadBytes = 1 << 20
-	// From here on, other processors share the work.
+	maxReadAheadBytes = 2 << 20
+	// From here on, other goroutines check and decompress the blocks to come.
 	longScanBytes = 256 << 10
+
+	partBytes        = 128 << 10 // decompressed
+	maxJobs          = 6
+	maxSegmentsAhead = 2
 )
 
-// long says that the walk has earned the work of other processors. Merges have theirs already.
-func (it *Iter) long() bool { return it.scanned >= longScanBytes && it.cached() && !it.failed }
+// part is one of the equal shares into which a long walk cuts a segment's blocks. Its numbers
+// are negative in a backward walk, so that they always grow.
+type part struct{ segment, share int }
 
-// unpackAhead unpacks a segment that is about to be read whole, and starts on the next ones.
-func (it *Iter) unpackAhead(s *segment) {
-	const ahead = 2
-	after := it.segmentsAfter()
-	for i := range min(ahead, after) {
-		if next := &it.directory.segments[it.segment+(i+1)*it.step()]; next.unpacked.Load() == nil && it.table.unpackable(next) {
-			it.table.startUnpacking(next)
-		}
+func (p part) before(q part) bool {
+	return p.segment < q.segment || p.segment == q.segment && p.share < q.share
+}
+
+func (s *segment) parts() int { return int(max(min(s.entryBytes/partBytes, s.keys), 1)) }
+
+// job reads a part on another goroutine. If it meets an error or uses up its memory, the walk
+// reads the part itself, and so yields every record before a fault.
+type job struct {
+	part
+	chunk
+	buffers   Buffers // for the index
+	at        extent
+	ok        bool
+	loanBytes int64
+	done      sync.WaitGroup
+}
+
+var jobs = sync.Pool{New: func() any { return new(job) }}
+
+func (j *job) run(r *Reader, s *segment, share int) bool {
+	x, err := r.index(s, &j.buffers)
+	if err != nil {
+		return false
 	}
-	if it.unpacked == nil && after >= 0 {
-		it.unpacked = it.table.unpack(s)
+	start := func(share int) int {
+		return int((int64(share)*int64(x.blocks()) + int64(s.parts()-1)) / int64(s.parts()))
+	}
+	first, last := start(share), start(share+1)-1
+	if first > last {
+		return false
+	}
+	from, to := s.extent(x, first), s.extent(x, last)
+	j.at = extent{from.offset, to.offset + to.size - from.offset}
+	if j.limitBytes = j.loanBytes - j.at.size - int64(last+1-first)*maxBlockRecords*recordBytes; j.limitBytes <= 0 {
+		return false
+	}
+	r.file.Prefetch(j.at.offset, j.at.size)
+	return j.read(r, j.at, x.dictionary, first == last) == nil && len(j.blocks) == last+1-first
+}
+
+func (j *job) recycle() {
+	if j.limitBytes = 0; j.size() <= maxKeptBytes {
+		jobs.Put(j)
 	}
 }
 
-// sendAhead gives the next blocks to the pipeline, unless they are better read in turn.
-func (it *Iter) sendAhead() bool {
-	s, left := &it.directory.segments[it.segment], it.blocksLeft()
-	if left <= 0 {
-		it.index = nil
+// readAhead keeps other goroutines ahead of a long walk. If the next block starts a part that
+// one of them has read, it returns that job.
+func (it *Iter) readAhead(s *segment) *job {
+	share := int(int64(it.block) * int64(s.parts()) / int64(it.index.blocks()))
+	here := part{it.segment * it.step(), share * it.step()}
+	if here == it.current {
+		return nil
+	}
+	it.current = here
+	for len(it.jobs) > 0 && it.jobs[0].before(here) {
+		it.endJob()
+	}
+	it.startJobs()
+	s.awaitCaching()
+	if len(it.jobs) > 0 && it.jobs[0].part == here {
+		if it.jobs[0].done.Wait(); it.jobs[0].ok {
+			return it.jobs[0]
+		}
+	}
+	return nil
+}
+
+// startJobs has the segments to come cached, or else read in parts.
+func (it *Iter) startJobs() {
+	r, step := it.table, it.step()
+	last := min(it.current.segment+maxSegmentsAhead, it.farthest(&it.directory.fences)*step)
+	for segment := max(it.current.segment, it.planned.segment); segment <= last; segment++ {
+		s := &it.directory.segments[segment*step]
+		if segment > it.planned.segment {
+			it.planned = part{segment, min(0, (s.parts()-1)*step)}
+			if r.cachesData(&it.Buffers) && r.cacheForScan(s) {
+				it.planned.share = s.parts()
+			}
+		}
+		if !it.current.before(it.planned) {
+			it.planned.share = it.current.share + 1
+		}
+		for ; it.planned.share <= max(0, (s.parts()-1)*step); it.planned.share++ {
+			if !it.startJob(s) {
+				return
+			}
+		}
+	}
+}
+
+// startJob starts on the planned part, unless the walk is far enough ahead or there is no memory.
+func (it *Iter) startJob(s *segment) bool {
+	r, share, expectedBytes := it.table, it.planned.share*it.step(), int64(s.entryBytes)/int64(s.parts())
+	// The loan holds the blocks as stored, as decompressed with their dictionaries, and as records.
+	loanBytes := 3*max(expectedBytes, partBytes) + 2*int64(s.keys)/int64(s.parts())*recordBytes + 3*partBytes
+	// A walk may end at any time, so it stays ahead by less than it has read.
+	if len(it.jobs) == maxJobs || int64(len(it.jobs)+1)*expectedBytes > it.scanned || !r.cache.Borrow(loanBytes) {
 		return false
 	}
-	at, blocks := s.stretch(it.index, it.block, it.step(), left, min(it.scanned/16, maxStretchBytes))
-	// A walk may end at any time, so it stays ahead by a part of what it has read.
-	if it.pipeline.pendingBytes+at.size > it.scanned/3 ||
-		!it.pipeline.start(it.table, it.place, at, blocks, s.expansion(it.index), it.index.dictionary) {
-		return false
+	j := jobs.Get().(*job)
+	if j.size() > loanBytes {
+		j.chunk = chunk{}
 	}
-	if it.table.unpackable(s) {
-		it.table.startUnpacking(s)
-	}
-	it.pass(at, blocks)
-	it.Misses += int64(blocks)
+	j.part, j.loanBytes = it.planned, loanBytes
+	j.done.Go(func() { j.ok = j.run(r, s, share) })
+	it.jobs = append(it.jobs, j)
 	return true
 }
 
-// retry goes back to a stretch that failed. Reading it in turn yields every record before the fault.
-func (it *Iter) retry(from place) []base.Record {
-	it.pipeline.drain()
-	it.failed = true
-	it.err = it.enter(from.segment)
-	it.block = from.block
-	return it.read()
-}
-
-// farthest returns the last of the parts between fences that the range reaches, in the walk's direction.
-func (it *Iter) farthest(fences *fence.List) int {
-	switch {
-	case it.backward:
-		return fences.Rank(it.keys.Start)
-	case len(it.keys.End) > 0:
-		return fences.Rank(it.keys.End)
-	}
-	return fences.Len()
-}
-
-// segmentsAfter returns how many segments after this one the range reaches, or -1 if it ends before.
-func (it *Iter) segmentsAfter() int {
-	return max((it.farthest(&it.directory.fences)-it.segment)*it.step(), -1)
-}
-
-// blocksLeft returns how many more of the segment's blocks the range reaches.
-func (it *Iter) blocksLeft() int {
-	if it.segmentsAfter() < 0 {
-		return 0
-	}
-	return (it.farthest(&it.index.fences)-it.block)*it.step() + 1
-}
-
-// following returns the bytes to start fetching from memory while a block is decoded.
-func (it *Iter) following(at extent) extent {
-	ahead, size := max(at.size, cpuReadAheadBytes), min(at.size, cpu.MaxPrefetchBytes)
-	if it.scanned == 0 {
-		ahead, size = 0, min(ahead+size, cpu.MaxPrefetchBytes)
-	}
-	return it.beyond(at, ahead, size)
-}
-
-// beyond returns n bytes, some way on from where the walk enters a block.
-func (it *Iter) beyond(at extent, ahead, n int64) extent {
-	start := at.offset + ahead
-	if it.backward {
-		start = at.offset + at.size - ahead - n
-	}
-	return extent{max(start, 0), max(n+min(start, 0), 0)}
-}
-
-func (it *Iter) prefetch(at extent) { it.table.file.Prefetch(at.offset, at.size) }
-
-// pass moves past some blocks, and keeps the operating system about as far ahead as the walk has come.
-func (it *Iter) pass(at extent, blocks int) {
-	window := min(2*it.scanned, maxReadAheadBytes)
-	if it.scanned > shortScanBytes && it.ahead <= window/2 {
-		it.prefetch(it.beyond(at, it.ahead, window-it.ahead))
-		it.ahead = window
-	}
-	it.scanned, it.ahead = it.scanned+at.size, max(it.ahead-at.size, 0)
-	it.block += blocks * it.step()
-	it.BlocksRead += int64(blocks)
+// endJob forgets the oldest job, once it no longer uses the table.
+func (it *Iter) endJob() {
+	j := it.jobs[0]
+	it.jobs = slices.Delete(it.jobs, 0, 1)
+	j.done.Wait()
+	it.table.cache.Repay(j.loanBytes)
+	j.recycle()
 }

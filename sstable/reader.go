@@ -21,26 +21,26 @@ type Reader struct {
 	loaded      atomic.Pointer[directory]
 	file        vfs.Reader
 	cache       *cache.Cache
-	num         base.FileNum
 	identity    base.Identity
 	path        string
 	loading     sync.Mutex
 	filtersKept atomic.Int32
-	unpackers   sync.WaitGroup
+	workers     sync.WaitGroup // that are caching segments
 }
 
 // directory is the small part of a table that stays in memory.
 type directory struct {
-	fences   fence.List
-	segments []segment
-	deletes  base.Ranges
-	props    Properties
-	growth   float64 // from props.RawBytes to the size of the segments when unpacked
+	fences      fence.List
+	segments    []segment
+	deletes     base.Ranges
+	props       Properties
+	cachedBytes int64 // of all the segments
 }
 
 // NewReader returns a reader that owns file. The cache may be nil.
-func NewReader(file vfs.Reader, path string, num base.FileNum, id base.Identity, c *cache.Cache) *Reader {
-	return &Reader{file: file, path: path, num: num, identity: id, cache: c}
+func NewReader(file vfs.Reader, path string, id base.Identity, c *cache.Cache) *Reader {
+	c.AddFileBytes(file.Size())
+	return &Reader{file: file, path: path, identity: id, cache: c}
 }
 
 // Open returns a reader for a table that no manifest vouches for.
@@ -53,14 +53,16 @@ func Open(file vfs.Reader, path string) (*Reader, error) {
 
 // Close releases the file and the memory charged to the cache.
 func (r *Reader) Close() error {
-	r.unpackers.Wait()
+	r.workers.Wait()
 	if d := r.loaded.Load(); d != nil {
 		for i := range d.segments {
 			d.segments[i].filter.Drop(r.cache)
 			d.segments[i].index.Drop(r.cache)
-			d.segments[i].unpacked.Drop(r.cache)
+			d.segments[i].hot.Drop(r.cache)
+			d.segments[i].all.Drop(r.cache)
 		}
 	}
+	r.cache.AddFileBytes(-r.file.Size())
 	return r.file.Close()
 }
 
@@ -206,7 +208,7 @@ func (r *Reader) readDirectory() (*directory, error) {
 		return nil, r.corrupt(end, "a required block is missing")
 	}
 	for i := range d.segments {
-		d.growth += float64(d.segments[i].unpackedBytes()) / float64(max(d.props.RawBytes, 1))
+		d.cachedBytes += d.segments[i].cachedBytes()
 	}
 	return d, nil
 }

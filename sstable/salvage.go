@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	spanBytes = maxStretchBytes / 2
+	spanBytes = maxChunkBytes / 2
 
 	// A search for the block after damage tries every offset, and garbage can claim to be as
 	// long as the file at each. This many times the file's size is all that it may checksum
@@ -63,7 +63,7 @@ func Identify(file vfs.Reader, path string) (base.Identity, error) {
 // Salvage finds every sound block of the table with this identity. It reads the whole file
 // into *buffer, and the result reads it again, so it must stay open.
 func Salvage(file vfs.Reader, path string, id base.Identity, buffer *[]byte) (*Salvaged, error) {
-	s := &salvager{Salvaged: Salvaged{table: NewReader(file, path, 0, id, nil)}, effort: searchEffort * file.Size()}
+	s := &salvager{Salvaged: Salvaged{table: NewReader(file, path, id, nil)}, effort: searchEffort * file.Size()}
 	file.Prefetch(0, file.Size())
 	data, err := s.table.read(0, file.Size(), buffer)
 	if err != nil {
@@ -233,10 +233,10 @@ func (s *Salvaged) Lost(known *Properties) base.Ranges {
 // SalvageIter walks forward over the records that were salvaged from a table. Its zero value
 // is ready for Seek.
 type SalvageIter struct {
-	table   *Reader
-	spans   []span // still to read
-	keys    base.Range
-	stretch stretch
+	table *Reader
+	spans []span // still to read
+	keys  base.Range
+	chunk chunk
 }
 
 // Seek starts a walk. The range must stay unchanged until it ends.
@@ -250,7 +250,7 @@ func (it *SalvageIter) Next() (records []base.Record, err error) {
 	for len(records) == 0 && len(it.spans) > 0 {
 		next := &it.spans[0]
 		it.table.file.Prefetch(next.offset, next.size+spanBytes)
-		if records, err = it.stretch.load(it.table, next.extent, next.dictionary.bytes); err != nil {
+		if records, err = it.chunk.load(it.table, next.extent, next.dictionary.bytes); err != nil {
 			return nil, err
 		}
 		it.spans = it.spans[1:]

@@ -8,57 +8,33 @@ import (
 
 	"github.com/siftkv/sift/filter"
 	"github.com/siftkv/sift/internal/base/cache"
-	"github.com/siftkv/sift/internal/base/cpu"
 	"github.com/siftkv/sift/internal/base/fence"
 )
 
 // segment is a few thousand neighbouring keys. Its filter and index are kept in memory
 // while the budget allows, and are otherwise read and checked for each use.
 type segment struct {
-	filter                   cache.Slot[filter.Block]
-	index                    cache.Slot[index]
-	unpacked                 cache.Slot[unpacked]
+	filter cache.Slot[filter.Block]
+	all    cache.Slot[recordSet]
+	hot    cache.Slot[recordSet] // some records, while all is empty
+	index  cache.Slot[index]
+
 	dataOffset, filterOffset int64
 	filterSize, indexSize    uint32
 	keys, entryBytes         uint32
 
-	// While it could be unpacked, and is not.
-	reads     atomic.Int32
-	unsound   atomic.Bool // a try has failed
-	starting  atomic.Bool
-	unpacking sync.Mutex
-}
-
-func (s *segment) prefetch(h filter.Hash) {
-	if u := s.unpacked.Load(); u != nil {
-		slot, _ := u.home(h)
-		cpu.PrefetchValue(&u.slots[slot])
-	} else if x := s.index.Load(); x != nil {
-		cpu.PrefetchValue(x)
-	}
-	if f := s.filter.Load(); f != nil {
-		f.Prefetch(h)
-	}
-}
-
-func (s *segment) prefetchForSeek() {
-	if x := s.index.Load(); x != nil {
-		cpu.PrefetchValue(x)
-	}
-	if u := s.unpacked.Load(); u != nil {
-		cpu.PrefetchValue(u)
-	}
+	filling    sync.Mutex  // held to add to hot, and while all is being read
+	unreadable atomic.Bool // a try to read all has failed
 }
 
 // index finds a segment's data blocks.
 type index struct {
 	dataBytes  uint32
 	dictionary []byte
-	cached     cache.Hints
 	fences     fence.List // with the offsets of the blocks after them
 }
 
-const indexStructBytes = 384
+const indexStructBytes = 320
 
 func (x *index) blocks() int { return x.fences.Len() + 1 }
 
@@ -88,7 +64,7 @@ type Buffers struct {
 
 	stored []byte // a data block
 	expander
-	meta   []byte // the paged filter or index below
+	meta   []byte // the filter or index below, for one that is not cached
 	filter filter.Block
 	index  index
 }
@@ -120,7 +96,7 @@ func (r *Reader) prefetchMeta(s *segment) {
 // loadFilter's result is valid until b next reads a filter or an index.
 func (r *Reader) loadFilter(s *segment, b *Buffers) (*filter.Block, error) {
 	size := int64(s.filterSize)
-	keep := !b.Uncached && r.cache.Admits(size)
+	keep := !b.Uncached && s.filter.Admits(r.cache, cache.Metadata, size, 1)
 	if keep {
 		r.prefetchMeta(s)
 	}
@@ -130,14 +106,14 @@ func (r *Reader) loadFilter(s *segment, b *Buffers) (*filter.Block, error) {
 	}
 	loaded := &b.filter
 	if keep {
-		// The allocator aligns blocks of this size, which puts each line of the filter in one of the cache.
+		// The allocator aligns blocks of this size, so a probe touches only one processor cache line.
 		loaded, stored.payload = new(filter.Block), bytes.Clone(stored.payload)
 	}
 	if *loaded, err = filter.ParseBlock(stored.payload); err != nil {
 		return nil, r.corrupt(s.filterOffset, "malformed filter")
 	}
 	if keep {
-		s.filter.Keep(r.cache, loaded, int64(cap(stored.payload)))
+		s.filter.Put(r.cache, cache.Metadata, loaded, int64(cap(stored.payload)))
 	}
 	return loaded, nil
 }
@@ -166,7 +142,7 @@ func (r *Reader) index(s *segment, b *Buffers) (*index, error) {
 	if err != nil {
 		return nil, err
 	}
-	loaded, keep := &b.index, !b.Uncached && r.cache.Admits(size)
+	loaded, keep := &b.index, !b.Uncached && s.index.Admits(r.cache, cache.Metadata, size, 1)
 	if keep {
 		loaded, stored.payload = new(index), bytes.Clone(stored.payload)
 	}
@@ -176,27 +152,13 @@ func (r *Reader) index(s *segment, b *Buffers) (*index, error) {
 	}
 	loaded.dataBytes, loaded.dictionary = binary.LittleEndian.Uint32(rest), rest[4:]
 	if keep {
-		s.index.Keep(r.cache, loaded, int64(cap(stored.payload))+indexStructBytes)
+		s.index.Put(r.cache, cache.Metadata, loaded, int64(cap(stored.payload))+indexStructBytes)
 	}
 	return loaded, nil
 }
 
-// data returns a data block's contents, which are valid until b next reads one.
-func (r *Reader) data(s *segment, x *index, at extent, b *Buffers, hint cache.Hint) ([]byte, error) {
-	id, admit := cache.BlockID{File: r.num, Offset: at.offset}, false
-	if b.cached() && r.cache != nil {
-		if r.unpackable(s) {
-			r.noteRead(s, x)
-		} else if hint != (cache.Hint{}) && at.size <= cache.MaxBlockBytes {
-			var hit bool
-			if b.contents, hit, admit = r.cache.Get(id, hint, b.contents); hit {
-				b.Hits++
-				return b.contents, nil
-			}
-		}
-		b.Misses++
-	}
-	cpu.Prefetch(x.dictionary)
+// data reads a data block's contents, which are valid until b next reads one.
+func (r *Reader) data(x *index, at extent, b *Buffers) ([]byte, error) {
 	stored, err := r.readBlock(DataBlock, at.offset, at.size, &b.stored)
 	if err != nil {
 		return nil, err
@@ -205,9 +167,6 @@ func (r *Reader) data(s *segment, x *index, at extent, b *Buffers, hint cache.Hi
 	contents, ok := b.expand(&stored, x.dictionary)
 	if !ok {
 		return nil, r.corrupt(at.offset, "block does not decompress")
-	}
-	if admit {
-		r.cache.Add(id, hint, contents)
 	}
 	return contents, nil
 }

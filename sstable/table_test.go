@@ -30,15 +30,18 @@ func (memoryFile) Close() error        { return nil }
 func (memoryFile) Prefetch(_, _ int64) {}
 
 func readerOf(data []byte, c *cache.Cache) *Reader {
-	return NewReader(memoryFile{bytes.NewReader(data)}, "table", 1, testIdentity, c)
+	return NewReader(memoryFile{bytes.NewReader(data)}, "table", testIdentity, c)
 }
 
-// unpackAll reports whether every segment could be unpacked.
-func unpackAll(r *Reader) bool {
-	r.cache.SetStoreBytes(0)
+// cacheAll reports whether every segment could be cached.
+func cacheAll(r *Reader) bool {
 	d, err := r.directory()
 	for i := 0; err == nil && i < len(d.segments); i++ {
-		if r.unpack(&d.segments[i]) == nil {
+		s := &d.segments[i]
+		if r.admits(s, 0) {
+			r.startCaching(s)
+		}
+		if r.workers.Wait(); s.all.Load() == nil {
 			return false
 		}
 	}
@@ -153,8 +156,8 @@ func TestEveryReadFindsWhatWasWritten(t *testing.T) {
 		for i, n := range []int{0, 1, 33, 2*segmentKeys + 100, 0, 1, 33, 2*segmentKeys + 100} {
 			want := testRecords(n)
 			r := readerOf(write(t, format, want), cache.New(1<<20))
-			if i >= 4 && !unpackAll(r) {
-				t.Fatalf("a table of %d keys was not unpacked", n)
+			if i >= 4 && !cacheAll(r) {
+				t.Fatalf("a table of %d keys was not cached", n)
 			}
 			if props, err := r.Verify(t.Context()); err != nil || props.Keys != int64(n) {
 				t.Fatal(props, err)

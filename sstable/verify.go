@@ -17,7 +17,7 @@ type verifier struct {
 	prefetched         int64
 
 	filterBuffers, indexBuffers Buffers
-	stretch                     stretch
+	chunk                       chunk
 	lastKey                     []byte
 	counted                     counts
 }
@@ -29,7 +29,7 @@ type counts struct{ keys, tombstones, expiring, rangeDeletes int64 }
 // of the keys, that the indexes lead to each key and the filters pass it, and that the
 // properties, which it returns, are true.
 func (r *Reader) Verify(ctx context.Context) (Properties, error) {
-	v := &verifier{table: NewReader(r.file, r.path, r.num, r.identity, nil), nextData: base.HeaderBytes}
+	v := &verifier{table: NewReader(r.file, r.path, r.identity, nil), nextData: base.HeaderBytes}
 	var err error
 	if v.directory, err = v.table.directory(); err != nil {
 		return Properties{}, err
@@ -86,11 +86,11 @@ func (v *verifier) segment(ctx context.Context, i int) (err error) {
 	if err != nil {
 		return err
 	}
-	for first := 0; first < x.blocks(); first += len(v.stretch.blocks) {
+	for first := 0; first < x.blocks(); first += len(v.chunk.blocks) {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		at, blocks := s.stretch(x, first, 1, x.blocks()-first, maxStretchBytes)
+		at, blocks := s.chunk(x, first)
 		if at.offset != v.nextData || at.size <= 0 {
 			return r.corrupt(v.nextData, "the index does not match the blocks")
 		}
@@ -99,13 +99,13 @@ func (v *verifier) segment(ctx context.Context, i int) (err error) {
 			r.file.Prefetch(v.prefetched, at.size+maxReadAheadBytes)
 			v.prefetched += at.size + maxReadAheadBytes
 		}
-		records, err := v.stretch.load(r, at, x.dictionary)
+		records, err := v.chunk.load(r, at, x.dictionary)
 		switch {
 		case err != nil:
 			return err
 		case !ascending(records, v.lastKey, v.counted.keys == 0):
 			return r.corrupt(at.offset, "keys are out of order")
-		case len(v.stretch.blocks) != blocks || !v.indexed(i, x, first):
+		case len(v.chunk.blocks) != blocks || !v.indexed(i, x, first):
 			return r.corrupt(at.offset, "the index does not lead to these blocks' keys")
 		case !v.salvageable(s, x):
 			return r.corrupt(at.offset, "the dictionary is not that of the segment's first block")
@@ -118,14 +118,14 @@ func (v *verifier) segment(ctx context.Context, i int) (err error) {
 	return nil
 }
 
-// indexed reports whether a read of any key in the stretch, which starts at a segment's given
+// indexed reports whether a read of any key in the chunk, which starts at a segment's given
 // block, would come to the right place.
 func (v *verifier) indexed(segment int, x *index, block int) bool {
-	s, records, start := &v.directory.segments[segment], v.stretch.records, 0
+	s, records, start := &v.directory.segments[segment], v.chunk.records, 0
 	if fences := &v.directory.fences; fences.Rank(records[0].Key) != segment || fences.Rank(records[len(records)-1].Key) != segment {
 		return false
 	}
-	for _, b := range v.stretch.blocks {
+	for _, b := range v.chunk.blocks {
 		if b.extent != s.extent(x, block) || x.fences.Rank(records[start].Key) != block || x.fences.Rank(records[b.recordsEnd-1].Key) != block {
 			return false
 		}
@@ -134,9 +134,9 @@ func (v *verifier) indexed(segment int, x *index, block int) bool {
 	return true
 }
 
-// salvageable reports whether the stretch could be read without its index, to the same effect.
+// salvageable reports whether the chunk could be read without its index, to the same effect.
 func (v *verifier) salvageable(s *segment, x *index) bool {
-	for _, b := range v.stretch.blocks {
+	for _, b := range v.chunk.blocks {
 		distance := uint64(b.offset - s.dataOffset)
 		if b.distance != 0 && b.distance != distance ||
 			distance == 0 && len(x.dictionary) > 0 && !bytes.Equal(x.dictionary, dictionaryOf(b.contents)) {

@@ -36,11 +36,11 @@ func TestAppendValueAndHasAllocateNothing(t *testing.T) {
 		s.explain(key(i))
 		ok(t, errorOf(s.Has(key(n/2+i))))
 	}
-	fresh := 100 // No block is read twice, since one that enters the cache is allocated.
+	fresh := 100 // No key is read twice, since one that enters the cache may allocate.
 	for name, r := range map[string]reader{"DB": s.DB, "Snapshot": snapshot} {
 		for place, keyAt := range map[string]func(i int) []byte{
 			"the memtable":     func(i int) []byte { return key(i % 100) },
-			"a cached block":   func(int) []byte { return key(n / 2) },
+			"the cache":        func(int) []byte { return key(n / 2) },
 			"no table":         absentKey,
 			"scattered blocks": func(int) []byte { fresh += 97; return key(fresh) },
 		} {
@@ -161,7 +161,7 @@ func checkMemoryBound(t *testing.T, keyBytes, valueBytes int) {
 	check(0, "reading", 0)
 }
 
-func TestCacheAdmitsABlockOnItsSecondMiss(t *testing.T) {
+func TestCacheAdmitsAnEntryOnItsSecondMiss(t *testing.T) {
 	t.Parallel()
 	s := open(t, sift.Options{NoSync: true, MemoryBytes: mib})
 	s.fill(ascending(4000), kib/2) // twice the budget
@@ -192,7 +192,6 @@ func TestStoreThatFitsIsReadFromMemory(t *testing.T) {
 			}
 		},
 	} {
-		// Not in parallel: the process's stores take turns to unpack for point reads.
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				s := open(t, sift.Options{InMemory: true})
@@ -216,6 +215,36 @@ func TestStoreThatFitsIsReadFromMemory(t *testing.T) {
 				}
 			})
 		})
+	}
+}
+
+// A scan fills the cache with what it reads if the store nearly fits, and hot keys must still get in.
+func TestMoreMemoryIsNeverWorse(t *testing.T) {
+	const n, hot = 60_000, 3000 // about 7 MiB when cached
+	for name, keyAt := range map[string]func(i int) []byte{
+		"scattered":    func(i int) []byte { return key(i * (n / hot)) },
+		"neighbouring": func(i int) []byte { return key(n - 1 - i) },
+	} {
+		for budget := int64(2 * mib); budget <= 10*mib; budget += int64(size(1, 2)) * mib {
+			synctest.Test(t, func(t *testing.T) {
+				s := open(t, sift.Options{InMemory: true, MemoryBytes: budget})
+				s.fill(ascending(n), 100)
+				s.compact(everything)
+				count(t, s, everything)
+				var misses int64
+				for range 6 {
+					synctest.Wait()
+					before := s.Stats().Cache.Misses
+					for _, i := range shuffled(hot) {
+						ok(t, errorOf(s.Get(keyAt(i))))
+					}
+					misses = s.Stats().Cache.Misses - before
+				}
+				if misses > hot/100 {
+					t.Errorf("with %d MiB, %d of %d %s hot keys miss", budget/mib, misses, hot, name)
+				}
+			})
+		}
 	}
 }
 

@@ -1,6 +1,13 @@
-// Package cache spends one memory budget. Memtables are charged first, then the
-// indexes and filters of tables, and data takes what is left: whole segments of tables
-// if the store would fit, and otherwise single blocks.
+// Package cache spends one memory budget, for one store or several. Memtables are charged first,
+// and what tables keep in memory takes the rest, in order of [Priority].
+//
+// The cache has no keys. Each thing hangs in a [Slot] of the table that it comes from, where
+// reads find it without a lock, and the cache decides only which slots are filled.
+//
+// The policy is CLOCK, with a ring for each priority. A hit marks an entry as used. The hand
+// clears the mark and passes on, or evicts an entry that has none. Once memory is full, a newcomer
+// must miss repeatedly, and then displaces only those of its own priority that were never used
+// meanwhile. So scans, and reads spread evenly over a large store, displace nothing.
 package cache
 
 import (
@@ -11,202 +18,160 @@ import (
 	"sync/atomic"
 )
 
-// Cache is safe for concurrent use. A nil Cache keeps nothing.
+// Priority orders what is cached. Everything gives way to the priorities listed before its own.
+type Priority uint8
+
+// The priorities.
+const (
+	Metadata   Priority = iota // filters and indexes
+	HotRecords                 // single records that point reads keep asking for
+	Segments                   // all the records of a segment
+	priorities
+)
+
+// Cache is one store's use of a budget. It is safe for concurrent use.
 type Cache struct {
-	// NoData, if set before the first use, keeps out segments and blocks.
+	// NoData, if set before the first use, limits this store to Metadata.
 	NoData bool
 
-	budget int64
-	shards []shard
-
-	storeBytes, memtableBytes, blockBytes atomic.Int64
-
-	mu                  sync.Mutex
-	residents, segments tier    // filters and indexes, and data
-	growth              float64 // of the last segment kept
-	segmentBlocks       int64   // ever admitted
-	nextShard           int     // to take memory from
-
-	_         [64]byte // keeps scans' stores off the line that every reader loads
-	lentBytes atomic.Int64
+	charged atomic.Int64 // this store's part of memtableBytes
+	*budget
 }
 
-// tier is the filled slots of one priority.
-type tier struct {
-	bytes     atomic.Int64
-	list.List // of *resident, oldest first
+// budget is what stores share.
+type budget struct {
+	limitBytes    int64
+	memtableBytes atomic.Int64
+	fileBytes     atomic.Int64 // of open tables
+	cachedBytes   [priorities]atomic.Int64
+
+	// missed holds 16 bits of the hash of each key that missed lately, four to a word.
+	missed [8192]atomic.Uint64
+
+	// Admitted counts the blocks and single records ever cached, and Workers the goroutines that
+	// are filling slots. Tables keep both.
+	Admitted, Workers atomic.Int64
+	lentBytes         atomic.Int64
+
+	mu    sync.Mutex
+	rings [priorities]list.List // of *entry, with the hand at the front
+	now   int64                 // counts the hands' steps
 }
 
 // New returns a cache that allocates only as it fills.
-func New(budgetBytes int64) *Cache {
-	count := 1
-	for count < maxShards && int64(count)*2*minShardBytes <= budgetBytes {
-		count *= 2
-	}
-	c := &Cache{budget: budgetBytes, shards: make([]shard, count)}
-	c.storeBytes.Store(math.MaxInt64) // until it is known
-	return c
-}
+func New(budgetBytes int64) *Cache { return &Cache{budget: &budget{limitBytes: budgetBytes}} }
 
-// SetMemtableBytes charges the memtables' memory, evicting to make room.
+// Share returns a cache for another store, which draws on the same budget.
+func (c *Cache) Share() *Cache { return &Cache{budget: c.budget} }
+
+// SetMemtableBytes charges this store's memtables, evicting to make room.
 func (c *Cache) SetMemtableBytes(n int64) {
-	c.memtableBytes.Store(n)
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.memtableBytes.Add(n - c.charged.Swap(n))
 	c.trim()
 }
 
-// SetStoreBytes says how large the store's records are before compression.
-func (c *Cache) SetStoreBytes(n int64) {
+// AddFileBytes notes that a table was opened or, for a negative size, closed. The cache may be nil.
+func (c *Cache) AddFileBytes(n int64) {
 	if c != nil {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.storeBytes.Store(n)
-		c.trim()
+		c.fileBytes.Add(n)
 	}
 }
 
-func (c *Cache) spare() int64 {
-	return c.budget - c.memtableBytes.Load() - c.residents.bytes.Load() - c.segments.bytes.Load() - c.blockBytes.Load()
+// CouldHoldFiles reports whether the open tables would about fit, if they grew so many times in memory.
+func (b *budget) CouldHoldFiles(growth float64) bool {
+	return float64(b.fileBytes.Load())*growth <= float64(b.limitBytes+b.limitBytes/8)
 }
 
-// Fits reports whether the budget would hold about all of the store, if it grew so many times in memory.
-func (c *Cache) Fits(growth float64) bool {
-	return c != nil && !c.NoData && float64(c.storeBytes.Load())*growth <= float64(c.budget+c.budget/8)
+// Room returns how much could be added at a priority by evicting only what gives way to it.
+func (b *budget) Room(p Priority) int64 {
+	room := b.limitBytes - b.memtableBytes.Load()
+	for i := range p + 1 {
+		room -= b.cachedBytes[i].Load()
+	}
+	return room
 }
 
-// spareForSegments always leaves some room for the blocks of those that are left out.
-func (c *Cache) spareForSegments() int64 { return c.spare() + c.blockBytes.Load() - c.budget/32 }
-
-// Spares reports whether there is room for a segment of this size.
-func (c *Cache) Spares(bytes int64) bool {
-	return min(c.spare(), c.spareForSegments()) >= bytes+bookkeepingBytes
+// MissedLately records that a key with this hash has missed, and reports whether it also did
+// within about the last 30,000 misses.
+func (b *budget) MissedLately(hash uint64) bool {
+	word, tag := &b.missed[hash%uint64(len(b.missed))], hash>>48|1
+	tags := word.Load()
+	for shift := 0; shift < 64; shift += 16 {
+		if tags>>shift&math.MaxUint16 == tag {
+			return true
+		}
+	}
+	// Replacing the oldest would for ever forget keys that are read in a long cycle.
+	shift := 16 * rand.IntN(4)
+	word.Store(tags&^(math.MaxUint16<<shift) | tag<<shift)
+	return false
 }
 
-// Borrow asks for memory to read ahead in. All loans together come to an eighth of the budget at most,
-// and on top of it.
-func (c *Cache) Borrow(bytes int64) bool {
-	if c == nil || c.lentBytes.Load()+bytes > c.budget/8 {
+// Borrow asks for memory to read ahead in. All loans together come to an eighth of the budget at
+// most, and on top of it.
+func (b *budget) Borrow(bytes int64) bool {
+	if b.lentBytes.Add(bytes) > b.limitBytes/8 {
+		b.Repay(bytes)
 		return false
 	}
-	c.lentBytes.Add(bytes)
 	return true
 }
 
 // Repay ends a loan.
-func (c *Cache) Repay(bytes int64) { c.lentBytes.Add(-bytes) }
+func (b *budget) Repay(bytes int64) { b.lentBytes.Add(-bytes) }
 
-func (c *Cache) trim() {
-	for c.segments.Len() > 0 && (c.spareForSegments() < 0 || !c.Fits(c.growth)) {
-		c.segments.Front().Value.(*resident).evict()
-	}
-	for empty := 0; c.spare() < 0 && empty < len(c.shards); empty++ {
-		c.nextShard = (c.nextShard + 1) % len(c.shards)
-		if c.shards[c.nextShard].shrink(c) {
-			empty = -1
+// trim evicts until the budget is met.
+func (b *budget) trim() {
+	for i := range priorities {
+		p := Segments - i
+		ring := &b.rings[p]
+		for steps := ring.Len(); ring.Len() > 0 && b.Room(Segments) < 0; steps-- {
+			if steps > 0 {
+				b.step(p, math.MaxInt64)
+			} else { // Readers may mark entries as fast as the hand clears them.
+				b.evict(ring.Front().Value.(*entry))
+			}
 		}
 	}
-	for c.spare() < 0 && c.residents.Len() > 0 {
-		c.residents.Front().Value.(*resident).evict()
-	}
 }
 
-// bookkeepingBytes is what filling a slot costs besides its value.
-const bookkeepingBytes = 256
-
-type resident struct {
-	tier    *tier
-	element *list.Element // nil unless charged
-	bytes   int64
-	clear   func()
-}
-
-func (r *resident) evict() {
-	if r.element != nil {
-		r.tier.Remove(r.element)
-		r.tier.bytes.Add(-r.bytes)
-		r.clear()
-		r.element = nil
-	}
-}
-
-// Slot holds an index, a filter or a segment while the budget allows. Reading it takes no lock.
-type Slot[T any] struct {
-	value    atomic.Pointer[T]
-	resident *resident // guarded by Cache.mu
-}
-
-// Load returns the value, or nil if it must be read from its file.
-func (s *Slot[T]) Load() *T { return s.value.Load() }
-
-// When the budget is spent, one read in this many replaces the oldest resident. Hot
-// ones soon get in, and reads spread over too many do not churn the heap.
-const replaceOneIn = 64
-
-// Admits reports whether a value of this size should be kept in a slot.
-func (c *Cache) Admits(bytes int64) bool {
-	if c == nil {
+// step moves a ring's hand past one entry. It evicts the entry, and reports that, if it has
+// not been used since the given time.
+func (b *budget) step(p Priority, since int64) bool {
+	b.now++
+	front := b.rings[p].Front()
+	if front == nil {
 		return false
 	}
-	room := c.budget - c.memtableBytes.Load()
-	return bytes <= room-c.residents.bytes.Load() || bytes <= room && rand.IntN(replaceOneIn) == 0
+	if e := front.Value.(*entry); e.used.Swap(false) {
+		e.since = b.now
+	} else if e.since <= since {
+		b.evict(e)
+		return true
+	}
+	b.rings[p].MoveToBack(front)
+	return false
 }
 
-// Keep fills the slot with a filter or an index, and charges for it.
-func (s *Slot[T]) Keep(c *Cache, value *T, bytes int64) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	s.fill(&c.residents, value, bytes)
-	c.trim()
-}
-
-// KeepSpare fills the slot with a segment of so many blocks, if that displaces nothing. It stays
-// while the store fits at this growth.
-func (s *Slot[T]) KeepSpare(c *Cache, value *T, bytes int64, blocks int, growth float64) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.Fits(growth) && c.Spares(bytes) {
-		c.growth = growth
-		s.fill(&c.segments, value, bytes)
-		c.segmentBlocks += int64(blocks)
+func (b *budget) evict(e *entry) {
+	if e.element != nil {
+		b.rings[e.priority].Remove(e.element)
+		b.cachedBytes[e.priority].Add(-e.bytes)
+		e.empty()
+		e.element, e.bytes, e.since = nil, 0, b.now
 	}
 }
 
-func (s *Slot[T]) fill(t *tier, value *T, bytes int64) {
-	if s.value.CompareAndSwap(nil, value) {
-		s.resident = &resident{tier: t, bytes: bytes + bookkeepingBytes, clear: func() { s.value.Store(nil) }}
-		s.resident.element = t.PushBack(s.resident)
-		t.bytes.Add(s.resident.bytes)
-	}
-}
-
-// Drop empties the slot.
-func (s *Slot[T]) Drop(c *Cache) {
-	if s.Load() == nil {
-		return
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	s.resident.evict()
-}
-
-// Usage is the cache's sizes and counters.
+// Usage is the sizes and counters of a whole budget.
 type Usage struct {
-	BudgetBytes, ResidentBytes, DataBytes int64
-	Admitted                              int64 // blocks
+	BudgetBytes, IndexBytes, DataBytes int64
+	Admitted                           int64
 }
 
 // Usage returns the current figures.
-func (c *Cache) Usage() Usage {
-	u := Usage{BudgetBytes: c.budget, ResidentBytes: c.residents.bytes.Load(), DataBytes: c.blockBytes.Load() + c.segments.bytes.Load()}
-	c.mu.Lock()
-	u.Admitted = c.segmentBlocks
-	c.mu.Unlock()
-	for i := range c.shards {
-		s := &c.shards[i]
-		s.mu.Lock()
-		u.Admitted += s.admitted
-		s.mu.Unlock()
-	}
-	return u
+func (b *budget) Usage() Usage {
+	dataBytes := b.cachedBytes[HotRecords].Load() + b.cachedBytes[Segments].Load()
+	return Usage{b.limitBytes, b.cachedBytes[Metadata].Load(), dataBytes, b.Admitted.Load()}
 }

@@ -1,122 +1,124 @@
 package cache
 
 import (
-	"bytes"
-	"encoding/binary"
 	"math/rand/v2"
-	"sync"
 	"testing"
-
-	"github.com/siftkv/sift/internal/base"
 )
 
-// reader reads numbered blocks through a cache, as a table does.
-type reader struct {
+const slotBytes = 1000
+
+// table is some slots of one priority, each of which costs slotBytes.
+type table struct {
 	*Cache
-	t     *testing.T
-	hints [256]Hints
+	priority Priority
+	slots    [100]Slot[int]
 }
 
-func (r *reader) read(n int) (hit bool) {
-	id, hint := BlockID{base.FileNum(n / 512), int64(n % 512)}, r.hints[n/512].For(n%512)
-	want := bytes.Repeat(binary.LittleEndian.AppendUint32(nil, uint32(n)), 1+n*37%500)
-	got, hit, admit := r.Get(id, hint, nil)
-	if hit && !bytes.Equal(got, want) {
-		r.t.Errorf("block %d has another's bytes", n)
+func (t *table) read(i int) {
+	if s := &t.slots[i]; s.Load() == nil && s.Admits(t.Cache, t.priority, slotBytes-bookkeepingBytes, 1) {
+		t.Admitted.Add(1)
+		s.Put(t.Cache, t.priority, &i, slotBytes-bookkeepingBytes)
 	}
-	if admit {
-		r.Add(id, hint, want)
-	}
-	return hit
 }
 
-func (r *reader) hits(from, to int) (hits int) {
-	for n := from; n < to; n++ {
-		if r.read(n) {
-			hits++
+func (t *table) readAll(from, to int) {
+	for i := from; i < to; i++ {
+		t.read(i)
+	}
+}
+
+// filled counts without marking anything as used.
+func (t *table) filled(from, to int) (n int) {
+	for i := from; i < to; i++ {
+		if t.slots[i].value.Load() != nil {
+			n++
 		}
 	}
-	return hits
+	return n
 }
 
-func TestBlocksAreAdmittedOnTheSecondMissAndOutlastAScan(t *testing.T) {
-	r := &reader{Cache: New(4 << 20), t: t}
-	if first, second, third := r.hits(0, 100), r.hits(0, 100), r.hits(0, 100); first > 0 || second > 5 || third < 95 {
-		t.Fatalf("%d, %d and %d hits", first, second, third)
+func TestEvenReadsOfMoreThanFitsDisplaceNothing(t *testing.T) {
+	s, random := &table{Cache: New(10 * slotBytes)}, rand.New(rand.NewPCG(1, 2))
+	for range 500 {
+		s.readAll(0, 100)
 	}
-	r.hits(100, 10_000)
-	if hits := r.hits(0, 100); hits < 90 {
-		t.Errorf("%d hits after a scan", hits)
+	for range 50_000 {
+		s.read(random.IntN(100))
 	}
-}
-
-func TestConcurrentReadsGetTheirOwnBlocksWithinTheBudget(t *testing.T) {
-	const budget = 2 << 20
-	r := &reader{Cache: New(budget), t: t}
-	var wg sync.WaitGroup
-	for seed := range uint64(4) {
-		wg.Go(func() {
-			random := rand.New(rand.NewPCG(seed, 0))
-			for i := range 5000 {
-				n := random.IntN(6000)
-				for range 3 {
-					r.read(n)
-				}
-				if i%500 == 0 {
-					r.SetMemtableBytes(random.Int64N(budget))
-				}
-			}
-		})
-	}
-	wg.Wait()
-	r.SetMemtableBytes(budget / 2)
-	if u := r.Usage(); u.DataBytes > budget/2 || u.Admitted == 0 {
+	if u := s.Usage(); u.Admitted != 10 || u.IndexBytes != 10*slotBytes {
 		t.Errorf("%+v", u)
 	}
 }
 
-func TestBlocksGiveWayToSlotsAndSlotsToMemtables(t *testing.T) {
-	const budget, slotBytes = 1 << 20, 400 << 10
-	r := &reader{Cache: New(budget), t: t}
-	for n := range 2000 {
-		r.read(n)
-		r.read(n)
+func TestWhatIsReadOftenDisplacesWhatIsNoLongerRead(t *testing.T) {
+	s := &table{Cache: New(10 * slotBytes)}
+	s.readAll(0, 10)
+	for range 10 * missesToDisplace {
+		s.readAll(5, 15)
 	}
-	var older, newer Slot[int]
-	older.Keep(r.Cache, new(int), slotBytes)
-	newer.Keep(r.Cache, new(int), slotBytes)
-	if u := r.Usage(); older.Load() == nil || u.DataBytes+u.ResidentBytes > budget {
-		t.Fatalf("%+v", u)
-	}
-	if r.SetMemtableBytes(budget / 2); older.Load() != nil || newer.Load() == nil {
-		t.Error("the older slot was not the one to go")
-	}
-	older.Drop(r.Cache)
-	if newer.Drop(r.Cache); r.Usage().ResidentBytes != 0 || r.Admits(budget) || !r.Admits(slotBytes) {
-		t.Errorf("%+v", r.Usage())
+	if filled, admitted := s.filled(5, 15), s.Usage().Admitted; filled != 10 || admitted != 15 {
+		t.Errorf("%d of those in use are cached, after %d admissions", filled, admitted)
 	}
 }
 
-func TestSegmentsTakeOnlySpareMemoryAndOnlyWhileTheStoreFits(t *testing.T) {
-	const budget, slotBytes = 1 << 20, 300 << 10
-	c := New(budget)
-	var index, extra Slot[int]
-	var segments [2]Slot[int]
-	if c.SetStoreBytes(budget); c.Fits(2) {
-		t.Error("a store that is larger than the budget may keep segments")
+func TestEvictionSparesWhatWasUsed(t *testing.T) {
+	s := &table{Cache: New(10 * slotBytes)}
+	s.readAll(0, 10)
+	s.readAll(0, 3)
+	if s.SetMemtableBytes(7 * slotBytes); s.filled(0, 3) != 3 || s.filled(3, 10) != 0 {
+		t.Errorf("%d used and %d unused slots are left", s.filled(0, 3), s.filled(3, 10))
 	}
-	index.Keep(c, new(int), slotBytes)
-	for _, s := range []*Slot[int]{&segments[0], &segments[1], &extra} {
-		s.KeepSpare(c, new(int), slotBytes, 10, 1)
+}
+
+func TestEachPriorityGivesWayToThoseAboveIt(t *testing.T) {
+	c := New(10 * slotBytes)
+	segments, hot, metadata := &table{Cache: c, priority: Segments}, &table{Cache: c, priority: HotRecords}, &table{Cache: c}
+	check := func(want [3]int) {
+		t.Helper()
+		for range 3 * missesToDisplace {
+			segments.readAll(0, 10)
+		}
+		if got := [3]int{metadata.filled(0, 10), hot.filled(0, 10), segments.filled(0, 10)}; got != want {
+			t.Errorf("got %v, want %v", got, want)
+		}
 	}
-	if u := c.Usage(); segments[0].Load() == nil || extra.Load() != nil || u.Admitted != 20 {
-		t.Fatalf("%+v", u)
+	check([3]int{0, 0, 10})
+	hot.readAll(0, 4)
+	metadata.readAll(0, 4)
+	check([3]int{4, 4, 2})
+	c.SetMemtableBytes(5 * slotBytes)
+	check([3]int{4, 1, 0})
+	c.SetMemtableBytes(8 * slotBytes)
+	check([3]int{2, 0, 0})
+}
+
+func TestMemtablesOfStoresThatShareABudgetAddUp(t *testing.T) {
+	first := New(1000)
+	second := first.Share()
+	first.SetMemtableBytes(300)
+	second.SetMemtableBytes(500)
+	first.SetMemtableBytes(100)
+	both := first.Room(Metadata)
+	if second.SetMemtableBytes(0); both != 400 || first.Room(Metadata) != 900 {
+		t.Errorf("there was room for %d bytes, and then %d", both, first.Room(Metadata))
 	}
-	if c.SetMemtableBytes(slotBytes); index.Load() == nil || segments[0].Load() != nil || segments[1].Load() == nil {
-		t.Error("the older segment was not the one to go")
+}
+
+func TestKeysReadInALongCycleAreAllSeenToMissAgain(t *testing.T) {
+	c, random := New(0), rand.New(rand.NewPCG(3, 4))
+	waiting := make(map[uint64]bool)
+	for range 50_000 {
+		waiting[random.Uint64()] = true
 	}
-	if c.SetStoreBytes(2 * budget); index.Load() == nil || c.Usage().DataBytes != 0 {
-		t.Errorf("after the store grew: %+v", c.Usage())
+	for pass := range 20 {
+		for hash := range waiting {
+			if c.MissedLately(hash) {
+				delete(waiting, hash)
+			}
+		}
+		if pass == 0 && len(waiting) < 49_950 || pass == 19 && len(waiting) > 0 {
+			t.Errorf("%d keys are waiting after pass %d", len(waiting), pass)
+		}
 	}
 }
 

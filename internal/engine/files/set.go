@@ -92,7 +92,7 @@ func (s *Set) acquire(t *compaction.Table) (*File, error) {
 		reason := fmt.Sprintf("the file has %d bytes, and the manifest says %d", size, t.FileBytes)
 		return nil, errors.Join(base.Corrupt(path, min(size, t.FileBytes), reason), handle.Close())
 	}
-	f = &File{Reader: sstable.NewReader(handle, path, t.File, t.Identity, s.cache), Handle: handle, num: t.File, trees: 1}
+	f = &File{Reader: sstable.NewReader(handle, path, t.Identity, s.cache), Handle: handle, num: t.File, trees: 1}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.open[t.File] = f

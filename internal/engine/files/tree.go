@@ -38,11 +38,6 @@ func (s *Set) NewTree(tables []*compaction.Table) (*Tree, error) {
 			return nil, err
 		}
 	}
-	var rawBytes int64
-	for _, t := range tables {
-		rawBytes += t.Scale(t.Props.RawBytes)
-	}
-	s.cache.SetStoreBytes(rawBytes)
 	files := tree.Files
 	for _, tables := range compaction.Runs(tables) {
 		run := Run{Run: tables, Files: files[:len(tables)]}

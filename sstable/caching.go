@@ -1,0 +1,152 @@
+package sstable
+
+import (
+	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/base/cache"
+)
+
+const (
+	// maxHotRecordBytes is the largest record that is cached by itself.
+	maxHotRecordBytes = 16 << 10
+	// maxRecordSetBytes bounds how long a read waits for a set to be filled.
+	maxRecordSetBytes = 64 << 20
+	// A segment is cached once reads have cost a fair part of that: one for every so many blocks.
+	blocksPerMiss = 16
+)
+
+func (r *Reader) cachesData(b *Buffers) bool { return b.cached() && r.cache != nil && !r.cache.NoData }
+
+// keepHot caches the record that a point read has found, if its key has missed lately too.
+func (r *Reader) keepHot(s *segment, q *Query) {
+	size := 1 + base.MaxRecordHeaderBytes + len(q.Key) + len(q.Record.Value)
+	if size > maxHotRecordBytes || !r.cache.MissedLately(uint64(q.Hash)) || !s.filling.TryLock() {
+		return
+	}
+	defer s.filling.Unlock()
+	hot := s.hot.Load()
+	if s.all.Load() != nil || hot != nil && hot.get(q.Key, q.Hash, new(base.Record)) {
+		return // Another goroutine was first.
+	}
+	if hot == nil || !hot.add(&q.Record) {
+		// No segment may take much of the memory that there is for data.
+		limit := min(r.cache.Room(cache.Metadata)/2, maxRecordSetBytes)
+		if int64(2*size) > limit {
+			return
+		}
+		hot = grow(hot, size, int(limit))
+		hot.add(&q.Record)
+		s.hot.Put(r.cache, cache.HotRecords, hot, hot.bytes())
+	}
+	r.cache.Admitted.Add(1)
+}
+
+// grow returns a set with room for size more bytes, and as much again. It has the records of old,
+// which may be nil, unless that would pass the limit.
+func grow(old *recordSet, size, limit int) *recordSet {
+	if old == nil || 2*(old.usedBytes+size) > limit {
+		return newRecordSet(2, 2*size)
+	}
+	grown := newRecordSet(2*(old.count+1), 2*(old.usedBytes+size))
+	var record base.Record
+	for rest := old.entries[:old.usedBytes]; len(rest) > 0; grown.add(&record) {
+		rest = rest[1+record.Parse(rest[1:]):]
+	}
+	return grown
+}
+
+// noteMiss counts a point read or a seek that had to read a segment from the file. All of those
+// share one goroutine for caching segments, which leaves the other processors to them.
+func (r *Reader) noteMiss(s *segment, x *index) {
+	if r.admits(s, 2+x.blocks()/blocksPerMiss) && r.cache.Workers.Load() == 0 {
+		r.startCaching(s)
+	}
+}
+
+// cacheForScan reports whether a segment that a long walk is nearing is cached, or soon will be.
+// Caching slows the walk, so it is worth it only if all open tables would about fit.
+func (r *Reader) cacheForScan(s *segment) bool {
+	if s.all.Load() != nil {
+		return true
+	}
+	growth := float64(r.loaded.Load().cachedBytes) / float64(r.file.Size())
+	admitted := r.cache.CouldHoldFiles(growth) && r.admits(s, 0)
+	if admitted {
+		r.startCaching(s)
+	}
+	return admitted
+}
+
+// admits counts a miss, and reports whether to cache a whole segment.
+func (r *Reader) admits(s *segment, minMisses int) bool {
+	return s.entryBytes > 0 && s.entryBytes <= maxRecordSetBytes && s.keys <= s.entryBytes && !s.unreadable.Load() &&
+		s.all.Admits(r.cache, cache.Segments, s.cachedBytes(), minMisses)
+}
+
+// cachedBytes is about the size of the whole segment's recordSet. A block takes 4 bytes there,
+// and 12 in the index.
+func (s *segment) cachedBytes() int64 {
+	return int64(s.entryBytes) + 4*int64(slotsFor(int(s.keys))) + int64(s.indexSize)/3
+}
+
+// startCaching reads a whole segment into the cache, in the background. It leaves an error
+// for a read to meet.
+func (r *Reader) startCaching(s *segment) {
+	if !s.filling.TryLock() {
+		return
+	}
+	if s.all.Load() != nil {
+		s.filling.Unlock()
+		return
+	}
+	s.all.Put(r.cache, cache.Segments, nil, s.cachedBytes())
+	r.cache.Workers.Add(1)
+	r.workers.Go(func() {
+		defer r.cache.Workers.Add(-1)
+		defer s.filling.Unlock()
+		all := r.readSegment(s)
+		if all == nil {
+			s.unreadable.Store(true)
+			s.all.Drop(r.cache)
+			return
+		}
+		s.hot.Drop(r.cache)
+		s.all.Put(r.cache, cache.Segments, all, s.cachedBytes())
+		r.cache.Admitted.Add(int64(len(all.blocks) - 1))
+	})
+}
+
+// awaitCaching returns once what startCaching began is done.
+func (s *segment) awaitCaching() {
+	s.filling.Lock()
+	defer s.filling.Unlock()
+}
+
+// readSegment returns nil on an error.
+func (r *Reader) readSegment(s *segment) *recordSet {
+	j := jobs.Get().(*job)
+	defer j.recycle()
+	x, err := r.index(s, &j.buffers)
+	if err != nil {
+		return nil
+	}
+	r.file.Prefetch(s.dataOffset, int64(x.dataBytes))
+	all := newRecordSet(int(s.keys), int(s.entryBytes))
+	all.blocks = make([]uint32, 1, x.blocks()+1)
+	for done := 0; done < x.blocks(); done = len(all.blocks) - 1 {
+		at, blocks := s.chunk(x, done)
+		records, err := j.load(r, at, x.dictionary)
+		if err != nil || len(j.blocks) != blocks {
+			return nil
+		}
+		next := 0
+		for _, b := range j.blocks {
+			for ; next < b.recordsEnd; next++ {
+				if !all.add(&records[next]) {
+					return nil
+				}
+			}
+			all.blocks = append(all.blocks, uint32(all.usedBytes))
+		}
+	}
+	return all
+}
