@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -173,6 +174,11 @@ func FuzzTable(f *testing.F) {
 	}
 	f.Add(write(f, testFormats[0], alikeRecords(30)), testKey(8))
 	f.Add(write(f, testFormats[0], nil), []byte("x"))
+	version1, err := os.ReadFile("testdata/dictionary-v1.sst")
+	if err != nil {
+		f.Fatal(err)
+	}
+	f.Add(version1, testKey(8))
 	f.Fuzz(func(t *testing.T, data, key []byte) {
 		// Snappy and shared prefixes may each expand honest data, and the walks copy it.
 		formattest.BoundAllocation(t, len(data)+len(key), 2000, func() {

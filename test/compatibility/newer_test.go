@@ -64,6 +64,7 @@ func TestALaterReleasesFileIsRefusedByNameAndLeftAlone(t *testing.T) {
 				ok(t, os.CopyFS(dir, os.DirFS(source)))
 				ok(t, os.WriteFile(filepath.Join(dir, name), header.on(files[name]), 0o644))
 				before := readFiles(t, dir)
+				delete(before, base.LockName)
 
 				_, err := sift.Repair(t.Context(), dir, newPath(t))
 				header.wantRefusal(t, name, err)
@@ -73,7 +74,8 @@ func TestALaterReleasesFileIsRefusedByNameAndLeftAlone(t *testing.T) {
 					err = errors.Join(db.Verify(t.Context()), db.Close())
 				}
 				header.wantRefusal(t, name, err)
-				if !maps.EqualFunc(before, readFiles(t, dir), bytes.Equal) {
+				after := readFiles(t, dir)
+				if delete(after, base.LockName); !maps.EqualFunc(before, after, bytes.Equal) {
 					t.Error("the store has changed")
 				}
 			})

@@ -89,16 +89,12 @@ func TestAnOlderStoreTakesWrites(t *testing.T) {
 
 // mixedStore returns a closed store that has tables of both versions.
 func mixedStore(t *testing.T) (fixture, string) {
-	f := stores[slices.IndexFunc(stores, func(f fixture) bool { return f.name == "closed" })]
-	dir := f.copy(t)
-	db := open(t, dir, sift.Options{})
-	apply(t, db, newWrites)
-	ok(t, db.Flush())
-	ok(t, db.Close())
+	f, dir := stores[slices.IndexFunc(stores, func(f fixture) bool { return f.name == "both-logs" })], newPath(t)
+	ok(t, open(t, f.copy(t), readOnly).Checkpoint(t.Context(), dir))
 	if got := versions(t, dir, ".sst"); !slices.Equal(got, []int{1, base.FormatVersion}) {
 		t.Fatalf("the tables have versions %v", got)
 	}
-	return f.then(newWrites), dir
+	return f, dir
 }
 
 func TestRepairOrdersTablesOfBothVersionsWithoutAManifest(t *testing.T) {
@@ -147,7 +143,7 @@ func TestTheFixturesHaveEveryFeature(t *testing.T) {
 		for _, run := range open(t, f.copy(t), readOnly).Stats().Runs {
 			for _, table := range run.Tables {
 				for _, kind := range []sift.FilterKind{sift.Bloom, sift.Ribbon, sift.NoFilter} {
-					note(kind.String(), table.Filter == kind && table.Keys >= 128) // With fewer, Ribbon gives way to Bloom.
+					note(kind.String(), table.Filter == kind && (kind != sift.Ribbon || table.Keys >= 128)) // Fewer keys get a Bloom block.
 				}
 				for codec := range byte(3) {
 					note(fmt.Sprint("codec ", codec), slices.Contains(codecs(files[table.File]), codec))

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/siftkv/sift/internal/base"
@@ -109,12 +110,58 @@ func reseal(stream []byte) []byte {
 	return sealed
 }
 
+// withPreamble returns a stream of no records that starts with this frame.
+func withPreamble(t testing.TB, kind frameKind, layout string) []byte {
+	parts := frames(encode(t, testIdentity))
+	parts[1] = append(make([]byte, frameHeaderBytes), formattest.Bytes(t, layout)...)
+	seal(parts[1], kind, testIdentity, 0)
+	return reseal(bytes.Join(parts, nil))
+}
+
+const (
+	settingsField    = `01 15 01 10 0108 0000000000002440 030101 040101 020101 `
+	version1Settings = `0000000000002440 0000 01 01 01`
+)
+
+func TestThePreambleKeepsOnlyWhatThisReleaseKnows(t *testing.T) {
+	bare := Preamble{Settings: base.DefaultSettings}
+	for name, c := range map[string]struct {
+		stream []byte
+		want   Preamble
+	}{
+		"as written":       {encode(t, testIdentity), testPreamble},
+		"no modes":         {withPreamble(t, preambleFrame, settingsField), bare},
+		"version 1":        {withPreamble(t, version1Frame, version1Settings), bare},
+		"setuid":           {withPreamble(t, preambleFrame, settingsField+`8003e80180 8103a00180`), testPreamble},
+		"ignorable fields": {withPreamble(t, preambleFrame, settingsField+`820101 830101 840101`), bare},
+	} {
+		if r, err := NewReader(bytes.NewReader(c.stream)); err != nil || r.Preamble != c.want {
+			t.Errorf("%s gave %+v, %v", name, r, err)
+		}
+	}
+}
+
+func TestWhatALaterReleaseRequiresIsRefusedByName(t *testing.T) {
+	parts := frames(encode(t, testIdentity, value("a", 1)))
+	parts[2][frameHeaderBytes-1] = byte(preambleFrame + 1)
+	for named, stream := range map[string][]byte{
+		"field 2 of the preamble": withPreamble(t, preambleFrame, settingsField+`020101`),
+		"field 3 of the settings": withPreamble(t, preambleFrame, `01 03 030101`),
+		"frame kind 5":            reseal(bytes.Join(parts, nil)),
+	} {
+		if _, err := count(stream); !errors.Is(err, base.ErrInvalid) || !strings.HasSuffix(err.Error(), named) {
+			t.Errorf("%s gave %v", named, err)
+		}
+	}
+}
+
 func FuzzReader(f *testing.F) {
 	sound := encode(f, testIdentity, value("", 0), value("a", 200), base.Record{Kind: base.KindExpiring, Key: []byte("b"), Expires: 1})
 	f.Add(sound)
 	boastful := slices.Clone(sound)
 	binary.LittleEndian.PutUint32(boastful[base.HeaderBytes+8:], maxPayloadBytes)
 	f.Add(boastful)
+	f.Add(withPreamble(f, version1Frame, version1Settings))
 	f.Fuzz(func(t *testing.T, stream []byte) {
 		formattest.BoundAllocation(t, len(stream), 20, func() {
 			_, _ = count(stream)

@@ -3,7 +3,9 @@ package manifest
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"reflect"
+	"strings"
 	"testing"
 
 	"github.com/siftkv/sift/compaction"
@@ -137,22 +139,61 @@ func TestAManifestReadsBackAsItsEdits(t *testing.T) {
 	}
 }
 
+// readEdits reads a manifest that holds these payloads.
+func readEdits(t *testing.T, edits ...[]byte) (State, error) {
+	files := vfs.NewMem()
+	w, err := wal.Create(files, base.ManifestFile, "manifest")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i, payload := range edits {
+		err = errors.Join(err, w.Add(wal.Record{Number: base.Commit(i + 1), Payload: payload}))
+	}
+	if err = errors.Join(err, w.Sync(), w.Close()); err != nil {
+		t.Fatal(err)
+	}
+	state, _, err := Read(files, "manifest")
+	return state, err
+}
+
+func TestALaterReleasesFieldsAreSkippedOrRefusedByName(t *testing.T) {
+	sound := edit(nil)
+	sound.Lineage = 0
+	laterField := func(f *base.Fields, tag base.Tag) { base.IntField(f, tag, new(uint8(1))) }
+	inEdit := func(tag base.Tag) []byte {
+		return base.AppendFields(sound.Encode(), func(f *base.Fields) { laterField(f, tag) })
+	}
+	inSummary := func(tag base.Tag) []byte {
+		return base.AppendFields(nil, func(f *base.Fields) {
+			f.Struct(4, "", func(f *base.Fields) {
+				sound.Summary.fields(f)
+				laterField(f, tag)
+			})
+		})
+	}
+	for tag := base.Tag(7); tag < 256; tag++ {
+		for name, later := range map[string][]byte{"an edit": inEdit(tag), "a summary": inSummary(tag)} {
+			state, err := readEdits(t, edit(nil, table(1, "a", "")).Encode(), later)
+			if tag >= base.Ignorable {
+				if err != nil || len(state.Tables) != 1 {
+					t.Errorf("field %d of %s gave %+v, %v", tag, name, state, err)
+				}
+			} else if !errors.Is(err, base.ErrInvalid) || !strings.HasSuffix(err.Error(), fmt.Sprintf("field %d of %s", tag, name)) {
+				t.Errorf("field %d of %s gave %v", tag, name, err)
+			}
+		}
+	}
+}
+
 // The inputs are the edits themselves, which get sound checksums.
 func FuzzRead(f *testing.F) {
 	first := table(1, "a", "m")
 	f.Add(edit(nil, first, table(1, "m", "")).Encode(), edit([]*compaction.Table{first}, table(2, "", "b")).Encode())
 	f.Add(formattest.Bytes(f, version1Edit), []byte{})
 	f.Fuzz(func(t *testing.T, first, second []byte) {
-		files := vfs.NewMem()
-		w, err := wal.Create(files, base.ManifestFile, "manifest")
-		if err != nil {
-			t.Fatal(err)
-		}
-		if err := errors.Join(w.Add(wal.Record{Number: 1, Payload: first}), w.Add(wal.Record{Number: 2, Payload: second}), w.Sync()); err != nil {
-			t.Fatal(err)
-		}
 		var state State
-		formattest.BoundAllocation(t, len(first)+len(second), 250, func() { state, _, err = Read(files, "manifest") })
+		var err error
+		formattest.BoundAllocation(t, len(first)+len(second), 250, func() { state, err = readEdits(t, first, second) })
 		if err != nil && !errors.Is(err, base.ErrCorrupt) && !errors.Is(err, base.ErrInvalid) {
 			t.Fatal(err)
 		}
