@@ -49,7 +49,7 @@ func TestReadingAnOlderStoreChangesNoByte(t *testing.T) {
 		f.check(t, checkpoint, sift.Options{})
 
 		report, err := sift.Repair(t.Context(), dir, repaired)
-		if err != nil || len(report.Suspect) > 0 || f.name != "torn-tail" && len(report.Damaged) > 0 {
+		if torn := f.name == "torn-tail"; err != nil || torn != (len(report.Suspect) > 0) || torn != (report.DroppedBytes > 0) {
 			t.Errorf("Repair gave %+v, %v", report, err)
 		}
 		f.check(t, repaired, sift.Options{})

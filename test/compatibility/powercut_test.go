@@ -10,7 +10,7 @@ import (
 
 	"github.com/siftkv/sift"
 	"github.com/siftkv/sift/internal/base/vfs/faultfs"
-	"github.com/siftkv/sift/internal/hook"
+	"github.com/siftkv/sift/internal/engine"
 )
 
 func TestAPowerCutAtAnyStepOfTheUpgradeLosesNothing(t *testing.T) {
@@ -18,14 +18,14 @@ func TestAPowerCutAtAnyStepOfTheUpgradeLosesNothing(t *testing.T) {
 		before, after := f.history.live(), f.then(newWrites).history.live()
 		var acknowledged atomic.Bool
 		outcomes := map[bool]int{}
-		cutPower(t, readFiles(t, f.path()), &acknowledged, func(dir string) {
-			db := open(t, dir, sift.Options{})
+		cutPower(t, readFiles(t, f.path()), &acknowledged, func(dir string, opts sift.Options) {
+			db := open(t, dir, opts)
 			apply(t, db, newWrites)
 			acknowledged.Store(true)
 			ok(t, db.Flush())
 			ok(t, db.Close())
-		}, func(dir, when string, acknowledged bool) {
-			db, err := sift.Open(dir, sift.Options{MustExist: true})
+		}, func(dir string, opts sift.Options, when string, acknowledged bool) {
+			db, err := sift.Open(dir, opts)
 			if err != nil {
 				t.Fatalf("%s: %v", when, err)
 			}
@@ -48,13 +48,21 @@ func TestAPowerCutAtAnyStepOfTheUpgradeLosesNothing(t *testing.T) {
 
 // cutPower runs work on a simulated disk that holds files. It then gives check several things that
 // a power cut could leave before each change to the disk, with what flag was at that moment.
-func cutPower(t *testing.T, files map[string][]byte, flag *atomic.Bool, work func(dir string), check func(dir, when string, flag bool)) {
-	dir, disk := "/"+path.Base(t.Name()), faultfs.New()
-	ok(t, disk.Mkdir(dir))
-	ok(t, disk.SyncDir("/"))
+func cutPower(t *testing.T, files map[string][]byte, flag *atomic.Bool,
+	work func(dir string, opts sift.Options), check func(dir string, opts sift.Options, when string, flag bool),
+) {
+	const dir = "/store"
+	on := func(disk *faultfs.FS) sift.Options {
+		opts := sift.Options{MustExist: true}
+		opts.SetEnv(engine.Env{FS: disk})
+		return opts
+	}
+	disk := faultfs.New()
+	ok(t, disk.Mkdir(dir, 0o755))
 	for name, data := range files {
 		ok(t, disk.Overwrite(path.Join(dir, name), data))
 	}
+	disk = disk.PowerCut(faultfs.Survival{Sectors: 1, Entries: 1}) // Now all of it is durable.
 	type cut struct {
 		flag  bool
 		when  string
@@ -70,16 +78,14 @@ func cutPower(t *testing.T, files map[string][]byte, flag *atomic.Bool, work fun
 		}
 		return faultfs.Fault{}
 	})
-	defer hook.Set(dir, hook.Env{FS: disk})()
-	work(dir)
+	work(dir, on(disk))
 	for i, c := range append(cuts, cut{flag.Load(), "at the end", disk}) {
 		survivals := []faultfs.Survival{{}, {Sectors: 1, Entries: 1}, {Entries: 1}, {Sectors: 0.7, Entries: 0.5, Seed: uint64(i)}}
 		if testing.Short() {
 			survivals = survivals[i%len(survivals):][:1]
 		}
 		for _, survival := range survivals {
-			hook.Set(dir, hook.Env{FS: c.image.PowerCut(survival)})
-			check(dir, fmt.Sprintf("%s, with %+v", c.when, survival), c.flag)
+			check(dir, on(c.image.PowerCut(survival)), fmt.Sprintf("%s, with %+v", c.when, survival), c.flag)
 		}
 	}
 }

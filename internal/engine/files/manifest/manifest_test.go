@@ -124,36 +124,29 @@ func TestApplyKeepsRunsSortedAndRefusesWhatDoesNotFit(t *testing.T) {
 	}
 }
 
-func TestAManifestReadsBackAsItsEdits(t *testing.T) {
-	files, first := vfs.NewMem(), table(1, "a", "m")
-	w, err := Create(files, "/", 8, State{summary, []*compaction.Table{first}})
-	if err != nil {
+// fileOf returns a manifest with these payloads.
+func fileOf(t *testing.T, payloads ...[]byte) *wal.File {
+	dir, _ := vfs.NewMem().OpenDir("/")
+	file, err := dir.Create("manifest", vfs.Access{})
+	w := wal.NewWriter(file, base.ManifestFile)
+	for i, payload := range payloads {
+		err = errors.Join(err, w.Add(wal.Record{Number: base.Commit(i + 1), Payload: payload}), w.Sync())
+	}
+	reader, openErr := dir.Open("manifest")
+	log, readErr := wal.Read(base.ManifestFile, "manifest", reader)
+	if err := errors.Join(err, openErr, readErr); err != nil {
 		t.Fatal(err)
 	}
-	want := State{summary, []*compaction.Table{table(2, "", "b"), table(1, "f", "m")}}
-	if err := errors.Join(w.Append(edit([]*compaction.Table{first}, want.Tables...)), w.Close()); err != nil {
-		t.Fatal(err)
-	}
-	if got, started, err := Read(files, w.Path); !started || err != nil || !bytes.Equal(encodeState(got), encodeState(want)) {
-		t.Errorf("got %+v, %v, %v", got, started, err)
-	}
+	return log
 }
 
-// readEdits reads a manifest that holds these payloads.
-func readEdits(t *testing.T, edits ...[]byte) (State, error) {
-	files := vfs.NewMem()
-	w, err := wal.Create(files, base.ManifestFile, "manifest")
-	if err != nil {
-		t.Fatal(err)
+func TestAManifestReadsBackAsItsEdits(t *testing.T) {
+	first := table(1, "a", "m")
+	want := State{summary, []*compaction.Table{table(2, "", "b"), table(1, "f", "m")}}
+	file := fileOf(t, edit(nil, first).Encode(), edit([]*compaction.Table{first}, want.Tables...).Encode())
+	if got, started, err := Replay(file); !started || err != nil || !bytes.Equal(encodeState(got), encodeState(want)) {
+		t.Errorf("got %+v, %v, %v", got, started, err)
 	}
-	for i, payload := range edits {
-		err = errors.Join(err, w.Add(wal.Record{Number: base.Commit(i + 1), Payload: payload}))
-	}
-	if err = errors.Join(err, w.Sync(), w.Close()); err != nil {
-		t.Fatal(err)
-	}
-	state, _, err := Read(files, "manifest")
-	return state, err
 }
 
 func TestALaterReleasesFieldsAreSkippedOrRefusedByName(t *testing.T) {
@@ -173,7 +166,7 @@ func TestALaterReleasesFieldsAreSkippedOrRefusedByName(t *testing.T) {
 	}
 	for tag := base.Tag(7); tag < 256; tag++ {
 		for name, later := range map[string][]byte{"an edit": inEdit(tag), "a summary": inSummary(tag)} {
-			state, err := readEdits(t, edit(nil, table(1, "a", "")).Encode(), later)
+			state, _, err := Replay(fileOf(t, edit(nil, table(1, "a", "")).Encode(), later))
 			if tag >= base.Ignorable {
 				if err != nil || len(state.Tables) != 1 {
 					t.Errorf("field %d of %s gave %+v, %v", tag, name, state, err)
@@ -191,9 +184,10 @@ func FuzzRead(f *testing.F) {
 	f.Add(edit(nil, first, table(1, "m", "")).Encode(), edit([]*compaction.Table{first}, table(2, "", "b")).Encode())
 	f.Add(formattest.Bytes(f, version1Edit), []byte{})
 	f.Fuzz(func(t *testing.T, first, second []byte) {
-		var state State
+		file := fileOf(t, first, second)
 		var err error
-		formattest.BoundAllocation(t, len(first)+len(second), 250, func() { state, err = readEdits(t, first, second) })
+		var state State
+		formattest.BoundAllocation(t, len(first)+len(second), 250, func() { state, _, err = Replay(file) })
 		if err != nil && !errors.Is(err, base.ErrCorrupt) && !errors.Is(err, base.ErrInvalid) {
 			t.Fatal(err)
 		}

@@ -1,0 +1,251 @@
+package upkeep
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"slices"
+
+	"github.com/siftkv/sift/compaction"
+	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/base/merge"
+	"github.com/siftkv/sift/internal/engine/files"
+	"github.com/siftkv/sift/internal/engine/read"
+	"github.com/siftkv/sift/sstable"
+)
+
+// Files makes and unmakes table files, as a files.Directory does.
+type Files interface {
+	New(base.FileKind) (*files.File, error)
+	Discard(name string, file io.Closer)
+}
+
+// RunWriter writes sorted runs. One goroutine at a time may use it.
+type RunWriter struct {
+	Files Files
+	// Yield, if not nil, is called every millisecond or so. It may block to let other work
+	// go first, or return an error to end the writing.
+	Yield func() error
+	// Helpers is how many more goroutines a large flush may use. They call Files and Yield too.
+	Helpers int
+
+	table sstable.Writer
+}
+
+// Trim lets go of the buffers that are reused from table to table.
+func (w *RunWriter) Trim() { w.table = sstable.Writer{} }
+
+const yieldEveryBytes = 512 << 10
+
+// Commit receives a synced table, or nil if nothing was live, and the key range whose
+// input it replaces. The table is the receiver's to discard.
+type Commit func(replaces base.Range, table *compaction.Table) error
+
+// task is one pass from sources to tables.
+type task struct {
+	sources    []merge.Source
+	deletes    base.Ranges // the sources' own
+	keys       base.Range
+	below      []files.Run
+	now        base.Time
+	run        compaction.RunID
+	newest     base.Commit
+	format     base.TableFormat
+	tableBytes int64
+	// lastOnly leaves out the records of all sources but the last, so that they only hide its own.
+	lastOnly bool
+}
+
+// Load writes the values in sources, newest first, as the only run of a new store whose
+// last commit is the given one. It keeps expired values, for that store's clock to judge.
+func (w *RunWriter) Load(p compaction.Policy, last base.Commit, sources ...merge.Source) ([]*compaction.Table, error) {
+	return w.writeRun(&task{sources: sources, run: compaction.RunID(last), newest: last, format: p.TableFormat, tableBytes: p.TableBytes})
+}
+
+// writeRun returns all of a task's tables, or leaves none.
+func (w *RunWriter) writeRun(t *task) ([]*compaction.Table, error) {
+	var run []*compaction.Table
+	err := w.merge(t, func(_ base.Range, table *compaction.Table) error {
+		if table != nil {
+			run = append(run, table)
+		}
+		return nil
+	})
+	if err != nil {
+		w.discard(run...)
+		return nil, err
+	}
+	return run, nil
+}
+
+// discard gives up tables that no manifest names. Any may be nil.
+func (w *RunWriter) discard(run ...*compaction.Table) {
+	for _, t := range run {
+		if t != nil {
+			w.Files.Discard(base.TableFile.Name(t.File), nil)
+		}
+	}
+}
+
+func fileBytes(run []*compaction.Table) (total int64) {
+	for _, t := range run {
+		total += t.FileBytes
+	}
+	return total
+}
+
+// Rewrite carries out a step, committing after each table.
+func (w *RunWriter) Rewrite(job *compaction.Job, step compaction.Step, tree *files.Tree, now base.Time, commit Commit) error {
+	t := &task{keys: step.Keys, now: now, run: job.Oldest, format: job.Format, tableBytes: step.TableBytes}
+	var deletes []base.Range
+	for i := range tree.Runs {
+		run := &tree.Runs[i]
+		if run.ID() < job.Oldest {
+			t.below = tree.Runs[i:]
+			break
+		}
+		if !job.Owns(run.ID()) {
+			continue
+		}
+		for _, input := range run.Overlapping(step.Keys) {
+			t.newest = max(t.newest, input.Props.Commit)
+		}
+		var err error
+		if deletes, err = run.AppendRangeDeletes(deletes, step.Keys); err != nil {
+			return err
+		}
+		t.sources = append(t.sources, read.NewMergeSource(run))
+	}
+	t.deletes = base.Union(deletes)
+	return w.merge(t, commit)
+}
+
+// output is a table on its way to disk.
+type output struct {
+	replaces base.Range
+	table    *compaction.Table // nil if there is nothing to write
+	file     *files.File
+}
+
+func (w *RunWriter) merge(t *task, commit Commit) error {
+	var iter merge.Iter
+	iter.Reset(t.sources)
+	older := newOlder(t.below, t.keys, t.tableBytes)
+	rest := t.keys
+	record := iter.Seek(t.keys, false)
+
+	// Each table is synced and committed while the next is being built.
+	landed := make(chan error, 1)
+	landed <- nil
+	for more := true; more; {
+		out := output{replaces: rest}
+		var err error
+		record, err = w.fill(t, &out, &iter, record, older)
+		if more = record != nil; more {
+			rest.Start = bytes.Clone(record.Key)
+			out.replaces.End = rest.Start
+		}
+		if err == nil {
+			err = w.finish(t, &out, older)
+		}
+		if err = errors.Join(<-landed, err); err != nil {
+			w.abandon(&out)
+			return err
+		}
+		go func() { landed <- w.land(&out, commit) }()
+	}
+	return <-landed
+}
+
+// fill adds records to a table until it is full, and returns the first that is left.
+func (w *RunWriter) fill(t *task, out *output, iter *merge.Iter, record *base.Record, older *older) (*base.Record, error) {
+	var tombstone base.Record
+	for work := 0; record != nil; record = iter.Next() {
+		if out.table != nil && w.table.Size() >= t.tableBytes {
+			return record, nil
+		}
+		if work += len(record.Key) + len(record.Value) + 64; work >= yieldEveryBytes && w.Yield != nil {
+			if err := w.Yield(); err != nil {
+				return nil, err
+			}
+			work = 0
+		}
+		if t.lastOnly && iter.Source() < len(t.sources)-1 {
+			continue
+		}
+		switch record.Outcome(t.now) {
+		case base.Live:
+			older.overwrite(record.Key)
+		case base.Deleted, base.RangeDeleted, base.Expired:
+			if !older.delete(record.Key) {
+				continue
+			}
+			tombstone = base.Record{Kind: base.KindTombstone, Key: record.Key}
+			record = &tombstone
+		}
+		if out.table == nil {
+			if err := w.begin(t, out, record.Key); err != nil {
+				return nil, err
+			}
+		}
+		if err := w.table.Add(record); err != nil {
+			return nil, err
+		}
+	}
+	return nil, iter.Err()
+}
+
+func (w *RunWriter) begin(t *task, out *output, first []byte) error {
+	file, err := w.Files.New(base.TableFile)
+	if err != nil {
+		return err
+	}
+	out.file = file
+	out.table = &compaction.Table{
+		Bounds:    base.Range{Start: bytes.Clone(first)},
+		TableInfo: compaction.TableInfo{Run: t.run, File: file.Num, Identity: base.NewIdentity()},
+	}
+	w.table.Reset(file, out.table.Identity, t.format, t.newest)
+	return nil
+}
+
+// finish adds the range deletes that still shadow something, and writes the table out.
+func (w *RunWriter) finish(t *task, out *output, older *older) (err error) {
+	deletes := base.Ranges(slices.DeleteFunc(t.deletes.AppendClipped(nil, out.replaces),
+		func(r base.Range) bool { return !older.deleteRange(r) }))
+	switch {
+	case out.table != nil:
+		out.table.Bounds.End = base.Successor(w.table.LastKey())
+	case len(deletes) == 0:
+		return nil
+	default:
+		if err := w.begin(t, out, deletes[0].Start); err != nil {
+			return err
+		}
+		out.table.Bounds = deletes[0]
+	}
+	table := out.table
+	if len(deletes) > 0 {
+		table.Bounds = table.Bounds.Hull(deletes[0]).Hull(deletes[len(deletes)-1]).Clone()
+	}
+	table.Props, table.FileBytes, err = w.table.Finish(deletes)
+	table.Bytes, table.HiddenBytes = table.FileBytes, older.takeHidden()
+	return err
+}
+
+func (w *RunWriter) land(out *output, commit Commit) error {
+	if out.table != nil {
+		if err := errors.Join(out.file.Sync(), out.file.Close()); err != nil {
+			w.discard(out.table)
+			return err
+		}
+	}
+	return commit(out.replaces, out.table)
+}
+
+func (w *RunWriter) abandon(out *output) {
+	w.Trim()
+	if out.table != nil {
+		w.Files.Discard(out.file.Name(), out.file)
+	}
+}
