@@ -43,10 +43,11 @@ func (p picker) plan(reason Reason, keys base.Range) []*Job {
 	job := &Job{Reason: reason, Newest: p.free[0].ID(), Oldest: p.free[len(p.free)-1].ID()}
 	const tablesPerRun = 64
 	total := totalBytes(p.free)
-	tableBytes, smallBytes := p.tableBytes(p.Situation, total, tablesPerRun), min(p.TableBytes, p.maxTableBytes())/2
+	tableBytes, fullBytes := p.tableBytes(total, tablesPerRun), p.TableBytes
 	if reason == Requested {
-		smallBytes = p.tableBytes(p.Situation, total, math.MaxInt64) / 2
+		fullBytes = p.tableBytes(total, math.MaxInt64)
 	}
+	smallBytes := min(fullBytes, p.maxTableBytes()) / 2
 
 	// Neighbours that need rewriting or are too small to stand alone are rewritten together.
 	var groups []cluster
@@ -94,7 +95,7 @@ func (p picker) rewriteEach(reason Reason, clusters []cluster) []*Job {
 	}
 	job := &Job{Reason: reason, Newest: p.free[0].ID(), Oldest: p.free[0].ID(), Format: p.mergeFormat(p.Runs, clusters)}
 	for _, c := range clusters {
-		job.Steps = append(job.Steps, Step{Keys: c.keys, Bytes: runBytes(c.tables), TableBytes: p.maxTableBytes()})
+		job.Steps = append(job.Steps, Step{Keys: c.keys, Bytes: runBytes(c.tables), TableBytes: maxTableBytes})
 		job.Bytes += runBytes(c.tables)
 	}
 	return []*Job{job}
@@ -148,7 +149,7 @@ func (p Policy) suits(format base.TableFormat, tolerance float64) bool {
 }
 
 // appendRewrites cuts a cluster into steps of at least a table each. It cuts between the
-// tables of the run that has the most, taking the other runs to be spread as that one is.
+// tables of the run that has the most, the guide, taking the other runs to be spread as that one is.
 func (p picker) appendRewrites(steps []Step, c cluster, tableBytes int64) []Step {
 	byRun := map[RunID]Run{}
 	var guide []*Table
@@ -159,19 +160,20 @@ func (p picker) appendRewrites(steps []Step, c cluster, tableBytes int64) []Step
 	}
 	delete(byRun, guide[0].Run)
 	scale := float64(runBytes(c.tables)) / float64(max(runBytes(guide), 1))
+	stepBytes := min(tableBytes, p.maxTableBytes()) // A step keeps its input files until it ends.
 	step, left := Step{Keys: c.keys}, runBytes(c.tables)
 	for i, t := range guide {
 		size := int64(float64(t.Bytes) * scale)
 		step.Bytes, left = step.Bytes+size, left-size
 		if i+1 < len(guide) {
-			if step.Bytes < tableBytes || left < tableBytes/2 {
+			if step.Bytes < stepBytes || left < stepBytes/2 {
 				continue
 			}
 			step.Keys.End = guide[i+1].Bounds.Start
 		}
 		// Equal tables, with a little slack so that no sliver is left over.
-		step.TableBytes = min(max(step.Bytes, tableBytes)/max(step.Bytes/tableBytes, 1)*9/8, p.maxTableBytes()*9/8)
-		if inner := within(byRun, step.Keys); runBytes(inner.tables) > 2*max(step.Bytes, tableBytes) {
+		step.TableBytes = max(step.Bytes, tableBytes) / max(step.Bytes/tableBytes, 1) * 9 / 8
+		if inner := within(byRun, step.Keys); runBytes(inner.tables) > 2*max(step.Bytes, stepBytes) {
 			// The guide has a gap here, as after a merge that was cut short.
 			steps = p.appendRewrites(steps, inner, tableBytes)
 		} else {

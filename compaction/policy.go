@@ -72,7 +72,7 @@ func (p Policy) limits(s Situation) limits {
 	}
 	for _, run := range s.Runs {
 		if s.hasDamage(run) { // No merge removes it, nor the run above it.
-			l.maxRuns, l.slowRuns = min(l.maxRuns+2, StopRuns-8), min(l.slowRuns+2, StopRuns-2)
+			l.maxRuns, l.slowRuns = min(l.maxRuns+2, StopRuns-20), min(l.slowRuns+2, StopRuns-10)
 		}
 	}
 	return l
@@ -103,18 +103,18 @@ func TableBytesFor(memtableBytes int64) int64 {
 
 // FlushTableBytes returns the size at which a flush of the given keys cuts its tables.
 func (p Policy) FlushTableBytes(s Situation, keys base.Range) int64 {
-	if overlaps(s.Runs, keys) {
-		return p.tableBytes(s, totalBytes(s.Runs), 512)
+	tables := int64(512)
+	if !overlaps(s.Runs, keys) {
+		tables = 128 // These move to the oldest run as they are, so they should be few.
 	}
-	// These tables will move to the oldest run as they are, so they should be few.
-	return p.tableBytes(s, totalBytes(s.Runs), 128)
+	return min(p.tableBytes(totalBytes(s.Runs), tables), s.maxTableBytes())
 }
 
 // tableBytes returns the size that cuts so many bytes into so many tables, or into a few
 // dozen if the tables would be small.
-func (p Policy) tableBytes(s Situation, bytes, tables int64) int64 {
+func (p Policy) tableBytes(bytes, tables int64) int64 {
 	const fewTables, smallBytes = 32, 1 << 20
-	return min(max(p.TableBytes, min(bytes/fewTables, smallBytes), bytes/tables), s.maxTableBytes())
+	return min(max(p.TableBytes, min(bytes/fewTables, smallBytes), bytes/tables), maxTableBytes)
 }
 
 // maxTableBytes keeps tables small on a disk with little room, since a merge frees its input

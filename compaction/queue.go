@@ -1,6 +1,8 @@
 package compaction
 
 import (
+	"cmp"
+	"context"
 	"slices"
 
 	"github.com/siftkv/sift/internal/base"
@@ -16,13 +18,14 @@ const (
 // Queue holds a store's jobs, and hands out their steps. One lock must guard it, its tasks
 // and its requests. A worker's loop is: Plan if Stale, Next, do the task unlocked, Finish.
 type Queue struct {
-	policy      Policy
-	jobs        []*progress
-	requests    []*Request // not yet begun
-	budgetBytes int64
-	stale       bool
-	reopened    bool // Plan has not yet run
-	closing     bool
+	policy        Policy
+	jobs          []*progress
+	requests      []*Request // not yet begun
+	budgetBytes   int64
+	maxTableBytes int64 // for the free disk at the last Plan
+	stale         bool
+	reopened      bool // Plan has not yet run
+	closing       bool
 }
 
 // progress is how far a job has got.
@@ -45,10 +48,10 @@ type Task struct {
 // Abandoned reports whether the task's result is no longer wanted, so that it may stop early.
 func (t Task) Abandoned() bool { return t.progress.abandoned }
 
-// Request is a call of Compact. Plan, Finish and Cancel may each set Done.
+// Request is a call of Compact. Both Plan and Finish may set Done.
 type Request struct {
 	Done bool
-	Err  error // of the first task that failed
+	Err  error // why it ended unfinished
 	keys base.Range
 }
 
@@ -93,7 +96,7 @@ func (q *Queue) Flushed(bytes int64) {
 // short-lived. flushedBytes is all that was flushed since Open.
 func (q *Queue) Closing(flushedBytes int64) {
 	q.budgetBytes, q.closing, q.stale = min(2*BudgetPerByte*flushedBytes, maxClosingBytes), true, true
-	q.abandon(func(j *progress) bool { return j.leftBytes > q.budgetBytes })
+	q.abandon(base.ErrClosed, func(j *progress) bool { return j.leftBytes > q.budgetBytes })
 }
 
 // Request asks for one run and no trace of dead data in keys. It goes before all other work.
@@ -106,8 +109,8 @@ func (q *Queue) Request(keys base.Range) *Request {
 // Cancel withdraws a request. What it has merged so far stays merged.
 func (q *Queue) Cancel(r *Request) {
 	q.requests = slices.DeleteFunc(q.requests, func(queued *Request) bool { return queued == r })
-	q.abandon(func(j *progress) bool { return j.request == r })
-	r.Done, q.stale = true, true
+	q.abandon(context.Canceled, func(j *progress) bool { return j.request == r })
+	q.stale = true
 }
 
 // Plan starts every job that is due. s must show the result of every finished task.
@@ -121,7 +124,7 @@ func (q *Queue) Plan(s Situation) {
 		}
 	}
 	q.forgetFinished()
-	q.stale = false
+	q.stale, q.maxTableBytes = false, s.maxTableBytes()
 	if yield && len(q.jobs) > 0 {
 		return
 	}
@@ -164,6 +167,8 @@ func (q *Queue) Next() (Task, bool) {
 		return Task{}, false
 	}
 	task := Task{next.Job, next.waiting[0], next}
+	// Not when the job is planned: one that starts on a full disk soon has room for large tables.
+	task.Step.TableBytes = min(task.Step.TableBytes, q.maxTableBytes*9/8)
 	next.waiting, next.active = next.waiting[1:], next.active+1
 	return task, true
 }
@@ -176,11 +181,8 @@ func (q *Queue) Finish(t Task, writtenBytes int64, err error) (completedMerge bo
 	if j.Reason == Idle || q.closing {
 		q.budgetBytes -= writtenBytes
 	}
-	if err != nil && !j.abandoned {
-		if j.request != nil {
-			j.request.Err = err
-		}
-		q.abandon(func(other *progress) bool { return other == j || j.request != nil && other.request == j.request })
+	if err != nil {
+		q.abandon(err, func(other *progress) bool { return other == j || j.request != nil && other.request == j.request })
 	}
 	q.forgetFinished()
 	return j.finished() && j.Bytes > 0 && !j.abandoned
@@ -188,10 +190,13 @@ func (q *Queue) Finish(t Task, writtenBytes int64, err error) (completedMerge bo
 
 func (j *progress) finished() bool { return j.active+len(j.waiting) == 0 }
 
-func (q *Queue) abandon(matches func(*progress) bool) {
+func (q *Queue) abandon(cause error, matches func(*progress) bool) {
 	for _, j := range q.jobs {
-		if matches(j) {
-			j.abandoned, j.waiting = true, nil
+		if !matches(j) {
+			continue
+		}
+		if j.abandoned, j.waiting = true, nil; j.request != nil {
+			j.request.Err = cmp.Or(j.request.Err, cause)
 		}
 	}
 	q.forgetFinished()

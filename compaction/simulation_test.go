@@ -92,6 +92,14 @@ type strategy struct {
 
 var strategies = []strategy{{base.Adaptive, "adaptive", 60, 5}, {base.Leveled, "leveled", 26, 17}, {base.Tiered, "tiered", 44, 6.5}}
 
+// quickly leaves only the first case under -short.
+func quickly[T any](cases []T) []T {
+	if testing.Short() {
+		return cases[:1]
+	}
+	return cases
+}
+
 func simulate(tb testing.TB, st base.Strategy, keys int, load workload) *store {
 	s := newStore(tb, st, samples(keys))
 	load(s, samples(keys), rand.New(rand.NewPCG(1, uint64(keys))))
@@ -120,7 +128,7 @@ func checkBounds(t *testing.T, st strategy, w namedWorkload, keys int) {
 	atMost(t, "bytes merged for idleness", s.idleBytes, compaction.BudgetPerByte*s.flushedBytes)
 	atMost(t, "space at the peak", s.peakSpace, 3.25)
 	atMost(t, "space at rest", spaceAtRest, 1.5)
-	atMost(t, "tables", s.peakTables, 1600+keys/keysPerFlush)
+	atMost(t, "tables", s.peakTables, 1600)
 	atMost(t, "filter bits' distance from the budget at rest", s.bitsError(), 0.03)
 	if w.name == "uniform" || w.name == "sequential" {
 		atMost(t, "filter bits' distance from the budget", s.peakBitsError, 0.03)
@@ -130,7 +138,9 @@ func checkBounds(t *testing.T, st strategy, w namedWorkload, keys int) {
 		}
 	}
 	if w.name == "sequential" {
-		atMost(t, "bytes rewritten", s.mergedBytes, 0)
+		// Only to keep the tables to a thousand, which hold at least 750 flushes.
+		atMost(t, "bytes rewritten", s.mergedBytes, max(s.flushedBytes-750*flushBytes, 0)*5/4)
+		atMost(t, "tables of a load in order", s.peakTables, 1010)
 	}
 
 	if w.name == "expiring" {
@@ -156,13 +166,16 @@ func checkAll(t *testing.T, strategies []strategy, workloads []namedWorkload, ke
 	}
 }
 
-func TestSimulation(t *testing.T) { checkAll(t, strategies, workloads, *simulatedKeys) }
+func TestSimulation(t *testing.T) { checkAll(t, quickly(strategies), workloads, *simulatedKeys) }
 
 func TestFillsTakeFewPassesWhateverTheNumberOfFlushes(t *testing.T) {
 	for _, c := range []struct {
 		from, to, step int
 		passes         float64
 	}{{2, 34, 1, 1}, {35, 320, 19, 2}} {
+		if testing.Short() {
+			c.to, c.step = min(c.to, 35), 16
+		}
 		for flushes := c.from; flushes <= c.to; flushes += c.step {
 			t.Run(fmt.Sprint(flushes), func(t *testing.T) {
 				s := simulate(t, base.Adaptive, flushes*keysPerFlush+keysPerFlush/7, uniform)
@@ -175,7 +188,7 @@ func TestFillsTakeFewPassesWhateverTheNumberOfFlushes(t *testing.T) {
 }
 
 func TestCapsHoldWhenMergesAreFarSlowerThanWriters(t *testing.T) {
-	for _, st := range strategies {
+	for _, st := range quickly(strategies) {
 		t.Run(st.name, func(t *testing.T) {
 			n := samples(50_000_000)
 			s := newStore(t, st.Strategy, n)
