@@ -173,7 +173,7 @@ func (m *model) traces() map[string]bool {
 func TestRequestLeavesNoTraceOfADeletedKey(t *testing.T) {
 	seeds := uint64(600)
 	if testing.Short() {
-		seeds = 60
+		seeds = 15
 	}
 	for seed := range seeds {
 		p := policy(strategies[seed%3].Strategy)

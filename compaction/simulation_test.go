@@ -166,7 +166,7 @@ func checkAll(t *testing.T, strategies []strategy, workloads []namedWorkload, ke
 	}
 }
 
-func TestSimulation(t *testing.T) { checkAll(t, quickly(strategies), workloads, *simulatedKeys) }
+func TestSimulation(t *testing.T) { checkAll(t, quickly(strategies), quickly(workloads), *simulatedKeys) }
 
 func TestFillsTakeFewPassesWhateverTheNumberOfFlushes(t *testing.T) {
 	for _, c := range []struct {
@@ -188,7 +188,10 @@ func TestFillsTakeFewPassesWhateverTheNumberOfFlushes(t *testing.T) {
 }
 
 func TestCapsHoldWhenMergesAreFarSlowerThanWriters(t *testing.T) {
-	for _, st := range quickly(strategies) {
+	if testing.Short() {
+		t.Skip("takes a second or two")
+	}
+	for _, st := range strategies {
 		t.Run(st.name, func(t *testing.T) {
 			n := samples(50_000_000)
 			s := newStore(t, st.Strategy, n)

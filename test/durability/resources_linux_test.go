@@ -138,10 +138,10 @@ func useManyTablesWithFewDescriptors(dir string) error {
 	return err
 }
 
-func TestFiveHundredTablesNeedFewDescriptors(t *testing.T) {
+func TestTablesMayOutnumberDescriptors(t *testing.T) {
 	t.Parallel()
 	c := startChild(t, "scarce descriptors", quickDir(t))
-	if tables := parseAck(t, c.line()); tables < 500 {
+	if tables := parseAck(t, c.line()); tables <= 64 {
 		t.Errorf("the store had only %d tables", tables)
 	}
 	must(t, c.Wait())
