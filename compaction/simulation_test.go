@@ -166,7 +166,9 @@ func checkAll(t *testing.T, strategies []strategy, workloads []namedWorkload, ke
 	}
 }
 
-func TestSimulation(t *testing.T) { checkAll(t, quickly(strategies), quickly(workloads), *simulatedKeys) }
+func TestSimulation(t *testing.T) {
+	checkAll(t, quickly(strategies), quickly(workloads), *simulatedKeys)
+}
 
 func TestFillsTakeFewPassesWhateverTheNumberOfFlushes(t *testing.T) {
 	for _, c := range []struct {
