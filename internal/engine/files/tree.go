@@ -39,11 +39,6 @@ func (s *Tables) NewTree(tables []*compaction.Table) (*Tree, error) {
 			return nil, err
 		}
 	}
-	var rawBytes int64
-	for _, t := range tables {
-		rawBytes += t.Scale(t.Props.RawBytes)
-	}
-	s.cache.SetStoreBytes(rawBytes)
 	counted := make(map[base.FileNum]bool, len(tables))
 	for _, t := range tables {
 		if !counted[t.File] {
