@@ -138,7 +138,7 @@ func useManyTablesWithFewDescriptors(dir string) error {
 	return err
 }
 
-func TestManyTablesNeedFewDescriptors(t *testing.T) {
+func TestTablesMayOutnumberDescriptors(t *testing.T) {
 	t.Parallel()
 	c := startChild(t, "scarce descriptors", quickDir(t))
 	if tables := parseAck(t, c.line()); tables < 2*fewDescriptors {
