@@ -31,7 +31,7 @@ type prospects struct{ unflushedBytes, deadBytes, openBytes, roomUnits int64 }
 
 func (s *space) prospects() prospects {
 	dead := s.Catalog.Tree().DeadBytes(s.Views.Clock.Confirmed())
-	return prospects{s.unflushedBytes(), dead, s.Tables.Bytes(), s.room() / writeMarginBytes}
+	return prospects{s.unflushedBytes(), dead, s.Tables.Bytes(), min(s.room(), ampleBytes) / writeMarginBytes}
 }
 
 // reclaim spends the reserve on dropping dead data, until merges have room to do the rest.
@@ -53,7 +53,7 @@ func (s *space) reclaim(ctx context.Context) error {
 			err = s.drainIfWorthwhile()
 		}
 	}
-	if !s.comfortable() {
+	if !s.comfortable() || vfs.IsFull(s.flusher.Err()) { // Under a quota, the disk claims to have room.
 		// Tries take at most a fifth of the time, since each may read the whole store.
 		s.fruitless = lastTry{s.prospects(), time.Now().Add(4 * time.Since(start))}
 	}
