@@ -4,7 +4,10 @@ package migrate
 import (
 	"errors"
 	"maps"
+	"os"
 	"path/filepath"
+	"runtime"
+	"strings"
 	"testing"
 	"time"
 
@@ -28,8 +31,11 @@ func check(t *testing.T, errs ...error) {
 // checkCopy expects each value, followed by its year of expiry if it has one.
 func checkCopy(t *testing.T, read Reader, want map[string]string) {
 	t.Helper()
-	dir := t.TempDir()
+	dir := filepath.Join(t.TempDir(), "new")
 	check(t, Copy(dir, read))
+	if info, err := os.Stat(dir); err != nil || runtime.GOOS != "windows" && info.Mode().Perm() != 0o700 {
+		t.Errorf("the copy has mode %v: %v", info.Mode(), err)
+	}
 	db, err := sift.Open(dir, sift.Options{ReadOnly: true})
 	check(t, err)
 	defer db.Close()
@@ -46,6 +52,13 @@ func checkCopy(t *testing.T, read Reader, want map[string]string) {
 	}
 }
 
+func checkRefused(t *testing.T, read Reader, want string) {
+	t.Helper()
+	if err := Copy(t.TempDir(), read); err == nil || !strings.Contains(err.Error(), want) {
+		t.Fatalf("got %v, want an error with %s", err, want)
+	}
+}
+
 func TestPebble(t *testing.T) {
 	old, err := pebble.Open(t.TempDir(), nil)
 	check(t, err)
@@ -53,6 +66,8 @@ func TestPebble(t *testing.T) {
 	check(t, old.Set(kept, value, nil), old.Merge(kept, []byte("s"), nil), old.Set(empty, nil, nil),
 		old.Set(gone, value, nil), old.Delete(gone, nil))
 	checkCopy(t, FromPebble(old), map[string]string{"kept": "values", "empty": ""})
+	check(t, old.RangeKeySet(gone, kept, nil, value, nil))
+	checkRefused(t, FromPebble(old), "range key")
 }
 
 func TestBadger(t *testing.T) {
@@ -65,6 +80,26 @@ func TestBadger(t *testing.T) {
 			txn.SetEntry(&badger.Entry{Key: gone, Value: value, ExpiresAt: 1}))
 	}))
 	checkCopy(t, FromBadger(old), map[string]string{"kept": "value 2200", "empty": ""})
+	check(t, old.Update(func(txn *badger.Txn) error { return txn.SetEntry(badger.NewEntry(kept, value).WithMeta(1)) }))
+	checkRefused(t, FromBadger(old), "UserMeta")
+}
+
+func TestBadgerValueThatCannotBeRead(t *testing.T) {
+	dir, large := t.TempDir(), strings.Repeat("v", 1000)
+	options := badger.DefaultOptions(dir).WithLogger(nil).WithValueThreshold(100).WithVerifyValueChecksum(true)
+	old, err := badger.Open(options)
+	check(t, err)
+	check(t, old.Update(func(txn *badger.Txn) error { return txn.Set(kept, []byte(large)) }), old.Close())
+	old, err = badger.Open(options) // it starts another value log, and leaves the first alone
+	check(t, err)
+	defer old.Close()
+	checkCopy(t, FromBadger(old), map[string]string{"kept": large})
+
+	log, err := os.OpenFile(filepath.Join(dir, "000001.vlog"), os.O_WRONLY, 0)
+	check(t, err)
+	_, err = log.WriteAt([]byte("x"), 500)
+	check(t, err, log.Close())
+	checkRefused(t, FromBadger(old), `"kept" is unreadable`)
 }
 
 func TestLevelDB(t *testing.T) {
@@ -84,7 +119,9 @@ func TestBolt(t *testing.T) {
 		check(t, err)
 		inner, err := outer.CreateBucket([]byte("b"))
 		check(t, err)
-		return errors.Join(outer.Put(empty, nil), inner.Put(kept, value))
+		return errors.Join(outer.Put(empty, nil), inner.Put(kept, value), inner.SetSequence(7))
 	}))
-	checkCopy(t, FromBolt(old), map[string]string{"a/b/kept": "value", "a/empty": ""})
+	checkCopy(t, FromBolt(old), map[string]string{"a/b/kept": "value", "a/empty": "", "a/b": "7"})
+	check(t, old.Update(func(tx *bbolt.Tx) error { return tx.Bucket([]byte("a")).Put([]byte("b/kept"), value) }))
+	checkRefused(t, FromBolt(old), `"a/b/kept"`)
 }
