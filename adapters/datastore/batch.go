@@ -31,5 +31,9 @@ func (b *batch) Commit(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	return b.db.Apply(&b.writes)
+	if err := b.db.Apply(&b.writes); err != nil {
+		return err
+	}
+	b.writes.Reset() // or the next Commit would repeat them, over newer writes
+	return nil
 }

@@ -162,3 +162,14 @@ func TestCollectGarbageLowersDiskUsage(t *testing.T) {
 		t.Fatalf("usage went from %d to %d bytes", before, after)
 	}
 }
+
+func TestReusedBatchDoesNotRepeatItsWrites(t *testing.T) {
+	d, ctx := open(t, t.TempDir()), t.Context()
+	batch, err := d.Batch(ctx)
+	check(t, err)
+	check(t, errors.Join(batch.Put(ctx, a, []byte("old")), batch.Commit(ctx), d.Put(ctx, a, []byte("new")),
+		batch.Put(ctx, b, nil), batch.Commit(ctx)))
+	if got, err := d.Get(ctx, a); err != nil || string(got) != "new" {
+		t.Errorf("got %q, %v", got, err)
+	}
+}

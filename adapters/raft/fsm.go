@@ -68,7 +68,7 @@ func OpenFSM(dir string, opts sift.Options, snapshots raft.SnapshotStore, apply 
 	}
 	db, err := generations.openCurrent()
 	if err != nil {
-		return nil, errors.Join(err, generations.pointer.Close())
+		return nil, errors.Join(err, generations.close())
 	}
 	f := &FSM{apply: apply, snapshots: snapshots, generations: generations, db: db}
 	if err := f.catchUp(); err != nil {
@@ -171,5 +171,5 @@ func (f *FSM) Stats() sift.Stats {
 func (f *FSM) Close() error {
 	f.turn.Lock()
 	defer f.turn.Unlock()
-	return errors.Join(f.db.Close(), f.generations.pointer.Close())
+	return errors.Join(f.db.Close(), f.generations.close())
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -21,36 +22,64 @@ var currentKey = []byte("generation")
 // Unlike a rename, a write to that store is atomic and durable on every system.
 type generations struct {
 	dir     string
+	root    *os.Root // dir as it was opened, wherever the path leads now
 	opts    sift.Options
 	pointer *sift.DB // its lock also keeps other processes out of dir
 	current uint64
 }
 
 func openGenerations(dir string, opts sift.Options) (*generations, error) {
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, err
+	}
 	pointer, err := sift.Open(filepath.Join(dir, "current"), sift.Options{MustExist: opts.MustExist, Logger: opts.Logger})
 	if err != nil {
 		return nil, err
 	}
-	current, err := readNumber(pointer, currentKey)
+	g := &generations{opts: opts, pointer: pointer}
+	if g.current, err = readNumber(pointer, currentKey); err == nil {
+		g.dir, err = filepath.EvalSymlinks(dir)
+	}
+	if err == nil {
+		g.root, err = os.OpenRoot(g.dir)
+	}
 	if err != nil {
 		return nil, errors.Join(err, pointer.Close())
 	}
-	return &generations{dir: dir, opts: opts, pointer: pointer, current: current}, nil
+	return g, nil
 }
 
-func (g *generations) path(n uint64) string {
-	return filepath.Join(g.dir, fmt.Sprintf("%s%06d", generationPrefix, n))
+func (g *generations) close() error { return errors.Join(g.pointer.Close(), g.root.Close()) }
+
+func generationName(n uint64) string { return fmt.Sprintf("%s%06d", generationPrefix, n) }
+
+func (g *generations) path(n uint64) string { return filepath.Join(g.dir, generationName(n)) }
+
+// checkPath fails if the path no longer leads to the directory that was opened.
+func (g *generations) checkPath() error {
+	opened, err := g.root.Stat(".")
+	if err != nil {
+		return err
+	}
+	if named, err := os.Stat(g.dir); err != nil || !os.SameFile(opened, named) {
+		return fmt.Errorf("%s was moved or replaced while it was open", g.dir)
+	}
+	return nil
 }
 
 func (g *generations) openCurrent() (*sift.DB, error) { return sift.Open(g.path(g.current), g.opts) }
 
 // restoreNext fills and opens the next generation, which counts only after advance.
 func (g *generations) restoreNext(stream io.Reader) (*sift.DB, error) {
-	if err := g.removeOthers(); err != nil {
+	if err := errors.Join(g.checkPath(), g.removeOthers()); err != nil {
 		return nil, err
 	}
 	next := g.path(g.current + 1)
 	if err := sift.Restore(context.Background(), next, stream); err != nil {
+		return nil, err
+	}
+	if err := g.checkPath(); err != nil { // a long stream leaves time for a move
 		return nil, err
 	}
 	return sift.Open(next, g.opts)
@@ -70,14 +99,13 @@ func (g *generations) removeOthers() error {
 	if err := g.pointer.Err(); err != nil {
 		return err
 	}
-	entries, err := os.ReadDir(g.dir)
+	entries, err := fs.ReadDir(g.root.FS(), ".")
 	if err != nil {
 		return err
 	}
 	for _, entry := range entries {
-		path := filepath.Join(g.dir, entry.Name())
-		if strings.HasPrefix(entry.Name(), generationPrefix) && path != g.path(g.current) {
-			if err := os.RemoveAll(path); err != nil {
+		if name := entry.Name(); strings.HasPrefix(name, generationPrefix) && name != generationName(g.current) {
+			if err := g.root.RemoveAll(name); err != nil {
 				return err
 			}
 		}

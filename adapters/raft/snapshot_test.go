@@ -3,6 +3,7 @@ package siftraft
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -110,6 +111,32 @@ func TestRestoreAfterCloseChangesNothing(t *testing.T) {
 	check(t, fsm.Close())
 	checkResponse(t, restore(fsm, stream), sift.ErrClosed)
 	checkOneGeneration(t, fsm.generations.dir)
+}
+
+func TestRestoreNeverTouchesAnotherNodesDirectory(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("it needs a symbolic link, and to rename an open directory")
+	}
+	for _, byRename := range []bool{false, true} {
+		top := t.TempDir()
+		mine, theirs, link := filepath.Join(top, "mine"), filepath.Join(top, "theirs"), filepath.Join(top, "link")
+		other := openFSM(t, theirs, raft.NewInmemSnapshotStore(), tally)
+		check(t, restore(other, persist(t, snapshotOf(t, 1, "theirs"), other.snapshots, 1)))
+		check(t, errors.Join(other.Close(), os.Mkdir(mine, 0o700), os.Symlink(mine, link)))
+
+		fsm := openFSM(t, link, raft.NewInmemSnapshotStore(), tally)
+		stream := persist(t, snapshotOf(t, 1, "mine"), fsm.snapshots, 1)
+		if byRename {
+			check(t, errors.Join(os.Rename(mine, mine+".old"), os.Rename(theirs, mine)))
+			theirs = mine
+		} else {
+			check(t, errors.Join(os.Remove(link), os.Symlink(theirs, link)))
+		}
+		if err := restore(fsm, stream); (err != nil) != byRename {
+			t.Errorf("byRename is %v, and Restore = %v", byRename, err)
+		}
+		checkState(t, openFSM(t, theirs, raft.NewInmemSnapshotStore(), tally), 1, map[string]int{"theirs": 1})
+	}
 }
 
 func TestKillDuringRestoreLeavesOneWholeState(t *testing.T) {

@@ -64,6 +64,10 @@ func run(ctx context.Context, dir, self, peers string) error {
 		return fmt.Errorf("%q is not among the peers", self)
 	}
 
+	// Raft's snapshot files are readable by everyone who can reach them.
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
 	logs, err := siftraft.OpenLogStore(filepath.Join(dir, "log"), sift.Options{})
 	if err != nil {
 		return err
