@@ -12,28 +12,44 @@ import (
 	"github.com/siftkv/sift/filter"
 )
 
-const maxReplyBytes = 16 << 20
+const (
+	maxReplyBytes = 16 << 20
+	maxFilterAge  = time.Minute
+)
 
-// A client knows the list as of its download. It is told of removals at once, but not of additions.
+// A client learns of a removal from the list at once, and of an addition within maxFilterAge.
 type client struct {
 	server      string
 	suspects    filter.Filter
 	filterBytes int
+	downloaded  time.Time
 }
 
 func newClient(server string) (*client, error) {
-	data, err := get(server + "/filter")
+	c := &client{server: server}
+	return c, c.download()
+}
+
+func (c *client) download() error {
+	started := time.Now()
+	data, err := get(c.server + "/filter")
 	if err != nil {
-		return nil, err
+		return err
 	}
 	suspects, err := filter.Read(bytes.NewReader(data))
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return &client{server, suspects, len(data)}, nil
+	c.suspects, c.filterBytes, c.downloaded = suspects, len(data), started
+	return nil
 }
 
 func (c *client) blocked(visit string) (bool, error) {
+	if time.Since(c.downloaded) >= maxFilterAge {
+		if err := c.download(); err != nil {
+			return false, err
+		}
+	}
 	if !c.suspects.MayContain([]byte(visit)) {
 		return false, nil
 	}

@@ -46,10 +46,17 @@ func TestTheServerHasTheLastWord(t *testing.T) {
 	if blocked, err := c.blocked(visit); blocked || err != nil {
 		t.Errorf("removed: got %v, %v", blocked, err)
 	}
+	if err := db.Put([]byte(badURL(1)), nil); err != nil {
+		t.Fatal(err)
+	}
+	c.downloaded = c.downloaded.Add(-maxFilterAge)
+	if blocked, err := c.blocked(badURL(1)); !blocked || err != nil {
+		t.Errorf("added: got %v, %v", blocked, err)
+	}
 	if err := db.Close(); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := c.blocked(visit); err == nil {
+	if _, err := c.blocked(badURL(1)); err == nil {
 		t.Error("a failing server passed for an answer")
 	}
 }

@@ -43,7 +43,12 @@ func (c *cache) proxyTo(origin *url.URL) http.Handler {
 
 func (c *cache) RoundTrip(req *http.Request) (*http.Response, error) {
 	key := []byte(req.URL.String())
-	if req.Method != http.MethodGet || hasAny(req.Header, "Authorization", "Cookie", "Range") || len(key) > sift.MaxKeyBytes {
+	switch {
+	case len(key) > sift.MaxKeyBytes:
+		return http.DefaultTransport.RoundTrip(req)
+	case req.Method != http.MethodGet && req.Method != http.MethodHead:
+		return c.change(key, req)
+	case req.Method == http.MethodHead || hasAny(req.Header, "Authorization", "Cookie", "Range", "Cache-Control", "Pragma"):
 		return http.DefaultTransport.RoundTrip(req)
 	}
 	stored, err := c.db.Get(key)
@@ -77,6 +82,15 @@ func (c *cache) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	c.writes.Add(1)
 	return resp, nil
+}
+
+// change passes on a request that may alter a page, and then forgets the page.
+func (c *cache) change(key []byte, req *http.Request) (*http.Response, error) {
+	resp, err := http.DefaultTransport.RoundTrip(req)
+	if err := c.db.Delete(key); err != nil {
+		log.Print(err) // the origin has acted, so the client must hear its answer
+	}
+	return resp, err
 }
 
 func (c *cache) seen(key []byte) bool {

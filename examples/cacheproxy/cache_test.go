@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -29,6 +30,7 @@ func TestOnlyASharedPageIsStoredAndOnItsSecondRequest(t *testing.T) {
 		"shared":     {"GET", nil, nil, 2},
 		"post":       {"POST", nil, nil, 4},
 		"signed in":  {"GET", http.Header{"Cookie": {"id=1"}}, nil, 4},
+		"reload":     {"GET", http.Header{"Cache-Control": {"no-cache"}}, nil, 4},
 		"new cookie": {"GET", nil, http.Header{"Set-Cookie": {"id=1"}}, 4},
 		"private":    {"GET", nil, http.Header{"Cache-Control": {"max-age=60", "private"}}, 4},
 		"stale":      {"GET", nil, http.Header{"Cache-Control": {"max-age=0"}}, 4},
@@ -58,6 +60,28 @@ func TestOnlyASharedPageIsStoredAndOnItsSecondRequest(t *testing.T) {
 				t.Errorf("the origin saw %d requests, want %d", fetches.Load(), c.fetches)
 			}
 		})
+	}
+}
+
+func TestChangedPageIsFetchedAgain(t *testing.T) {
+	var version atomic.Int64
+	origin := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodPut {
+			version.Add(1)
+		}
+		w.Header().Set("Cache-Control", "max-age=3600")
+		fmt.Fprint(w, version.Load())
+	}))
+	defer origin.Close()
+	proxy := testCache(t).proxyTo(&url.URL{Scheme: "http", Host: origin.Listener.Addr().String()})
+	var got string
+	for _, method := range []string{"GET", "GET", "PUT", "GET"} {
+		reply := httptest.NewRecorder()
+		proxy.ServeHTTP(reply, httptest.NewRequest(method, "/a", nil))
+		got += reply.Body.String()
+	}
+	if got != "0011" {
+		t.Errorf("the versions were %s, want 0011", got)
 	}
 }
 
