@@ -16,27 +16,27 @@ import (
 
 	"github.com/siftkv/sift/filter"
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/base/cpu"
 )
 
 const (
-	degree = 32
+	// degree lets a full node's 73 items all but fill one of the allocator's sizes.
+	degree = 37
 	// treeBytesPerKey is an item's share of a node, at the usual fill.
-	treeBytesPerKey = 32
+	treeBytesPerKey = 36
 	// bytesPerRangeDelete is the same for the tree of deleted ranges.
 	bytesPerRangeDelete = 96
-	// maxPrefetched is about as many lines as stay in the processor's cache until they are used.
+	// maxPrefetched is about as many cache lines as stay in the processor's cache until they are used.
 	maxPrefetched = 4096
 )
 
 // Memtable has one writer at a time and any number of readers.
 type Memtable struct {
 	arena       *arena
-	filter      keyFilter // shared with clones, for which it is a superset
-	frozen      bool      // a clone: it never changes, so it needs no lock
-	hasKeys     atomic.Bool
+	filter      keyFilter                  // shared with clones, for which it is a superset
+	frozen      bool                       // a clone: it never changes, so it needs no lock
+	hasKeys     atomic.Bool                // spares reads of an empty memtable a cache miss in the filter
 	deletesHull atomic.Pointer[base.Range] // covers all of deletes
-	clone       atomic.Pointer[Memtable]   // the last one, until the next write
+	clone       atomic.Pointer[Memtable]   // the latest, which is shared until the next write
 
 	_          [64]byte // keeps the writer's stores off the line that every reader loads
 	bytes      atomic.Int64
@@ -49,6 +49,8 @@ type Memtable struct {
 	keys       *btree.BTreeG[item]
 	classes    *classes
 	learned    bool
+	sought     base.Range // holds the keys of a search under the write lock; see classes.sought
+	sortSpace  []item
 	newDeletes backlog[base.Range]
 	deletes    *btree.BTreeG[deletedRange] // disjoint; nil until there is one
 }
@@ -56,11 +58,10 @@ type Memtable struct {
 // New returns an empty memtable that follows the given commit, with a filter that
 // suits capacityBytes of writes.
 func New(capacityBytes int64, after base.Commit) *Memtable {
-	a := new(arena)
 	m := &Memtable{
-		arena:   a,
+		arena:   new(arena),
 		filter:  make(keyFilter, capacityBytes/bytesPerFilterWord+1),
-		keys:    btree.NewG(degree, a.less),
+		keys:    btree.NewG(degree, less),
 		classes: new(classes),
 		commit:  after,
 	}
@@ -100,7 +101,7 @@ func (m *Memtable) Prefetch(batch []byte) {
 // Apply applies a valid batch, which readers see all or none of. If older is not nil,
 // a delete that would shadow nothing leaves no tombstone.
 func (m *Memtable) Apply(commit base.Commit, batch []byte, older Older) {
-	m.lock()
+	m.mu.Lock()
 	if m.clone.Load() != nil {
 		m.clone.Store(nil)
 	}
@@ -110,7 +111,8 @@ func (m *Memtable) Apply(commit base.Commit, batch []byte, older Older) {
 	for len(batch) > 0 {
 		n := r.Parse(batch)
 		if r.Kind == base.KindRangeDelete {
-			m.arena.read(m.arena.add(batch[:n]), &r)
+			chunk, offset := m.arena.add(batch[:n])
+			r.Parse((*chunk)[offset:])
 			m.deleteRange(r.Range())
 			size += bytesPerRangeDelete
 		} else if h := filter.Sum(r.Key); r.Kind == base.KindTombstone && older != nil && !older.MayHold(r.Key, h) {
@@ -131,20 +133,21 @@ func (m *Memtable) insert(key []byte, h filter.Hash, encoded []byte) {
 		m.hasKeys.Store(true)
 	}
 	m.filter.add(h)
-	added := m.classes.item(key, m.arena.add(encoded))
+	chunk, offset := m.arena.add(encoded)
+	added := m.classes.item(key, chunk, offset)
 	if m.learned {
-		m.newKeys.add(added, maxQueue)
+		m.newKeys.add(added, maxBacklogKeys)
 	} else if m.keys.ReplaceOrInsert(added); m.keys.Len() == sampleKeys {
 		m.learn()
 	}
 }
 
-// learn rebuilds the tree with heads that suit the keys seen so far.
+// learn rebuilds the tree with heads that skip the prefixes of the keys seen so far.
 func (m *Memtable) learn() {
 	m.learned = true
-	keys, addresses := make([][]byte, 0, sampleKeys), make([]address, 0, sampleKeys)
+	keys, items := make([][]byte, 0, sampleKeys), make([]item, 0, sampleKeys)
 	m.keys.Ascend(func(i item) bool {
-		keys, addresses = append(keys, m.arena.key(i.address())), append(addresses, i.address())
+		keys, items = append(keys, i.key()), append(items, i)
 		return true
 	})
 	learned := learnClasses(keys)
@@ -154,7 +157,7 @@ func (m *Memtable) learn() {
 	m.classes = learned
 	m.keys.Clear(false)
 	for i, key := range keys {
-		m.keys.ReplaceOrInsert(learned.item(key, addresses[i]))
+		m.keys.ReplaceOrInsert(learned.item(key, items[i].chunk, int(items[i].offset)))
 	}
 }
 
@@ -163,9 +166,9 @@ func (m *Memtable) remove(key []byte, h filter.Hash) {
 		return
 	}
 	m.newKeys.drain()
-	at := lend(key)
-	m.keys.Delete(m.classes.item(key, at))
-	takeBack(at)
+	m.sought.Start = key
+	m.keys.Delete(m.classes.sought(&m.sought.Start))
+	m.sought.Start = nil
 }
 
 // MayHold reports whether the memtable may have a record for the key with this hash,
@@ -173,7 +176,7 @@ func (m *Memtable) remove(key []byte, h filter.Hash) {
 func (m *Memtable) MayHold(h filter.Hash) bool { return m.hasKeys.Load() && m.filter.mayContain(h) }
 
 // Get points r at the record that decides key, if there is one. The record stays valid
-// and must not be changed.
+// and must not be changed. If there is none, r is left undefined.
 func (m *Memtable) Get(key []byte, h filter.Hash, r *base.Record) base.Probe {
 	// Skipping the lock shows no half batch: none of it can be seen before all its bits are set.
 	probe := base.Probe{Filtered: true, Passed: m.MayHold(h)}
@@ -181,22 +184,21 @@ func (m *Memtable) Get(key []byte, h filter.Hash, r *base.Record) base.Probe {
 		return probe
 	}
 	if !m.frozen {
-		if m.readLock(); m.newKeys.within(maxSearchedQueue) && m.newDeletes.within(0) {
+		if m.mu.RLock(); m.newKeys.empty() && m.newDeletes.empty() {
 			defer m.mu.RUnlock()
 		} else {
 			m.mu.RUnlock()
-			m.lock()
+			m.mu.Lock()
 			defer m.mu.Unlock()
 			m.drain()
 		}
 	}
 	// Ask again, now that no batch is under way: one may have deleted a range and then put the key.
 	if m.MayHold(h) {
-		at := lend(key)
-		found, ok := m.find(m.classes.item(key, at))
-		takeBack(at)
-		if probe.Found = ok; ok {
-			m.arena.read(found.address(), r)
+		r.Key = key
+		if found, ok := m.keys.Get(m.classes.sought(&r.Key)); ok {
+			r.Parse(found.encoded())
+			probe.Found = true
 			return probe
 		}
 	}
@@ -215,7 +217,7 @@ func (m *Memtable) Clone() *Memtable {
 	if c := m.clone.Load(); c != nil {
 		return c
 	}
-	m.lock() // Cloning a btree writes to the original.
+	m.mu.Lock() // Cloning a btree writes to the original.
 	defer m.mu.Unlock()
 	m.drain()
 	c := &Memtable{arena: m.arena, filter: m.filter, frozen: true, keys: m.keys.Clone(), classes: m.classes, commit: m.commit}
@@ -233,16 +235,4 @@ func (m *Memtable) Clone() *Memtable {
 func (m *Memtable) drain() {
 	m.newKeys.drain()
 	m.newDeletes.drain()
-}
-
-func (m *Memtable) lock() {
-	if !m.mu.TryLock() && !cpu.Spin(m.mu.TryLock) {
-		m.mu.Lock()
-	}
-}
-
-func (m *Memtable) readLock() {
-	if !m.mu.TryRLock() && !cpu.Spin(m.mu.TryRLock) {
-		m.mu.RLock()
-	}
 }
