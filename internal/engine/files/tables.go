@@ -84,7 +84,7 @@ func (s *Tables) acquire(t *compaction.Table) (*Table, error) {
 		reason := fmt.Sprintf("the file has %d bytes, and the manifest says %d", size, t.FileBytes)
 		return nil, errors.Join(base.Corrupt(path, min(size, t.FileBytes), reason), handle.Close())
 	}
-	f = &Table{Reader: sstable.NewReader(handle, path, t.File, t.Identity, s.cache), Handle: handle, num: t.File, trees: 1}
+	f = &Table{Reader: sstable.NewReader(handle, path, t.Identity, s.cache), Handle: handle, num: t.File, trees: 1}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.open[t.File] = f
@@ -119,7 +119,7 @@ func (s *Tables) Bytes() (total int64) {
 
 // VerifyTable reads all of a file, and checks that it is sound and is t's. path is for errors.
 func VerifyTable(ctx context.Context, file vfs.Reader, path string, t *compaction.Table) error {
-	props, err := sstable.NewReader(file, path, t.File, t.Identity, nil).Verify(ctx)
+	props, err := sstable.NewReader(file, path, t.Identity, nil).Verify(ctx)
 	if err == nil && props != t.Props {
 		return base.Corrupt(path, 0, "the table's properties differ from the manifest's")
 	}
