@@ -121,13 +121,23 @@ func (s *Store) openForReading(c Config) error {
 	if err != nil {
 		return err
 	}
-	if found.DroppedBytes > 0 && !s.logsStillEndAt(found) {
+	if found.DroppedBytes > 0 && (hasWriter(c) || !s.logsStillEndAt(found)) {
 		found.DroppedBytes, found.Path = 0, "" // It was a write in progress.
 	}
 	s.Opened, s.Replayed = found.Summary, found.End
 	s.Views = read.New(found.memtable.Clone(), found.Tree, base.NewClock(c.ClockSkew))
 	c.Cache.SetMemtableBytes(found.memtable.Bytes())
 	return nil
+}
+
+// hasWriter holds a shared lock for a moment, if it can.
+func hasWriter(c Config) bool {
+	dir, err := c.FS.OpenDir(c.Path)
+	if err != nil {
+		return false
+	}
+	defer dir.Close()
+	return errors.Is(dir.LockShared(), vfs.ErrLocked)
 }
 
 func (s *Store) logsStillEndAt(found loaded) bool {
@@ -148,8 +158,14 @@ func (s *Store) lock(c Config) (l *files.Listing, access vfs.Access, err error) 
 	if err != nil {
 		return nil, access, err
 	}
-	access = l.Access().File
-	if err = s.Dir.Lock(access); err == nil {
+	access = files.Usable(l.Access().File)
+	err = s.Dir.Lock(access)
+	// A reader in hasWriter must not keep a writer out.
+	for wait := time.Millisecond; errors.Is(err, vfs.ErrLocked) && wait < time.Second/2 && !hasWriter(c); wait *= 2 {
+		time.Sleep(wait)
+		err = s.Dir.Lock(access)
+	}
+	if err == nil {
 		l, err = files.List(s.Dir)
 	}
 	if err == nil {
@@ -177,27 +193,12 @@ func (s *Store) openForWriting(c Config) error {
 	found.Settings, found.Lineage = c.Settings(found.Settings), base.NewIdentity()
 	s.Opened, s.Replayed = found.Summary, found.End
 	s.Views = read.New(found.memtable, found.Tree.Retain(), base.NewClock(c.ClockSkew))
-	firstNew := max(found.NextFile, l.NextFile())
 	policy := compaction.Policy{
 		Settings: found.Settings, TableBytes: cmp.Or(c.TableBytes, compaction.TableBytesFor(c.MemtableBytes)), EvenFilters: c.EvenFilters,
 	}
-	dir := files.NewDirectory(s.Dir, s.Views.Clock, firstNew, access)
-	if s.Writer, err = newWriter(c, s, dir, l, found, policy); err != nil {
-		s.Views.Stop()
-		s.Views.Close()
-		s.undoOpen(l.NoStore(), firstNew)
-	}
+	dir := files.NewDirectory(s.Dir, s.Views.Clock, max(found.NextFile, l.NextFile()), access)
+	s.Writer, err = newWriter(c, s, dir, l, found, policy)
 	return err
-}
-
-// undoOpen removes the files of a failed Open. Any that stay are harmless: the next Open
-// either finds them a whole store with the same contents, or removes them.
-func (s *Store) undoOpen(created bool, firstNew base.FileNum) {
-	if created {
-		_ = files.RemoveNewStore(s.Dir)
-	} else if l, err := files.List(s.Dir); err == nil {
-		_ = l.RemoveFrom(firstNew)
-	}
 }
 
 // Close makes every write durable, and lets go of the directory and of every file that no reader holds.

@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/siftkv/sift/compaction"
+	"github.com/siftkv/sift/internal/base/vfs"
 	"github.com/siftkv/sift/internal/engine/files"
 	"github.com/siftkv/sift/internal/engine/upkeep"
 	"github.com/siftkv/sift/internal/engine/write"
@@ -17,7 +18,7 @@ type Writer struct {
 	Transactions *txn.Manager
 }
 
-// newWriter takes over a reference to the loaded tree.
+// newWriter takes over a reference to the loaded tree. If it fails, it closes the views.
 func newWriter(c Config, s *Store, dir *files.Directory, l *files.Listing, found loaded, policy compaction.Policy) (*Writer, error) {
 	w, logs := new(Writer), write.NewLogs(dir, found.State.Logs, found.logs)
 	catalog, err := files.NewCatalog(dir, l, found.State, found.Tree)
@@ -28,8 +29,18 @@ func newWriter(c Config, s *Store, dir *files.Directory, l *files.Listing, found
 			Flushed: found.Flushed, Logger: c.Logger, ChargeMemtables: c.Cache.SetMemtableBytes,
 		})
 	}
+	if err == nil && !logs.Writable() {
+		// A power cut must not take back what readers are about to see. A disk that copies
+		// on write may have no room even for this, and the store should still open.
+		if err = l.SyncManifests(); vfs.IsFull(err) {
+			err = nil
+		}
+	}
 	if err != nil {
 		_, _ = logs.Close(), catalog.Close() // The caller has the error that matters.
+		s.Views.Stop()
+		s.Views.Close()
+		catalog.Undo()
 		return nil, err
 	}
 	w.Transactions = txn.NewManager(s.Views, max(c.MemtableBytes/4, 1<<20))

@@ -58,3 +58,12 @@ func (a Access) Exposed() vfs.Access {
 	}
 	return file
 }
+
+// Usable returns a file's access with the rights that its owner needs. A mode that was
+// narrowed for a while would otherwise pass to new files, and stay when the old are put right.
+func Usable(a vfs.Access) vfs.Access {
+	if a.Owned || a.Mode != 0 {
+		a.Mode |= 0o600
+	}
+	return a
+}

@@ -18,6 +18,8 @@ import (
 type Catalog struct {
 	dir           *Directory
 	manifestBytes atomic.Int64
+	created       bool         // the store is new
+	firstNew      base.FileNum // no file that was found has this number or a greater one
 
 	mu       sync.Mutex // held while an edit is written
 	state    manifest.State
@@ -30,12 +32,13 @@ type Catalog struct {
 // NewCatalog takes over a reference to the tree of the state's tables. The listing is that of the
 // locked directory. If that holds no store, NewCatalog clears it and starts one.
 func NewCatalog(dir *Directory, l *Listing, state manifest.State, tree *Tree) (*Catalog, error) {
-	c := &Catalog{dir: dir, state: state, manifest: manifestWriter{dir: dir}}
+	c := &Catalog{dir: dir, created: l.NoStore(), firstNew: dir.NextFile(), state: state, manifest: manifestWriter{dir: dir}}
 	c.tree.Store(tree)
 	tree.tables.discard = func(t *Table) { dir.Discard(base.TableFile.Name(t.num), t) }
-	if l.NoStore() {
-		return c, c.manifest.markNewStore()
+	if c.created {
+		return c, c.manifest.markNewStore(l)
 	}
+	c.manifest.newest = slices.Max(append([]base.FileNum{0}, l.Files[base.ManifestFile]...))
 	named := map[base.FileNum]base.FileKind{}
 	for kind, num := range state.Files() {
 		named[num] = kind
@@ -168,6 +171,9 @@ func (c *Catalog) CheckFiles() error {
 	if err != nil {
 		return nil // Nothing is known, and a shortage of descriptors must not fail the store.
 	}
+	if err := c.manifest.checkAlone(l); err != nil {
+		return c.dir.Health.Fail(err)
+	}
 	for kind, num := range c.state.Files() {
 		if !l.has(kind, num) {
 			return c.dir.Health.Fail(&fs.PathError{Op: "check", Path: PathOf(c.dir, kind, num), Err: vfs.ErrGone})
@@ -199,15 +205,14 @@ func (c *Catalog) rescuable() bool {
 	if err != nil || c.manifest.file == nil {
 		return false
 	}
-	own := c.manifest.file.Num
-	someLeft := l.has(base.ManifestFile, own)
+	someLeft := l.has(base.ManifestFile, c.manifest.file.Num)
 	for kind, num := range c.state.Files() {
 		if !l.has(kind, num) && kind == base.TableFile {
 			return false
 		}
 		someLeft = someLeft || l.has(kind, num)
 	}
-	return someLeft && !slices.ContainsFunc(l.Files[base.ManifestFile], func(num base.FileNum) bool { return num > own })
+	return someLeft && c.manifest.checkAlone(l) == nil
 }
 
 // VerifyManifest rereads the manifest being written, if any. Unlike a later Open, it knows
@@ -233,4 +238,16 @@ func (c *Catalog) Close() error {
 	c.dir.Freeze()
 	c.Tree().Release()
 	return c.manifest.close()
+}
+
+// Undo removes the files of an Open that failed, once they are closed. Any that stay are harmless:
+// the next Open either finds them a whole store with the same contents, or removes them.
+func (c *Catalog) Undo() {
+	switch l, err := List(c.dir); {
+	case err != nil || c.manifest.checkAlone(l) != nil:
+	case c.created:
+		_ = l.removeNewStore()
+	default:
+		_ = l.removeFrom(c.firstNew)
+	}
 }

@@ -71,7 +71,7 @@ func (d *Directory) newNumber() base.FileNum {
 func (d *Directory) FileAccess() vfs.Access {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.access
+	return Usable(d.access)
 }
 
 // follow gives later files the access that a file has now, if it can be read.

@@ -110,9 +110,9 @@ func (l *Listing) CheckOpenable(mayCreate bool) error {
 	return nil
 }
 
-// RemoveFrom removes the files that are numbered first or later. Manifests go first, and
+// removeFrom removes the files that are numbered first or later. Manifests go first, and
 // durably, so that none is ever left naming a missing file.
-func (l *Listing) RemoveFrom(first base.FileNum) error {
+func (l *Listing) removeFrom(first base.FileNum) error {
 	for _, kind := range [...]base.FileKind{base.ManifestFile, base.LogFile, base.TableFile, base.PartialFile} {
 		from, _ := slices.BinarySearch(l.Files[kind], first)
 		for _, num := range l.Files[kind][from:] {
@@ -133,21 +133,42 @@ func (l *Listing) RemoveFrom(first base.FileNum) error {
 // step the directory holds the whole store, or files that are marked as none.
 func RemoveNewStore(dir vfs.Dir) error {
 	l, err := List(dir)
-	if err != nil || len(l.Files) == 0 {
+	if err != nil {
 		return err
 	}
-	marker := base.PartialFile.Name(markerNum)
+	return l.removeNewStore()
+}
+
+func (l *Listing) removeNewStore() (err error) {
+	if len(l.Files) == 0 {
+		return nil
+	}
+	dir, marker := l.Dir, base.PartialFile.Name(markerNum)
 	for _, num := range l.Files[base.ManifestFile] {
 		err = cmp.Or(err, dir.Rename(base.ManifestFile.Name(num), marker))
 	}
 	delete(l.Files, base.ManifestFile)
-	for _, step := range []func() error{dir.Sync, func() error { return l.RemoveFrom(markerNum + 1) }, dir.Sync} {
-		if err == nil {
-			err = step()
-		}
+	if err == nil {
+		err = dir.Sync()
+	}
+	if err == nil {
+		err = l.removeFrom(markerNum + 1)
+	}
+	if err == nil {
+		err = dir.Sync()
 	}
 	if err != nil {
 		return err
 	}
 	return dir.Remove(marker)
+}
+
+// SyncManifests makes the manifests durable where they are, for a writer that has no room for its own.
+func (l *Listing) SyncManifests() error {
+	for _, num := range l.Files[base.ManifestFile] {
+		if err := l.Dir.Rewrite(base.ManifestFile.Name(num)); err != nil {
+			return err
+		}
+	}
+	return l.Dir.Sync()
 }

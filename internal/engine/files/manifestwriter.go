@@ -2,9 +2,12 @@ package files
 
 import (
 	"errors"
+	"fmt"
+	"io/fs"
 
 	"github.com/siftkv/sift/compaction"
 	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/base/vfs"
 	"github.com/siftkv/sift/internal/engine/files/manifest"
 	"github.com/siftkv/sift/wal"
 )
@@ -22,10 +25,23 @@ type manifestWriter struct {
 	log        *wal.Writer
 	edits      base.Commit
 	firstBytes int64
+	// newest is the greatest number of a manifest that this writer found or finished, and
+	// unfinished that of the last one to which it tried to give a name.
+	newest, unfinished base.FileNum
 }
 
-func (w *manifestWriter) markNewStore() (err error) {
-	if err = RemoveNewStore(w.dir); err != nil {
+// checkAlone returns an error if another writer has taken over, as it can where locks are ignored.
+func (w *manifestWriter) checkAlone(l *Listing) error {
+	for _, num := range l.Files[base.ManifestFile] {
+		if num > w.newest && num != w.unfinished {
+			return fmt.Errorf("%w: another writer has made %s", vfs.ErrLocked, PathOf(w.dir, base.ManifestFile, num))
+		}
+	}
+	return nil
+}
+
+func (w *manifestWriter) markNewStore(l *Listing) (err error) {
+	if err = l.removeNewStore(); err != nil {
 		return err
 	}
 	if w.marker, err = w.dir.NewNumbered(base.PartialFile, markerNum); err != nil {
@@ -71,13 +87,7 @@ func (w *manifestWriter) replace(state manifest.State) (err error) {
 	}
 	log, named := wal.NewWriter(file, base.ManifestFile), &File{file.File, base.ManifestFile, w.dir.newNumber()}
 	if err = addEdit(log, 1, firstEdit(state)); err == nil {
-		if err = w.dir.Rename(file.Name(), named.Name()); err == nil {
-			// Or a power cut could bring back the older manifest, whose files are about to go.
-			err = w.dir.Sync()
-		}
-		if err != nil && file.Named(file.Name()) != nil {
-			err = w.dir.Health.Fail(err)
-		}
+		err = w.putInForce(file, named)
 	}
 	if err != nil {
 		if file != w.marker {
@@ -88,7 +98,29 @@ func (w *manifestWriter) replace(state manifest.State) (err error) {
 	if w.file != nil {
 		w.dir.Discard(w.file.Name(), w.file)
 	}
-	w.marker, w.file, w.log, w.edits, w.firstBytes = nil, named, log, 1, log.Size()
+	w.marker, w.file, w.log, w.edits, w.firstBytes, w.newest = nil, named, log, 1, log.Size(), named.Num
+	return nil
+}
+
+func (w *manifestWriter) putInForce(partial, named *File) error {
+	// A writer that comes after this look removes the partial file, so one of the two loses.
+	l, err := List(w.dir)
+	if err != nil {
+		return err
+	}
+	if err = w.checkAlone(l); err != nil {
+		return w.dir.Health.Fail(err)
+	}
+	w.unfinished = named.Num
+	if err = w.dir.Rename(partial.Name(), named.Name()); err == nil {
+		// Or a power cut could bring back the older manifest, whose files are about to go.
+		err = w.dir.Sync()
+	} else if errors.Is(err, fs.ErrPermission) || partial.Named(partial.Name()) == nil {
+		return err // Nothing has changed.
+	}
+	if err != nil {
+		return w.dir.Health.Fail(err)
+	}
 	return nil
 }
 
