@@ -10,6 +10,7 @@ import (
 	"path"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/siftkv/sift"
 	"github.com/siftkv/sift/internal/base"
@@ -48,6 +49,8 @@ func must(t *testing.T, errs ...error) {
 	}
 }
 
+func second[T any](_ T, err error) error { return err }
+
 func wantError(t *testing.T, what string, err error, targets ...error) {
 	t.Helper()
 	for _, target := range targets {
@@ -66,21 +69,24 @@ func wantState(t *testing.T, db *sift.DB, want state) {
 // disk is a simulated file system and the place of a store on it.
 type disk struct {
 	*faultfs.FS
-	t   *testing.T
-	dir string
+	t    *testing.T
+	dir  string
+	skew func() time.Duration // of the wall clock; nil for none
 }
 
 // newDisk returns an empty disk, on which Open has two directories to make.
 func newDisk(t *testing.T) disk {
-	return disk{faultfs.New(), t, "/data/store"}
+	return disk{faultfs.New(), t, "/data/store", nil}
 }
 
-func (d disk) killed() disk                     { return disk{d.Kill(), d.t, d.dir} }
-func (d disk) powerCut(s faultfs.Survival) disk { return disk{d.PowerCut(s), d.t, d.dir} }
-func (d disk) sibling(name string) disk         { return disk{d.FS, d.t, path.Join(path.Dir(d.dir), name)} }
+func (d disk) killed() disk                     { return disk{d.Kill(), d.t, d.dir, nil} }
+func (d disk) powerCut(s faultfs.Survival) disk { return disk{d.PowerCut(s), d.t, d.dir, nil} }
+func (d disk) sibling(name string) disk {
+	return disk{d.FS, d.t, path.Join(path.Dir(d.dir), name), nil}
+}
 
 func (d disk) tryOpen(opts sift.Options) (*sift.DB, error) {
-	opts.SetEnv(engine.Env{FS: d.FS, TableBytes: tableBytes})
+	opts.SetEnv(engine.Env{FS: d.FS, TableBytes: tableBytes, ClockSkew: d.skew})
 	return sift.Open(d.dir, opts)
 }
 
@@ -129,6 +135,9 @@ func (d disk) paths(pattern string) []string {
 		return !matched
 	})
 }
+
+// squeeze leaves not one byte free, as another program might.
+func (d disk) squeeze() { d.SetCapacity(d.UsedBytes()) }
 
 // mkdir makes the store's directory, durably.
 func (d disk) mkdir() { must(d.t, vfs.MakeDir(d.FS, d.dir, fs.ModePerm)) }

@@ -8,6 +8,7 @@ import (
 	"path"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"github.com/siftkv/sift"
@@ -18,15 +19,17 @@ import (
 type outage struct {
 	effect  faultfs.Effect
 	forGood bool
+	full    bool // it says that it is full, though it claims to have room
 }
 
 func (o outage) String() string {
-	return fmt.Sprint(map[bool]string{false: "once", true: "for good"}[o.forGood], " with ", o.effect)
+	return fmt.Sprint(map[bool]string{false: "once", true: "for good"}[o.forGood], " with ", o.effect, map[bool]string{true: " as if full"}[o.full])
 }
 
 var outages = []outage{
-	{faultfs.NoEffect, false}, {faultfs.PartEffect, false}, {faultfs.FullEffect, false},
-	{faultfs.NoEffect, true}, {faultfs.FullEffect, true},
+	{effect: faultfs.NoEffect}, {effect: faultfs.PartEffect}, {effect: faultfs.FullEffect},
+	{effect: faultfs.NoEffect, forGood: true}, {effect: faultfs.FullEffect, forGood: true},
+	{effect: faultfs.PartEffect, full: true},
 }
 
 // breaker starts an outage at the nth operation to which it applies.
@@ -46,6 +49,9 @@ func (b *breaker) inject(op faultfs.Op) faultfs.Fault {
 	} else if !b.forGood || b.first.Load() == nil {
 		return faultfs.Fault{}
 	}
+	if b.full {
+		return faultfs.Fault{Err: errors.Join(faultfs.ErrInjected, syscall.ENOSPC), Effect: b.effect}
+	}
 	return faultfs.Fault{Err: faultfs.ErrInjected, Effect: b.effect}
 }
 
@@ -60,13 +66,19 @@ const stepsAfterOutage = 12
 // reopens and writes, checking a crash at each stage. It returns the number of images
 // checked, which is 0 if the workload ended first.
 func (w workload) survive(t *testing.T, b *breaker) (images int) {
-	r := w.start(newDisk(t), func(_ *run, op faultfs.Op) faultfs.Fault { return b.inject(op) })
+	r := w.start(newDisk(t), func(r *run, op faultfs.Op) faultfs.Fault {
+		fault := b.inject(op)
+		if fault.Err != nil && b.full {
+			r.hurry()
+		}
+		return fault
+	})
 	defer r.abandon()
 	check := func(when string) {
 		images += r.crashPoint(fmt.Sprint(when, " after ", b)).check(faultfs.Survival{}, randomSurvival(int(b.n)))
 	}
 	attempt := func(s step) {
-		if err := r.do(s); err != nil && !errors.Is(err, faultfs.ErrInjected) {
+		if err := r.do(s); err != nil && !errors.Is(err, faultfs.ErrInjected) && !(w.small && isRefusal(err)) {
 			t.Fatalf("%v: an error does not carry the cause: %v", b, err)
 		}
 	}
@@ -93,6 +105,7 @@ func (w workload) survive(t *testing.T, b *breaker) (images int) {
 	}
 	check("once closed")
 	r.Inject(nil)
+	r.SetCapacity(-1)
 	if err := r.do((*run).open); err != nil {
 		t.Fatalf("%v: reopen: %v", b, err)
 	}
@@ -103,7 +116,7 @@ func (w workload) survive(t *testing.T, b *breaker) (images int) {
 
 func TestAnErrorAtEveryOperationLosesNothing(t *testing.T) {
 	t.Parallel()
-	for _, w := range []workload{adaptive, longKeys} {
+	for _, w := range []workload{adaptive, longKeys, smallDisk} {
 		for _, o := range outages {
 			inBubble(t, fmt.Sprint(w.name, " ", o), func(t *testing.T) {
 				tried, images := 0, 0

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 
 	"github.com/siftkv/sift"
 )
@@ -116,11 +117,13 @@ func wrongAnswer(db *sift.DB, want state, absent []string, excuse error) (excuse
 // has every write that it must keep, and each later one has one more whole batch.
 type allowed []state
 
+var errNotAllowed = errors.New("the store holds no allowed state")
+
 func (a allowed) check(got state) error {
 	if slices.ContainsFunc(a, func(s state) bool { return maps.Equal(s, got) }) {
 		return nil
 	}
-	return fmt.Errorf("the store holds none of %d allowed states; against the oldest it has %s", len(a), got.diff(a[0]))
+	return fmt.Errorf("%w; against the oldest of %d it has %s", errNotAllowed, len(a), got.diff(a[0]))
 }
 
 // ledger follows one writer's calls and knows what each kind of crash may leave.
@@ -154,8 +157,15 @@ func (l *ledger) write(db *sift.DB, noSync bool, batch ...edit) error {
 		l.update(func() { l.bounds = bounds{acked: append(l.acked, next)} })
 	case err == nil:
 		l.settle(next)
+	case isRefusal(err):
+		l.update(func() { l.maybe = slices.Clip(l.maybe[:len(l.maybe)-1]) })
 	}
 	return err
+}
+
+// isRefusal reports whether a write met a full disk and was taken back, so that it must never appear.
+func isRefusal(err error) bool {
+	return errors.Is(err, syscall.ENOSPC) && !errors.Is(err, sift.ErrFailed)
 }
 
 // settle records that s is durable, and that nothing else may appear.

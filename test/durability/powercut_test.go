@@ -50,7 +50,7 @@ func (w workload) crashPoints(t *testing.T) []crashPoint {
 			manifests[name] = true
 		}
 	}
-	if r.flushes < 3 || r.merges < 1 || len(manifests) < 2 || r.OpenHandles() > 0 {
+	if r.flushes < 3 || r.merges < 1 && !w.small || len(manifests) < 2 || r.OpenHandles() > 0 {
 		t.Fatalf("the workload made %d flushes, %d merges and %d manifests, and left %d files open",
 			r.flushes, r.merges, len(manifests), r.OpenHandles())
 	}
@@ -67,7 +67,7 @@ func inBubble(t *testing.T, name string, test func(*testing.T)) {
 
 func TestAcknowledgedWritesSurviveACrashAtEveryOperation(t *testing.T) {
 	t.Parallel()
-	for _, w := range []workload{adaptive, leveled, longKeys} {
+	for _, w := range []workload{adaptive, leveled, longKeys, smallDisk} {
 		inBubble(t, w.name, func(t *testing.T) {
 			points, tried, images := w.crashPoints(t), 0, 0
 			for i := 0; i < len(points); i += stride(5) {

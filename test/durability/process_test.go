@@ -23,6 +23,7 @@ var roles = map[string]func(dir string) error{
 	"write":          func(dir string) error { return writeUntilKilled(dir, false) },
 	"write unsynced": func(dir string) error { return writeUntilKilled(dir, true) },
 	"hold":           holdUntilKilled,
+	"drop":           dropAndOpenAgain,
 }
 
 var roleFlag = flag.String("crash.role", "", "run as a child process of a test")
@@ -71,6 +72,12 @@ func openReal(t *testing.T, dir string, opts sift.Options) *sift.DB {
 	must(t, err)
 	t.Cleanup(func() { _ = db.Close() })
 	return db
+}
+
+func glob(t *testing.T, dir, pattern string) []string {
+	names, err := filepath.Glob(filepath.Join(dir, pattern))
+	must(t, err)
+	return names
 }
 
 func copyFiles(t *testing.T, from, to string) { must(t, os.CopyFS(to, os.DirFS(from))) }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"runtime"
 	"strings"
 	"syscall"
@@ -18,12 +17,6 @@ import (
 )
 
 func init() { roles["scarce descriptors"] = useManyTablesWithFewDescriptors }
-
-func glob(t *testing.T, dir, pattern string) []string {
-	names, err := filepath.Glob(filepath.Join(dir, pattern))
-	must(t, err)
-	return names
-}
 
 // quickDir is t.TempDir in memory if possible, for tests that sync often but prove nothing by it.
 func quickDir(t *testing.T) string {
@@ -86,8 +79,6 @@ func TestTableTruncatedUnderAnOpenStoreGivesErrors(t *testing.T) {
 		})
 	}
 }
-
-func second[T any](_ T, err error) error { return err }
 
 func TestLogTruncatedUnderAnOpenStoreFailsWrites(t *testing.T) {
 	t.Parallel()

@@ -7,6 +7,7 @@ import (
 	"go/ast"
 	"go/parser"
 	"go/token"
+	"go/types"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -17,14 +18,14 @@ import (
 
 var teethFlag = flag.Bool("crash.teeth", false, "remove each of the engine's syncs in turn; takes minutes")
 
-// TestRemovingAnySyncFailsATest tests the tests. It rebuilds them once for each call of Sync
-// or SyncDir in the engine, with that call doing nothing.
+// TestRemovingAnySyncFailsATest tests the tests. It rebuilds them once for each call in the engine
+// that syncs, with that call doing nothing.
 func TestRemovingAnySyncFailsATest(t *testing.T) {
 	if !*teethFlag {
 		t.Skip("needs -crash.teeth")
 	}
 	const root = "../.."
-	const engineFiles = `{{if and .Module .Module.Main (ne .Name "vfs")}}{{range .GoFiles}}{{$.Dir}}/{{.}}{{"\n"}}{{end}}{{end}}`
+	const engineFiles = `{{if and .Module .Module.Main}}{{range .GoFiles}}{{if or (ne $.Name "vfs") (eq . "helpers.go")}}{{$.Dir}}/{{.}}{{"\n"}}{{end}}{{end}}{{end}}`
 	list, err := exec.Command("go", "list", "-deps", "-f", engineFiles, root).Output()
 	must(t, err)
 	for file := range strings.FieldsFuncSeq(string(list), func(r rune) bool { return r == '\n' }) {
@@ -34,7 +35,8 @@ func TestRemovingAnySyncFailsATest(t *testing.T) {
 		parsed, err := parser.ParseFile(positions, file, source, 0)
 		must(t, err)
 		for node := range ast.Preorder(parsed) {
-			if !isSync(node) {
+			call, ok := node.(*ast.CallExpr)
+			if !ok || !isSync(call) {
 				continue
 			}
 			start, end := positions.Position(node.Pos()), positions.Position(node.End())
@@ -46,13 +48,10 @@ func TestRemovingAnySyncFailsATest(t *testing.T) {
 	}
 }
 
-func isSync(node ast.Node) bool {
-	call, ok := node.(*ast.CallExpr)
-	if !ok {
-		return false
-	}
-	method, ok := call.Fun.(*ast.SelectorExpr)
-	return ok && regexp.MustCompile(`^(Sync|SyncDir|SyncStopped|syncParent)$`).MatchString(method.Sel.Name)
+func isSync(call *ast.CallExpr) bool {
+	name := types.ExprString(call.Fun)
+	// A RunWriter's Rewrite is a merge.
+	return name != "writer.Rewrite" && regexp.MustCompile(`(^|\.)(Sync|SyncName|SyncManifests|MakeDir|Rewrite)$`).MatchString(name)
 }
 
 // wantFailure runs ever more of the tests with other contents for a file, until one fails.
@@ -62,12 +61,13 @@ func wantFailure(t *testing.T, file string, contents []byte) {
 	replace, err := json.Marshal(map[string]map[string]string{"Replace": {file: mutant}})
 	must(t, err, os.WriteFile(mutant, contents, 0o600), os.WriteFile(overlay, replace, 0o600))
 	for _, args := range [][]string{
-		{".", "-run", "Creation|Checkpoint|Unsynced"},
-		{".", "-short", "-run", "Crash|Error"},
+		{"../../internal/engine/files", "../../internal/engine/write"},
+		{".", "-short", "-run", "Creation|Checkpoint|Unsynced|AcknowledgedWrites|Name"},
+		{".", "-run", "Creation|AcknowledgedWrites|FullDisk"},
 		{"../backup", "-run", "PowerCut|FailedOperation"},
 		{".", "-run", "Crash|Error"},
 	} {
-		out, _ := exec.Command("go", append([]string{"test", "-vet=off", "-failfast", "-overlay", overlay}, args...)...).CombinedOutput()
+		out, _ := exec.Command("go", append([]string{"test", "-vet=off", "-failfast", "-timeout=150s", "-overlay", overlay}, args...)...).CombinedOutput()
 		if failed := regexp.MustCompile(`(?m)^--- FAIL: (\w+)`).FindSubmatch(out); failed != nil {
 			t.Logf("caught by %s", failed[1])
 			return

@@ -20,6 +20,7 @@ type workload struct {
 	windows                    bool
 	keys, keyBytes, valueBytes int
 	script                     []step
+	small                      bool // the script sets the size of the disk
 }
 
 type step func(*run) error
@@ -45,9 +46,9 @@ var (
 		[]step{(*run).compact, (*run).write, (*run).close},
 	)
 
-	adaptive = workload{"adaptive", sift.Adaptive, false, 40, 6, 120, everything}
-	leveled  = workload{"leveled on Windows", sift.Leveled, true, 40, 6, 120, everything}
-	longKeys = workload{"long keys", sift.Tiered, false, 6, 6000, 40, manifestTurnover}
+	adaptive = workload{"adaptive", sift.Adaptive, false, 40, 6, 120, everything, false}
+	leveled  = workload{"leveled on Windows", sift.Leveled, true, 40, 6, 120, everything, false}
+	longKeys = workload{"long keys", sift.Tiered, false, 6, 6000, 40, manifestTurnover, false}
 )
 
 func repeat(n int, steps ...step) []step { return slices.Repeat(steps, n) }
@@ -57,8 +58,13 @@ type run struct {
 	ledger
 	disk
 	*generator
-	options sift.Options
-	db      *sift.DB // nil while closed
+	options  sift.Options
+	db       *sift.DB // nil while closed
+	injector faultfs.Injector
+	small    bool
+	// hurry ends the slowness of tables. Reclaiming and rescuing make them under a mutex, and a
+	// wait for one would stop the simulated clock.
+	hurry func()
 
 	copied       state // what the checkpoint holds, if it exists; guarded by the ledger
 	copyPromised bool
@@ -71,17 +77,26 @@ func (w workload) start(d disk, inject func(*run, faultfs.Op) faultfs.Fault) *ru
 	r := &run{disk: d, generator: newGenerator(uint64(w.strategy), w.keys, w.keyBytes, w.valueBytes), options: tiny}
 	r.options.Compaction = w.strategy
 	r.settle(state{})
+	slowly, hurry := context.WithCancel(context.Background())
+	if r.hurry, r.small = hurry, w.small; r.small {
+		hurry()
+		r.options.MemtableBytes = smallDiskMemtableBytes
+	}
 	if w.windows {
 		d.FollowWindowsRules()
 	}
 	// Slow tables make writes overlap flushes and merges, in much the same order each time.
 	slow := faultfs.On("*.sst", faultfs.Create)
-	d.Inject(func(op faultfs.Op) faultfs.Fault {
-		if slow(op) {
-			time.Sleep(5 * stepTime / 2)
+	r.injector = func(op faultfs.Op) faultfs.Fault {
+		if slow(op) && slowly.Err() == nil {
+			select {
+			case <-time.After(5 * stepTime / 2):
+			case <-slowly.Done():
+			}
 		}
 		return inject(r, op)
-	})
+	}
+	d.Inject(r.injector)
 	return r
 }
 
@@ -148,10 +163,13 @@ type crashPoint struct {
 	bounds
 	copied       state
 	copyPromised bool
+	full         bool // recovery finds no free byte
 }
 
 func (r *run) crashPoint(when string) (p crashPoint) {
-	r.update(func() { p = crashPoint{when, r.killed(), r.bounds, r.copied, r.copyPromised} })
+	r.update(func() {
+		p = crashPoint{when, r.killed(), r.bounds, r.copied, r.copyPromised, r.small && len(r.acked[0]) > 0}
+	})
 	return p
 }
 
@@ -180,6 +198,9 @@ func (p crashPoint) check(cuts ...faultfs.Survival) (images int) {
 
 func (p crashPoint) checkImage(crash string, image disk, states allowed) {
 	image.t.Helper()
+	if p.full {
+		image.squeeze()
+	}
 	image.holds(crash+" "+p.when, states...)
 	if p.copied == nil {
 		return
