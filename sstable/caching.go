@@ -8,8 +8,12 @@ import (
 const (
 	// maxHotRecordBytes is the largest record that is cached by itself.
 	maxHotRecordBytes = 16 << 10
-	// maxRecordSetBytes bounds how long a read waits for a set to be filled.
-	maxRecordSetBytes = 64 << 20
+	// These bound how long a read waits: for hot records to be copied, and for a segment to be read.
+	maxHotSetBytes        = 4 << 20
+	maxCachedSegmentBytes = 64 << 20
+	// Hot records that have no room to grow are dropped as stale once they have kept out this many
+	// times their number.
+	staleRatio = 8
 	// A segment is cached once reads have cost a fair part of that: one for every so many blocks.
 	blocksPerMiss = 16
 )
@@ -27,31 +31,22 @@ func (r *Reader) keepHot(s *segment, q *Query) {
 	if s.all.Load() != nil || hot != nil && hot.get(q.Key, q.Hash, new(base.Record)) {
 		return // Another goroutine was first.
 	}
-	if hot == nil || !hot.add(&q.Record) {
-		// No segment may take much of the memory that there is for data.
-		limit := min(r.cache.Room(cache.Metadata)/2, maxRecordSetBytes)
-		if int64(2*size) > limit {
+	if hot == nil {
+		hot = new(recordSet)
+	}
+	if !hot.add(&q.Record) {
+		grownBytes := 2 * (hot.usedBytes + size)
+		if grownBytes > maxHotSetBytes || !s.hot.Admits(r.cache, cache.HotRecords, int64(grownBytes-len(hot.entries)), 1) {
+			if hot.refused++; hot.count > 0 && hot.refused > staleRatio*hot.count {
+				s.hot.Drop(r.cache)
+			}
 			return
 		}
-		hot = grow(hot, size, int(limit))
+		hot = hot.grown(2*(hot.count+1), grownBytes)
 		hot.add(&q.Record)
 		s.hot.Put(r.cache, cache.HotRecords, hot, hot.bytes())
 	}
 	r.cache.Admitted.Add(1)
-}
-
-// grow returns a set with room for size more bytes, and as much again. It has the records of old,
-// which may be nil, unless that would pass the limit.
-func grow(old *recordSet, size, limit int) *recordSet {
-	if old == nil || 2*(old.usedBytes+size) > limit {
-		return newRecordSet(2, 2*size)
-	}
-	grown := newRecordSet(2*(old.count+1), 2*(old.usedBytes+size))
-	var record base.Record
-	for rest := old.entries[:old.usedBytes]; len(rest) > 0; grown.add(&record) {
-		rest = rest[1+record.Parse(rest[1:]):]
-	}
-	return grown
 }
 
 // noteMiss counts a point read or a seek that had to read a segment from the file. All of those
@@ -62,23 +57,18 @@ func (r *Reader) noteMiss(s *segment, x *index) {
 	}
 }
 
-// cacheForScan reports whether a segment that a long walk is nearing is cached, or soon will be.
-// Caching slows the walk, so it is worth it only if all open tables would about fit.
-func (r *Reader) cacheForScan(s *segment) bool {
-	if s.all.Load() != nil {
-		return true
-	}
+// noteScan is noteMiss for a segment that a long walk is nearing. Caching slows the walk, so it
+// is worth it only if all open tables would about fit.
+func (r *Reader) noteScan(s *segment) {
 	growth := float64(r.loaded.Load().cachedBytes) / float64(r.file.Size())
-	admitted := r.cache.CouldHoldFiles(growth) && r.admits(s, 0)
-	if admitted {
+	if s.all.Load() == nil && r.cache.CouldHoldFiles(growth) && r.admits(s, 0) {
 		r.startCaching(s)
 	}
-	return admitted
 }
 
 // admits counts a miss, and reports whether to cache a whole segment.
 func (r *Reader) admits(s *segment, minMisses int) bool {
-	return s.entryBytes > 0 && s.entryBytes <= maxRecordSetBytes && s.keys <= s.entryBytes && !s.unreadable.Load() &&
+	return s.entryBytes > 0 && s.entryBytes <= maxCachedSegmentBytes && s.keys <= s.entryBytes && !s.unreadable.Load() &&
 		s.all.Admits(r.cache, cache.Segments, s.cachedBytes(), minMisses)
 }
 

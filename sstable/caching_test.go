@@ -73,3 +73,29 @@ func TestConcurrentReadsFindTheirRecordsWhileTheCacheChanges(t *testing.T) {
 		t.Errorf("Close left %+v, %v", r.cache.Usage(), err)
 	}
 }
+
+func TestHotRecordsFollowTheReadsWithoutChurning(t *testing.T) {
+	const budget, hot = 128 << 10, 100 // The table is one segment, of four times the budget.
+	var want []base.Record
+	for key := range 4000 {
+		want = append(want, base.Record{Kind: base.KindValue, Key: testKey(key), Value: make([]byte, 120)})
+	}
+	r := readerOf(write(t, testFormats[0], want), cache.New(budget))
+	read := func(records []base.Record, times int) (hits int64) {
+		var q Query
+		for range times {
+			for _, record := range records {
+				mustGet(t, r, &q, record)
+			}
+		}
+		return q.Hits
+	}
+	if read(want, 5); r.cache.Usage().Admitted > 5*int64(len(want))/4 {
+		t.Errorf("even reads left %+v", r.cache.Usage())
+	}
+	for _, records := range [][]base.Record{want[:hot], want[len(want)-hot:]} {
+		if read(records, 100); read(records, 1) != hot {
+			t.Errorf("the keys from %s on are not all cached", records[0].Key)
+		}
+	}
+}

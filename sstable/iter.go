@@ -147,7 +147,7 @@ func (it *Iter) read() (_ []base.Record, err error) {
 	if it.cached() && r.cache != nil { // Merges have goroutines of their own.
 		if it.scanned >= longScanBytes {
 			if j := it.readAhead(s); j != nil {
-				it.pass(j.at, len(j.blocks), false)
+				it.pass(j.at, j.count, j.hit)
 				return j.records, nil
 			}
 		}

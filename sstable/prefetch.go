@@ -44,9 +44,7 @@ func (p *Prefetcher) Run(b *Buffers) {
 			continue
 		}
 		if all := read.segment.all.Load(); all != nil {
-			const usualEntryBytes = 256
-			entry, _ := all.candidate(all.home(read.hash))
-			cpu.Prefetch(entry[:min(len(entry), usualEntryBytes)])
+			all.candidate(all.home(read.hash))
 		} else {
 			passed = append(passed, read)
 		}

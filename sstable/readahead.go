@@ -10,7 +10,7 @@ const (
 	// From here on, the operating system is asked to read ahead.
 	shortScanBytes    = 16 << 10
 	maxReadAheadBytes = 2 << 20
-	// From here on, other goroutines check and decompress the blocks to come.
+	// From here on, other goroutines read and decode the blocks to come.
 	longScanBytes = 256 << 10
 
 	partBytes        = 128 << 10 // decompressed
@@ -35,7 +35,8 @@ type job struct {
 	chunk
 	buffers   Buffers // for the index
 	at        extent
-	ok        bool
+	count     int // of blocks
+	ok, hit   bool
 	loanBytes int64
 	done      sync.WaitGroup
 }
@@ -55,12 +56,30 @@ func (j *job) run(r *Reader, s *segment, share int) bool {
 		return false
 	}
 	from, to := s.extent(x, first), s.extent(x, last)
-	j.at = extent{from.offset, to.offset + to.size - from.offset}
-	if j.limitBytes = j.loanBytes - j.at.size - int64(last+1-first)*maxBlockRecords*recordBytes; j.limitBytes <= 0 {
+	j.at, j.count = extent{from.offset, to.offset + to.size - from.offset}, last+1-first
+	roomBytes := j.loanBytes - int64(j.count)*maxBlockRecords*recordBytes
+	s.awaitCaching()
+	all := s.all.Load()
+	if j.hit = all != nil; j.hit {
+		return int64(all.blocks[last+1]-all.blocks[first]) <= roomBytes && j.copyCached(all, first)
+	}
+	if j.limitBytes = roomBytes - j.at.size; j.limitBytes <= 0 {
 		return false
 	}
 	r.file.Prefetch(j.at.offset, j.at.size)
-	return j.read(r, j.at, x.dictionary, first == last) == nil && len(j.blocks) == last+1-first
+	return j.read(r, j.at, x.dictionary, j.count == 1) == nil && len(j.blocks) == j.count
+}
+
+func (j *job) copyCached(all *recordSet, first int) bool {
+	offsets := all.blocks[first:][:j.count+1]
+	j.stored = append(j.stored[:0], all.entries[offsets[0]:offsets[j.count]]...)
+	j.decoder.reset()
+	for i := range j.count {
+		if !j.add(j.stored[offsets[i]-offsets[0] : offsets[i+1]-offsets[0]]) {
+			return false
+		}
+	}
+	return true
 }
 
 func (j *job) recycle() {
@@ -82,7 +101,6 @@ func (it *Iter) readAhead(s *segment) *job {
 		it.endJob()
 	}
 	it.startJobs()
-	s.awaitCaching()
 	if len(it.jobs) > 0 && it.jobs[0].part == here {
 		if it.jobs[0].done.Wait(); it.jobs[0].ok {
 			return it.jobs[0]
@@ -91,7 +109,7 @@ func (it *Iter) readAhead(s *segment) *job {
 	return nil
 }
 
-// startJobs has the segments to come cached, or else read in parts.
+// startJobs starts on the parts to come.
 func (it *Iter) startJobs() {
 	r, step := it.table, it.step()
 	last := min(it.current.segment+maxSegmentsAhead, it.farthest(&it.directory.fences)*step)
@@ -99,8 +117,8 @@ func (it *Iter) startJobs() {
 		s := &it.directory.segments[segment*step]
 		if segment > it.planned.segment {
 			it.planned = part{segment, min(0, (s.parts()-1)*step)}
-			if r.cachesData(&it.Buffers) && r.cacheForScan(s) {
-				it.planned.share = s.parts()
+			if r.cachesData(&it.Buffers) {
+				r.noteScan(s)
 			}
 		}
 		if !it.current.before(it.planned) {

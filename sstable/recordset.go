@@ -7,6 +7,7 @@ import (
 
 	"github.com/siftkv/sift/filter"
 	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/base/cpu"
 )
 
 // recordSet is some or all of a segment's records, checked and decompressed, with a hash table
@@ -17,8 +18,12 @@ type recordSet struct {
 	offsetMask uint32
 	blocks     []uint32 // for a whole segment: where each block's entries start, and then where the last ends
 
-	count, usedBytes int // for the goroutine that adds
+	// For the goroutine that adds.
+	count, usedBytes int
+	refused          int // records that there was no room for
 }
+
+const usualEntryBytes = 256
 
 func slotsFor(records int) int { return records + records/2 + 1 }
 
@@ -27,6 +32,16 @@ func newRecordSet(records, entryBytes int) *recordSet {
 		entries: make([]byte, entryBytes), slots: make([]uint32, slotsFor(records)),
 		offsetMask: 1<<bits.Len(uint(entryBytes)) - 1,
 	}
+}
+
+// grown returns a larger set with the same records.
+func (s *recordSet) grown(records, entryBytes int) *recordSet {
+	grown := newRecordSet(records, entryBytes)
+	var r base.Record
+	for rest := s.entries[:s.usedBytes]; len(rest) > 0; grown.add(&r) {
+		rest = rest[1+r.Parse(rest[1:]):]
+	}
+	return grown
 }
 
 func (s *recordSet) bytes() int64 { return int64(len(s.entries) + 4*(len(s.slots)+cap(s.blocks))) }
@@ -47,9 +62,12 @@ func (s *recordSet) after(slot int) int {
 // add reports false if there is no room for the record.
 func (s *recordSet) add(r *base.Record) bool {
 	start := s.usedBytes
-	entry := r.Append(append(s.entries[start:start], 0), 0)
-	if len(entry) > len(s.entries)-start || slotsFor(s.count+1) > len(s.slots) {
+	if len(r.Key)+len(r.Value) > len(s.entries)-start || slotsFor(s.count+1) > len(s.slots) {
 		return false
+	}
+	entry := r.Append(append(s.entries[start:start], 0), 0)
+	if len(entry) > len(s.entries)-start {
+		return false // Only its header did not fit.
 	}
 	s.count, s.usedBytes = s.count+1, start+len(entry)
 	slot, tag := s.home(filter.Sum(r.Key))
@@ -60,14 +78,17 @@ func (s *recordSet) add(r *base.Record) bool {
 	return true
 }
 
-// candidate returns the first entry from a slot on that may be the tagged key's, and its slot.
+// candidate returns the first entry from a slot on that may be the tagged key's, and its slot. It
+// starts loading as much as a usual entry takes, rather than wait for one line after another.
 func (s *recordSet) candidate(slot int, tag uint32) (entry []byte, at int) {
 	for ; ; slot = s.after(slot) {
 		switch held := atomic.LoadUint32(&s.slots[slot]); {
 		case held == 0:
 			return nil, slot
 		case held&^s.offsetMask == tag:
-			return s.entries[held&s.offsetMask-1:], slot
+			entry = s.entries[held&s.offsetMask-1:]
+			cpu.Prefetch(entry[:min(len(entry), usualEntryBytes)])
+			return entry, slot
 		}
 	}
 }

@@ -40,7 +40,7 @@ func (s *Slot[T]) Load() *T {
 	return value
 }
 
-// Admits counts a miss, and reports whether to Put a value of this size. It does not before
+// Admits counts a miss, and reports whether to Put so many more bytes. It does not before
 // minMisses misses, and a nil cache never does.
 func (e *entry) Admits(c *Cache, p Priority, bytes int64, minMisses int) bool {
 	if c == nil {
