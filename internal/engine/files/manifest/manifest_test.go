@@ -3,7 +3,9 @@ package manifest
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"reflect"
+	"strings"
 	"testing"
 
 	"github.com/siftkv/sift/compaction"
@@ -144,6 +146,35 @@ func TestAManifestReadsBackAsItsEdits(t *testing.T) {
 	file := fileOf(t, edit(nil, first).Encode(), edit([]*compaction.Table{first}, want.Tables...).Encode())
 	if got, started, err := Replay(file); !started || err != nil || !bytes.Equal(encodeState(got), encodeState(want)) {
 		t.Errorf("got %+v, %v, %v", got, started, err)
+	}
+}
+
+func TestALaterReleasesFieldsAreSkippedOrRefusedByName(t *testing.T) {
+	sound := edit(nil)
+	sound.Lineage = 0
+	laterField := func(f *base.Fields, tag base.Tag) { base.IntField(f, tag, new(uint8(1))) }
+	inEdit := func(tag base.Tag) []byte {
+		return base.AppendFields(sound.Encode(), func(f *base.Fields) { laterField(f, tag) })
+	}
+	inSummary := func(tag base.Tag) []byte {
+		return base.AppendFields(nil, func(f *base.Fields) {
+			f.Struct(4, "", func(f *base.Fields) {
+				sound.Summary.fields(f)
+				laterField(f, tag)
+			})
+		})
+	}
+	for tag := base.Tag(7); tag < 256; tag++ {
+		for name, later := range map[string][]byte{"an edit": inEdit(tag), "a summary": inSummary(tag)} {
+			state, _, err := Replay(fileOf(t, edit(nil, table(1, "a", "")).Encode(), later))
+			if tag >= base.Ignorable {
+				if err != nil || len(state.Tables) != 1 {
+					t.Errorf("field %d of %s gave %+v, %v", tag, name, state, err)
+				}
+			} else if !errors.Is(err, base.ErrInvalid) || !strings.HasSuffix(err.Error(), fmt.Sprintf("field %d of %s", tag, name)) {
+				t.Errorf("field %d of %s gave %v", tag, name, err)
+			}
+		}
 	}
 }
 
