@@ -13,6 +13,14 @@ var kinds = map[string]Kind{"bloom": KindBloom, "ribbon": KindRibbon}
 
 func newRand() *rand.Rand { return rand.New(rand.NewPCG(1, 2)) }
 
+// cases returns all of its arguments, or with -short the first few.
+func cases[T any](few int, all ...T) []T {
+	if testing.Short() {
+		return all[:few]
+	}
+	return all
+}
+
 func randomHashes(rng *rand.Rand, n int) []Hash {
 	hashes := make([]Hash, n)
 	for i := range hashes {
@@ -50,7 +58,7 @@ func TestBlocksHoldTheirHashesAtEverySize(t *testing.T) {
 	rng := newRand()
 	var b Builder
 	for _, kind := range kinds {
-		for _, n := range []int{0, 1, 2, 50, 127, 128, 129, 189, 190, 1000, 4096, 20_000} {
+		for _, n := range cases(10, 0, 1, 2, 50, 127, 128, 129, 189, 190, 1000, 4096, 20_000) {
 			for _, bits := range []float64{math.NaN(), -1, 1, 1.5, 10, 33.3, 64, math.Inf(1)} {
 				hashes := randomHashes(rng, n)
 				build(t, &b, kind, hashes, bits)
@@ -62,9 +70,13 @@ func TestBlocksHoldTheirHashesAtEverySize(t *testing.T) {
 }
 
 func TestBlocksMeetTheirBudgetAndRate(t *testing.T) {
-	const blocks, probesEach = 40, 20_000
+	const blocks = 40
+	probesEach := 20_000
+	if testing.Short() {
+		probesEach = 2000
+	}
 	for name, kind := range kinds {
-		for _, bits := range []float64{1, 2.5, 5, 7.7, 10, 13.2, 16} {
+		for _, bits := range cases(1, 7.7, 1, 2.5, 5, 10, 13.2, 16) {
 			t.Run(fmt.Sprint(name, "/", bits), func(t *testing.T) {
 				rng := newRand()
 				var b Builder

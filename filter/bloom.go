@@ -48,7 +48,7 @@ func (f *Bloom) AddHash(h Hash) {
 	}
 }
 
-// AddMany adds every key, faster than Add would.
+// AddMany adds every key. In a large filter it is faster than Add, since it overlaps the keys' cache misses.
 func (f *Bloom) AddMany(keys [][]byte) {
 	if len(f.array) == 0 {
 		return

@@ -77,9 +77,13 @@ var makers = map[string]func(keys [][]byte, rate float64) stored{
 }
 
 func TestMeasuredRateMatchesTheRequest(t *testing.T) {
-	keys, absent := numbered("in", 200_000), numbered("out", 1_000_000)
+	n := 200_000
+	if testing.Short() {
+		n = 20_000
+	}
+	keys, absent := numbered("in", n), numbered("out", 5*n)
 	for name, newFilter := range makers {
-		for _, rate := range []float64{0.1, 0.03, 0.01, 0.001, 0.0001} {
+		for _, rate := range cases(2, 0.1, 0.01, 0.03, 0.001, 0.0001) {
 			t.Run(fmt.Sprint(name, "/", rate), func(t *testing.T) {
 				f := newFilter(keys, rate)
 				if found := countFound(f, keys); found != len(keys) {
@@ -97,7 +101,7 @@ func TestTinySetsStayWithinTheRate(t *testing.T) {
 	const sets, rate = 100, 0.01
 	absent := numbered("out", 2000)
 	for _, name := range []string{"bloom", "ribbon"} {
-		for _, n := range []int{0, 1, 2, 10, 50, 52, 100, 190, 300, 1000} {
+		for _, n := range cases(3, 0, 52, 190, 1, 2, 10, 50, 100, 300, 1000) {
 			hits := 0
 			for set := range sets {
 				keys := numbered(fmt.Sprint(set, "-"), n)

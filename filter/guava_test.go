@@ -60,6 +60,9 @@ func TestClassicMatchesGuavaVectors(t *testing.T) {
 }
 
 func TestClassicMatchesInstalledGuava(t *testing.T) {
+	if testing.Short() {
+		t.Skip("starts Java")
+	}
 	jar := cmp.Or(os.Getenv("GUAVA_JAR"), "/usr/share/java/guava.jar")
 	_, noJDK := exec.LookPath("javac")
 	if _, noJar := os.Stat(jar); noJar != nil || noJDK != nil {

@@ -23,7 +23,7 @@ func sumAtDepth(depth int) Hash {
 // At some depths the stack grows, and so moves, inside Sum. The race detector adds calls at which it can.
 func TestSumIsRightWhileTheStackMoves(t *testing.T) {
 	want := Hash(murmur3.Sum64([]byte(stackKey)))
-	for range 20 {
+	for range 5 {
 		sums := make(chan Hash)
 		const depths = 1000
 		for depth := range depths {

@@ -62,3 +62,21 @@ func BenchmarkVector(b *testing.B) {
 		})
 	}
 }
+
+// BenchmarkLargeBloom looks keys up in a filter that is larger than the cache. Batches gain from
+// prefetching, and both ways from huge pages.
+func BenchmarkLargeBloom(b *testing.B) {
+	f, keys := must(New(100_000_000, 0.01)), numbered("in", 1<<20)
+	f.AddMany(keys)
+	found := make([]bool, len(keys))
+	b.Run("batched", func(b *testing.B) {
+		for b.Loop() {
+			f.MayContainMany(found[:0], keys)
+		}
+	})
+	b.Run("single", func(b *testing.B) {
+		for b.Loop() {
+			countFound(f, keys)
+		}
+	})
+}

@@ -84,6 +84,9 @@ func (m *model) checkWalks(t *testing.T, clone *memtable.Memtable, keys base.Ran
 
 func TestMemtableAndItsClonesMatchAModel(t *testing.T) {
 	for name, shape := range shapes {
+		if testing.Short() && name != "drifting" {
+			continue
+		}
 		t.Run(name, func(t *testing.T) {
 			random := rand.New(rand.NewPCG(1, 2))
 			table, m := memtable.New(4<<20, 0), &model{records: map[string]base.Record{}}
@@ -174,8 +177,12 @@ func TestLongBacklogsKeepTheOrderOfWrites(t *testing.T) {
 	const keys, ranges = 20_000, 10_000
 	random, key := rand.New(rand.NewPCG(3, 4)), func(i int) []byte { return []byte(shapes["decimal"](i)) }
 	table, values, deleted := memtable.New(4<<20, 0), make([][]byte, keys), make([]bool, keys)
-	for round := range 4 {
-		for i := range 3 * keys {
+	rounds := 4
+	if testing.Short() {
+		rounds = 2
+	}
+	for round := range rounds {
+		for i := range rounds * keys {
 			n := random.IntN(keys)
 			values[n] = fmt.Append(nil, round, i)
 			table.Apply(1, (&base.Record{Kind: base.KindValue, Key: key(n), Value: values[n]}).Append(nil, 0), nil)
@@ -219,10 +226,15 @@ func TestBytesIsCloseToTheHeapUsed(t *testing.T) {
 		runtime.ReadMemStats(&stats)
 		return int64(stats.HeapAlloc)
 	}
-	before := heap()
-	table := filled(100_000, shapes["random"])
-	used := heap() - before
-	if counted := table.Bytes(); used < counted || used > counted*12/10 {
-		t.Errorf("Bytes is %d, and the heap grew by %d", counted, used)
+	grow := func(keys int) (used, counted int64) {
+		before := heap()
+		table := filled(keys, shapes["random"])
+		return heap() - before, table.Bytes()
+	}
+	// The difference leaves out the filter and the backlog, whose sizes are fixed.
+	used, counted := grow(80_000)
+	usedByHalf, countedByHalf := grow(40_000)
+	if ratio := float64(used-usedByHalf) / float64(counted-countedByHalf); ratio < 0.9 || ratio > 1.1 {
+		t.Errorf("the heap grew %.2f times as much as Bytes", ratio)
 	}
 }

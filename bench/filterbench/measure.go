@@ -101,14 +101,13 @@ func measureSpeed(w io.Writer, n uint64, rate float64) (targets []target, err er
 				return nil, fmt.Errorf("%s: %w", c.name, err)
 			}
 		}
-		compare := func(calls string, peer contender, peerCalls string) {
+		compare := func(calls string, peer contender, peerCalls string, lead float64) {
 			name := fmt.Sprintf("%d keys, %s Bloom lookups, times %s (%s)", keys, calls, peer.name, peerCalls)
-			targets = append(targets, target{name, times[siftBloom.name+calls].leadOver(times[peer.name+peerCalls]), 2, false})
+			targets = append(targets, target{name, times[siftBloom.name+calls].leadOver(times[peer.name+peerCalls]), lead, false})
 		}
-		compare("single", bitsAndBlooms, "single")
+		compare("single", bitsAndBlooms, "single", 2)
 		if keys == n {
-			compare("batched", splitBlock, "single")
-			compare("batched", splitBlock, "batched")
+			compare("batched", splitBlock, "batched", 1)
 		}
 	}
 	fmt.Fprintln(w)

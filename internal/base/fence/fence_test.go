@@ -2,6 +2,7 @@ package fence
 
 import (
 	"bytes"
+	"encoding/binary"
 	"math/rand/v2"
 	"slices"
 	"sort"
@@ -85,4 +86,33 @@ func FuzzList(f *testing.F) {
 		})
 		checkRanks(t, split(string(data)), key)
 	})
+}
+
+// BenchmarkRank searches more lists than the cache holds, 32 at a time as GetMany does. It shows the
+// gain from the summary, and from Prefetch.
+func BenchmarkRank(b *testing.B) {
+	keys := make([][]byte, 256)
+	for i := range keys {
+		keys[i] = binary.BigEndian.AppendUint64(nil, uint64(i)<<56)
+	}
+	lists := make([]List, 1<<15)
+	for i := range lists {
+		lists[i] = New(keys)
+	}
+	for name, prefetch := range map[string]bool{"Plain": false, "Prefetched": true} {
+		b.Run(name, func(b *testing.B) {
+			var picks [32]struct{ list, key int }
+			for b.Loop() {
+				for i := range picks {
+					pick := &picks[i]
+					if pick.list, pick.key = rand.IntN(len(lists)), rand.IntN(len(keys)); prefetch {
+						lists[pick.list].Prefetch(keys[pick.key])
+					}
+				}
+				for _, pick := range picks {
+					lists[pick.list].Rank(keys[pick.key])
+				}
+			}
+		})
+	}
 }
