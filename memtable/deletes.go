@@ -35,8 +35,7 @@ func (m *Memtable) deleteRange(r base.Range) {
 		m.keys.Clear(false)
 	}
 	var covered []item
-	m.sought = r
-	m.walk(&m.sought, false, func(i item) bool {
+	m.walk(r, false, func(i item) bool {
 		covered = append(covered, i)
 		return true
 	})
@@ -69,9 +68,8 @@ func (m *Memtable) Bridge(gap base.Range) bool {
 	var tombstones []item
 	var r base.Record
 	visited := 0
-	m.sought = gap.Clone()
-	m.walk(&m.sought, false, func(i item) bool {
-		if r.Parse(i.encoded()); r.Kind == base.KindTombstone {
+	m.walk(gap, false, func(i item) bool {
+		if m.arena.read(i.address(), &r); r.Kind == base.KindTombstone {
 			tombstones = append(tombstones, i)
 		}
 		visited++
@@ -82,7 +80,7 @@ func (m *Memtable) Bridge(gap base.Range) bool {
 		return false
 	}
 	m.clone.Store(nil)
-	m.shadow(m.sought, tombstones)
+	m.shadow(gap.Clone(), tombstones)
 	return true
 }
 

@@ -8,7 +8,7 @@ func (m *Memtable) Divide(n int) []base.Range {
 	parts, seen, each := []base.Range{{}}, 0, max(m.Len()/n, 1)
 	m.keys.Ascend(func(i item) bool {
 		if len(parts) < n && seen == len(parts)*each {
-			key := i.key()
+			key := m.arena.key(i.address())
 			parts[len(parts)-1].End = key
 			parts = append(parts, base.Range{Start: key})
 		}

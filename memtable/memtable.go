@@ -19,10 +19,9 @@ import (
 )
 
 const (
-	// degree lets a full node's 73 items all but fill one of the allocator's sizes.
-	degree = 37
+	degree = 32
 	// treeBytesPerKey is an item's share of a node, at the usual fill.
-	treeBytesPerKey = 36
+	treeBytesPerKey = 32
 	// bytesPerRangeDelete is the same for the tree of deleted ranges.
 	bytesPerRangeDelete = 96
 	// maxPrefetched is about as many cache lines as stay in the processor's cache until they are used.
@@ -49,7 +48,6 @@ type Memtable struct {
 	keys       *btree.BTreeG[item]
 	classes    *classes
 	learned    bool
-	sought     base.Range // holds the keys of a search under the write lock; see classes.sought
 	sortSpace  []item
 	newDeletes backlog[base.Range]
 	deletes    *btree.BTreeG[deletedRange] // disjoint; nil until there is one
@@ -58,10 +56,11 @@ type Memtable struct {
 // New returns an empty memtable that follows the given commit, with a filter that
 // suits capacityBytes of writes.
 func New(capacityBytes int64, after base.Commit) *Memtable {
+	a := newArena(capacityBytes)
 	m := &Memtable{
-		arena:   new(arena),
+		arena:   a,
 		filter:  make(keyFilter, capacityBytes/bytesPerFilterWord+1),
-		keys:    btree.NewG(degree, less),
+		keys:    btree.NewG(degree, a.less),
 		classes: new(classes),
 		commit:  after,
 	}
@@ -111,8 +110,7 @@ func (m *Memtable) Apply(commit base.Commit, batch []byte, older Older) {
 	for len(batch) > 0 {
 		n := r.Parse(batch)
 		if r.Kind == base.KindRangeDelete {
-			chunk, offset := m.arena.add(batch[:n])
-			r.Parse((*chunk)[offset:])
+			m.arena.read(m.arena.add(batch[:n]), &r)
 			m.deleteRange(r.Range())
 			size += bytesPerRangeDelete
 		} else if h := filter.Sum(r.Key); r.Kind == base.KindTombstone && older != nil && !older.MayHold(r.Key, h) {
@@ -133,8 +131,7 @@ func (m *Memtable) insert(key []byte, h filter.Hash, encoded []byte) {
 		m.hasKeys.Store(true)
 	}
 	m.filter.add(h)
-	chunk, offset := m.arena.add(encoded)
-	added := m.classes.item(key, chunk, offset)
+	added := m.classes.item(key, m.arena.add(encoded))
 	if m.learned {
 		m.newKeys.add(added, maxBacklogKeys)
 	} else if m.keys.ReplaceOrInsert(added); m.keys.Len() == sampleKeys {
@@ -145,9 +142,9 @@ func (m *Memtable) insert(key []byte, h filter.Hash, encoded []byte) {
 // learn rebuilds the tree with heads that skip the prefixes of the keys seen so far.
 func (m *Memtable) learn() {
 	m.learned = true
-	keys, items := make([][]byte, 0, sampleKeys), make([]item, 0, sampleKeys)
+	keys, addresses := make([][]byte, 0, sampleKeys), make([]address, 0, sampleKeys)
 	m.keys.Ascend(func(i item) bool {
-		keys, items = append(keys, i.key()), append(items, i)
+		keys, addresses = append(keys, m.arena.key(i.address())), append(addresses, i.address())
 		return true
 	})
 	learned := learnClasses(keys)
@@ -157,7 +154,7 @@ func (m *Memtable) learn() {
 	m.classes = learned
 	m.keys.Clear(false)
 	for i, key := range keys {
-		m.keys.ReplaceOrInsert(learned.item(key, items[i].chunk, int(items[i].offset)))
+		m.keys.ReplaceOrInsert(learned.item(key, addresses[i]))
 	}
 }
 
@@ -166,9 +163,9 @@ func (m *Memtable) remove(key []byte, h filter.Hash) {
 		return
 	}
 	m.newKeys.drain()
-	m.sought.Start = key
-	m.keys.Delete(m.classes.sought(&m.sought.Start))
-	m.sought.Start = nil
+	at := m.arena.hold(key)
+	m.keys.Delete(m.classes.item(key, at))
+	m.arena.release(at)
 }
 
 // MayHold reports whether the memtable may have a record for the key with this hash,
@@ -176,7 +173,7 @@ func (m *Memtable) remove(key []byte, h filter.Hash) {
 func (m *Memtable) MayHold(h filter.Hash) bool { return m.hasKeys.Load() && m.filter.mayContain(h) }
 
 // Get points r at the record that decides key, if there is one. The record stays valid
-// and must not be changed. If there is none, r is left undefined.
+// and must not be changed.
 func (m *Memtable) Get(key []byte, h filter.Hash, r *base.Record) base.Probe {
 	// Skipping the lock shows no half batch: none of it can be seen before all its bits are set.
 	probe := base.Probe{Filtered: true, Passed: m.MayHold(h)}
@@ -195,10 +192,11 @@ func (m *Memtable) Get(key []byte, h filter.Hash, r *base.Record) base.Probe {
 	}
 	// Ask again, now that no batch is under way: one may have deleted a range and then put the key.
 	if m.MayHold(h) {
-		r.Key = key
-		if found, ok := m.keys.Get(m.classes.sought(&r.Key)); ok {
-			r.Parse(found.encoded())
-			probe.Found = true
+		at := m.arena.hold(key)
+		found, ok := m.keys.Get(m.classes.item(key, at))
+		m.arena.release(at)
+		if probe.Found = ok; ok {
+			m.arena.read(found.address(), r)
 			return probe
 		}
 	}

@@ -7,37 +7,28 @@ import (
 	"github.com/siftkv/sift/internal/base/fence"
 )
 
-// item is a key in the B-tree. It has enough of the key that a comparison seldom has to
-// visit the record.
+// item is a key in the B-tree. It has no pointers, and enough of the key that a
+// comparison seldom has to visit the arena.
 type item struct {
-	head   uint64 // the key's eight bytes after those that its whole class shares
-	chunk  *[]byte
-	offset int32 // of the record in chunk, or bareKey
-	class  uint32
+	head  uint64 // the key's eight bytes after those that its whole class shares
+	place uint64 // the class, above the record's address
 }
 
-// bareKey marks an item that is only searched for: its chunk is the key itself.
-const bareKey = -1
+const (
+	addressBits = 48
+	addressMask = 1<<addressBits - 1
+)
 
-func (i item) encoded() []byte { return (*i.chunk)[i.offset:] }
+func (i item) address() address { return address(i.place & addressMask) }
 
-func (i item) key() []byte {
-	if i.offset == bareKey {
-		return *i.chunk
-	}
-	var r base.Record
-	r.Parse(i.encoded())
-	return r.Key
-}
-
-func less(x, y item) bool {
-	if x.class != y.class {
-		return x.class < y.class
+func (a *arena) less(x, y item) bool {
+	if (x.place^y.place)>>addressBits != 0 {
+		return x.place < y.place
 	}
 	if x.head != y.head {
 		return x.head < y.head
 	}
-	return bytes.Compare(x.key(), y.key()) < 0
+	return bytes.Compare(a.key(x.address()), a.key(y.address())) < 0
 }
 
 // classes cuts the key space into intervals whose keys share a prefix, so that heads
@@ -50,18 +41,13 @@ type classes struct {
 // sampleKeys is how many keys a memtable holds when it learns its classes.
 const sampleKeys = 4096
 
-// item returns the item for the record of key at that offset in chunk.
-func (c *classes) item(key []byte, chunk *[]byte, offset int) item {
+func (c *classes) item(key []byte, at address) item {
 	if c.shared == nil {
-		return item{base.Head(key), chunk, int32(offset), 0}
+		return item{base.Head(key), uint64(at)}
 	}
 	class := c.starts.Rank(key)
-	return item{base.Head(key[c.shared[class]:]), chunk, int32(offset), uint32(class)}
+	return item{base.Head(key[c.shared[class]:]), uint64(class)<<addressBits | uint64(at)}
 }
-
-// sought returns an item with which to search for *key. The tree's comparisons make key
-// escape, so a caller that must not allocate passes a field of something already on the heap.
-func (c *classes) sought(key *[]byte) item { return c.item(*key, key, bareKey) }
 
 // learnClasses makes each class as wide as it can be while neighbours in the sorted sample
 // differ in the first bytes of their heads. The other bytes are left to tell apart the many

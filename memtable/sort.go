@@ -24,7 +24,7 @@ func (m *Memtable) insertAll(items []item) {
 }
 
 // roughKey is an item's class and the start of its head.
-func (i item) roughKey() uint64 { return uint64(i.class)<<48 | i.head>>16 }
+func (i item) roughKey() uint64 { return i.place&^addressMask | i.head>>(64-addressBits) }
 
 // roughSort orders items by the first few bytes in which their rough keys differ, and returns
 // whichever of the two slices then holds them. It is a radix sort, so a key's items keep their

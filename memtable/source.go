@@ -4,25 +4,26 @@ import (
 	"slices"
 
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/base/cpu"
 )
 
 // walk visits the items in r, in either direction, until visit returns false.
-func (m *Memtable) walk(r *base.Range, backward bool, visit func(item) bool) {
+func (m *Memtable) walk(r base.Range, backward bool, visit func(item) bool) {
 	if m.keys.Len() == 0 {
 		return
 	}
-	from := &r.Start
+	from := r.Start
 	if backward {
-		from = &r.End
+		from = r.End
 	}
-	pivot := m.classes.sought(from)
+	at := m.arena.hold(from)
+	defer m.arena.release(at)
+	pivot := m.classes.item(from, at)
 	within := func(i item) bool {
 		if backward {
-			key := i.key()
+			key := m.arena.key(i.address())
 			return !r.EndsAfter(key) || r.Contains(key) && visit(i)
 		}
-		return r.EndsAfter(i.key()) && visit(i)
+		return r.EndsAfter(m.arena.key(i.address())) && visit(i)
 	}
 	switch {
 	case !backward && len(r.End) == 0:
@@ -49,7 +50,7 @@ func (m *Memtable) Hull() base.Range {
 		return base.Range{}
 	}
 	last, _ := m.keys.Max()
-	return base.Range{Start: first.key(), End: base.Successor(last.key())}
+	return base.Range{Start: m.arena.key(first.address()), End: base.Successor(m.arena.key(last.address()))}
 }
 
 // The B-tree has no cursor, so a Source walks it afresh for each batch. Batches start
@@ -58,9 +59,6 @@ const (
 	firstBatch = 4
 	maxBatch   = 128
 )
-
-// usualRecordBytes is how much of a record a Source prefetches.
-const usualRecordBytes = 160
 
 // Source is a merge.Source over a clone. Its zero value is ready for Reset.
 type Source struct {
@@ -77,7 +75,6 @@ type Source struct {
 
 // Reset points the source at a clone, or at nil to let go of the last one.
 func (s *Source) Reset(clone *Memtable) {
-	clear(s.items[:s.used])
 	clear(s.records[:s.used])
 	s.table, s.rest, s.used = clone, base.Range{}, 0
 }
@@ -93,19 +90,17 @@ func (s *Source) Next() ([]base.Record, error) {
 		return nil, nil
 	}
 	s.items = s.items[:0]
-	s.table.walk(&s.rest, s.backward, func(i item) bool {
+	s.table.walk(s.rest, s.backward, func(i item) bool {
 		s.items = append(s.items, i)
 		return len(s.items) < s.want
 	})
-	// Records lie in the order of writing, so a walk in key order would wait for each.
 	for _, each := range s.items {
-		encoded := each.encoded()
-		cpu.Prefetch(encoded[:min(len(encoded), usualRecordBytes)])
+		s.table.arena.prefetch(each.address())
 	}
 	s.records = slices.Grow(s.records[:0], len(s.items))[:len(s.items)]
 	s.used = max(s.used, len(s.items))
 	for i, each := range s.items {
-		s.records[i].Parse(each.encoded())
+		s.table.arena.read(each.address(), &s.records[i])
 	}
 	if s.done = len(s.items) < s.want; s.done {
 		return s.records, nil
