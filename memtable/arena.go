@@ -30,7 +30,7 @@ type arena struct {
 }
 
 func newArena(capacityBytes int64) *arena {
-	return &arena{sought: make([]soughtKey, min(capacityBytes/bytesPerSoughtKey+1, maxSoughtKeys))}
+	return &arena{sought: make([]soughtKey, min(capacityBytes/bytesPerSoughtKey+minSoughtKeys, maxSoughtKeys))}
 }
 
 // add copies an encoded record.
@@ -92,6 +92,7 @@ type soughtKey struct {
 
 const (
 	bytesPerSoughtKey = 16 << 10
+	minSoughtKeys     = 4
 	maxSoughtKeys     = 256
 	firstSought       = addressMask + 1 - maxSoughtKeys // no chunk reaches it
 )

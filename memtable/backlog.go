@@ -21,9 +21,6 @@ func (b *backlog[T]) add(change T, limit int) {
 	b.helper.Go(func() { b.apply(full) })
 }
 
-// empty reports whether the tree has every change, and so may be read.
-func (b *backlog[T]) empty() bool { return len(b.queue) == 0 && len(b.handedOver) == 0 }
-
 // drain leaves every change in the tree, and the tree to the caller.
 func (b *backlog[T]) drain() {
 	if len(b.handedOver) > 0 {

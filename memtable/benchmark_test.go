@@ -2,6 +2,8 @@ package memtable_test
 
 import (
 	"fmt"
+	"math/rand/v2"
+	"sync"
 	"testing"
 
 	"github.com/siftkv/sift/filter"
@@ -114,6 +116,30 @@ func BenchmarkAbsentGet(b *testing.B) {
 	run("BesideWriter", table) // the padding
 	close(stop)
 	<-stopped
+}
+
+// With puts, the plain mutex; with none, the clone that reads switch to.
+func BenchmarkConcurrentGetsAndPuts(b *testing.B) {
+	for _, putPercent := range []int{0, 50} {
+		b.Run(fmt.Sprint("puts=", putPercent, "%"), func(b *testing.B) {
+			table := filled(1000, shapes["random"])
+			table.Apply(1, nil, nil)
+			var writer sync.Mutex
+			b.RunParallel(func(pb *testing.PB) {
+				var r base.Record
+				for pb.Next() {
+					key := shapes["random"](rand.IntN(1000))
+					if rand.IntN(100) >= putPercent {
+						table.Get([]byte(key), filter.SumString(key), &r)
+						continue
+					}
+					writer.Lock()
+					table.Apply(1, put(nil, key), nil)
+					writer.Unlock()
+				}
+			})
+		})
+	}
 }
 
 // With one row, the shared clone; with fifty, the prefetching of records.

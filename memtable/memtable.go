@@ -24,6 +24,8 @@ const (
 	treeBytesPerKey = 32
 	// bytesPerRangeDelete is the same for the tree of deleted ranges.
 	bytesPerRangeDelete = 96
+	// readsPerClone is enough reads with no write between them to pay for a clone.
+	readsPerClone = 256
 	// maxPrefetched is about as many cache lines as stay in the processor's cache until they are used.
 	maxPrefetched = 4096
 )
@@ -41,9 +43,12 @@ type Memtable struct {
 	bytes      atomic.Int64
 	batchBytes atomic.Int64
 
-	mu sync.RWMutex // never held across I/O
+	// Never held across I/O. With an RWMutex, readers and the writer put each other to sleep
+	// over waits of a microsecond. Readers run side by side in a clone instead.
+	mu sync.Mutex
 	// What every write changes comes first, to share the lock's cache line.
 	commit     base.Commit
+	reads      int // under the lock, since the last batch
 	newKeys    backlog[item]
 	keys       *btree.BTreeG[item]
 	classes    *classes
@@ -121,7 +126,7 @@ func (m *Memtable) Apply(commit base.Commit, batch []byte, older Older) {
 		size += treeBytesPerKey
 		batch = batch[n:]
 	}
-	m.commit = commit
+	m.commit, m.reads = commit, 0
 	m.bytes.Add(size)
 	m.mu.Unlock()
 }
@@ -180,14 +185,14 @@ func (m *Memtable) Get(key []byte, h filter.Hash, r *base.Record) base.Probe {
 	if !probe.Passed && !m.mayBeDeleted(key) {
 		return probe
 	}
-	if !m.frozen {
-		if m.mu.RLock(); m.newKeys.empty() && m.newDeletes.empty() {
-			defer m.mu.RUnlock()
-		} else {
-			m.mu.RUnlock()
-			m.mu.Lock()
-			defer m.mu.Unlock()
-			m.drain()
+	if c := m.clone.Load(); c != nil {
+		m = c
+	} else if !m.frozen {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.drain()
+		if m.reads++; m.reads >= readsPerClone {
+			m.cloneLocked()
 		}
 	}
 	// Ask again, now that no batch is under way: one may have deleted a range and then put the key.
@@ -218,6 +223,11 @@ func (m *Memtable) Clone() *Memtable {
 	m.mu.Lock() // Cloning a btree writes to the original.
 	defer m.mu.Unlock()
 	m.drain()
+	return m.cloneLocked()
+}
+
+// cloneLocked needs empty backlogs.
+func (m *Memtable) cloneLocked() *Memtable {
 	c := &Memtable{arena: m.arena, filter: m.filter, frozen: true, keys: m.keys.Clone(), classes: m.classes, commit: m.commit}
 	c.bytes.Store(m.Bytes())
 	c.batchBytes.Store(m.BatchBytes())

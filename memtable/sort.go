@@ -13,6 +13,7 @@ const (
 	minSortedKeys  = 1 << 10
 )
 
+// insertAll is how the backlog of keys enters the tree.
 func (m *Memtable) insertAll(items []item) {
 	if len(items) >= minSortedKeys {
 		m.sortSpace = slices.Grow(m.sortSpace[:0], len(items))
