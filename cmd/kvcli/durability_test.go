@@ -113,7 +113,7 @@ func TestFailedSyncIsNeverAcknowledged(t *testing.T) {
 
 func TestImportCountsOnlyWhatTheStoreTook(t *testing.T) {
 	s, disk := simulate(t, io.Discard)
-	disk.SetCapacity(1 << 20)
+	disk.SetCapacity(400 << 10)
 	input := numberedFile(t, 20_000, `{"key":"#","value":"`+strings.Repeat("v", 100)+`"}`, "")
 	err := s.executeLine(t.Context(), "import '"+input.Name()+"'")
 	if err == nil {

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/siftkv/sift"
 )
@@ -109,7 +110,7 @@ func TestPoppingAQueueInOneTransactionIsLinear(t *testing.T) {
 	}
 }
 
-// Scans that skip much cause a merge of their range, which clips tables at its bounds.
+// Scans that skip much cause a merge of their range.
 func TestScanBoundLongerThanAnyKeyDamagesNothing(t *testing.T) {
 	inBubble(t, func(t *testing.T) {
 		s := open(t, sift.Options{NoSync: true})
@@ -123,7 +124,7 @@ func TestScanBoundLongerThanAnyKeyDamagesNothing(t *testing.T) {
 		dead := sift.Range{Start: key(10_000), End: append(key(11_050), bytes.Repeat([]byte{0xff}, sift.MaxKeyBytes)...)}
 		for merges, scans := s.Stats().Compaction.Merges, 0; s.Stats().Compaction.Merges == merges; scans++ {
 			new(oracle).checkScans(t, s, dead)
-			if synctest.Wait(); scans > 200 {
+			if time.Sleep(10 * time.Millisecond); scans > 200 { // Too soon for an idle merge.
 				t.Fatal("the scans caused no merge")
 			}
 		}

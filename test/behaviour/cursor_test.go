@@ -281,3 +281,27 @@ func TestStoreSharesNoMemoryWithItsCaller(t *testing.T) {
 		ok(t, cursor.Close())
 	})
 }
+
+func TestWritingIntoWhatACursorLendsChangesNothing(t *testing.T) {
+	inEveryLayout(t, func(t *testing.T, s *store, l layout) {
+		want := letters("abcde")
+		s.load(want)
+		l.settle(s)
+		s.load(want)   // so that each key hides an older record
+		for range 40 { // until whatever can be cached is
+			c, err := s.NewCursor(everything)
+			ok(t, err)
+			n := 0
+			for ; c.Next(); n++ {
+				clear(c.Key())
+				clear(c.Value())
+			}
+			if ok(t, c.Close()); n != len(want.entries) {
+				t.Fatalf("the cursor gave %d entries", n)
+			}
+		}
+		want.check(t, s)
+		s.reopen()
+		want.check(t, s)
+	})
+}
