@@ -113,8 +113,9 @@ func TestFailedSyncIsNeverAcknowledged(t *testing.T) {
 
 func TestImportCountsOnlyWhatTheStoreTook(t *testing.T) {
 	s, disk := simulate(t, io.Discard)
-	disk.SetCapacity(400 << 10)
+	disk.SetCapacity(1 << 20)
 	input := numberedFile(t, 20_000, `{"key":"#","value":"`+strings.Repeat("v", 100)+`"}`, "")
+	s.store.options.Compression = sift.NoCompression
 	err := s.executeLine(t.Context(), "import '"+input.Name()+"'")
 	if err == nil {
 		t.Fatal("the import succeeded on a full disk")

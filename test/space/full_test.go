@@ -1,15 +1,17 @@
 package space
 
 import (
+	"bytes"
 	"errors"
+	"log/slog"
 	"math/rand/v2"
-	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/siftkv/sift"
 	"github.com/siftkv/sift/internal/base/vfs/faultfs"
+	"github.com/siftkv/sift/internal/engine"
 )
 
 var unsynced = sift.Options{NoSync: true}
@@ -191,26 +193,26 @@ func TestSnapshotHoldsAFullDiskOnlyUntilItIsClosed(t *testing.T) {
 	})
 }
 
-// overwrite rewrites liveBytes of values many times at full speed, and no put may fail.
-func overwrite(s *store, liveBytes, rounds int) {
-	for range rounds {
+// overwrite rewrites liveBytes of values many times at full speed, on a disk of four times that.
+// No put may fail, and if the disk is large enough to steer in, it must never be full.
+func overwrite(t *testing.T, dir string, opts sift.Options, liveBytes int) {
+	var log bytes.Buffer
+	opts.Logger = slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelWarn}))
+	s := open(t, dir, opts, 1000)
+	for range 8 {
 		s.fill(liveBytes / s.valueBytes)
 	}
-	ok(s.t, s.Close())
+	if ok(t, s.Close()); log.Len() > 0 && liveBytes >= 100*mib {
+		t.Errorf("the store logged:\n%s", &log)
+	}
 	s.start()
 	s.check()
 }
 
-func TestOverwritesAreSlowedBeforeDeadDataFillsTheDisk(t *testing.T) {
+func TestOverwritesNeverFailOnASmallDisk(t *testing.T) {
 	t.Parallel()
-	const capacity = 16 * mib
-	disk := faultfs.New()
-	disk.SetCapacity(capacity)
-	var peak atomic.Int64
-	disk.Inject(func(faultfs.Op) faultfs.Fault {
-		peak.Store(max(peak.Load(), disk.UsedBytes()))
-		return faultfs.Fault{}
-	})
-	overwrite(openSimulated(t, disk, unsynced, 1000), capacity/4, 12)
-	t.Logf("the peak was %d%% of the disk", 100*peak.Load()/capacity)
+	disk, opts := faultfs.New(), unsynced
+	disk.SetCapacity(16 * mib)
+	opts.SetEnv(engine.Env{FS: disk})
+	overwrite(t, "/store", opts, 4*mib)
 }

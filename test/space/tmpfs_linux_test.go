@@ -64,5 +64,5 @@ func TestOverwritesNeverFillARealDisk(t *testing.T) {
 	if testing.Short() {
 		liveBytes /= 25
 	}
-	overwrite(open(t, smallDisk(t, 4*liveBytes), unsynced, 1000), liveBytes, 8)
+	overwrite(t, smallDisk(t, 4*liveBytes), unsynced, liveBytes)
 }

@@ -20,27 +20,35 @@ import (
 	"github.com/siftkv/sift/wal"
 )
 
-// lastTry is a try at reclaiming that did not win enough, and when the next may be made.
+// lastTry is a try at reclaiming that did not win enough. Each may read the whole store.
 type lastTry struct {
 	after     prospects
+	room      int64
 	notBefore time.Time
 }
 
-// prospects is what must change before another try can do better.
-type prospects struct{ unflushedBytes, deadBytes, openBytes, roomUnits int64 }
+// prospects changes when more of the store is dead, or can be removed.
+type prospects struct{ unflushedBytes, deadBytes, openBytes int64 }
 
 func (s *space) prospects() prospects {
-	dead := s.Catalog.Tree().DeadBytes(s.Views.Clock.Confirmed())
-	return prospects{s.unflushedBytes(), dead, s.Tables.Bytes(), s.room() / writeMarginBytes}
+	return prospects{s.unflushedBytes(), s.Catalog.Tree().DeadBytes(s.Views.Clock.Confirmed()), s.Tables.Bytes()}
+}
+
+// promising reports whether another try could do better than the last, and is due. One that may
+// spare a write its refusal always is. The others take at most a fifth of the time.
+func (s *space) promising(lastChance bool) bool {
+	due := !time.Now().Before(s.fruitless.notBefore)
+	return (due || lastChance) && s.prospects() != s.fruitless.after || due && s.room() > s.fruitless.room+writeMarginBytes
 }
 
 // reclaim spends the reserve on dropping dead data, until merges have room to do the rest.
 //
 // A merge may have to write a table for each run before it frees a file. Here tables are rewritten
 // one by one, each without what newer data hides, so that one table's room is enough.
-func (s *space) reclaim(ctx context.Context) error {
+func (s *space) reclaim(ctx context.Context, lastChance bool) error {
 	start := time.Now()
-	if start.Before(s.fruitless.notBefore) || s.prospects() == s.fruitless.after {
+	promising := s.promising(lastChance)
+	if !promising && s.short.Load() { // With a whole reserve, at least a flush will fit.
 		return nil
 	}
 	s.Logger.Warn("sift: the disk is full; dropping dead data")
@@ -48,14 +56,13 @@ func (s *space) reclaim(ctx context.Context) error {
 	// What is kept lets the next Open in, should the process die before the rest is taken back.
 	_ = s.Reserve.Resize(min(minSlackBytes/4, s.Reserve.Bytes())) // The next step will tell.
 	err := s.drainIfWorthwhile()
-	if err == nil && !s.comfortable() {
+	if err == nil && promising && !s.comfortable() {
 		if err = s.shrinkTables(ctx); err == nil {
 			err = s.drainIfWorthwhile()
 		}
 	}
-	if !s.comfortable() {
-		// Tries take at most a fifth of the time, since each may read the whole store.
-		s.fruitless = lastTry{s.prospects(), time.Now().Add(4 * time.Since(start))}
+	if promising && !s.comfortable() {
+		s.fruitless = lastTry{s.prospects(), s.room(), time.Now().Add(4 * time.Since(start))}
 	}
 	return cmp.Or(s.Dir.Health.Err(), err)
 }

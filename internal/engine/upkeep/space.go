@@ -128,25 +128,26 @@ func (s *space) makeRoom(ctx context.Context, writes []byte) error {
 	}
 	values, ranges := kindsOf(writes)
 	needs := s.needs(s.room())
+	// The last of the slack is for the manifest, and for the range delete that ends it all.
+	floor := needs.slack / 2
+	if ranges {
+		floor /= 2
+	}
+	fits := func() bool {
+		// With no reserve left to guard, a delete may as well try the log's own spare room.
+		return whole || !values && s.Logs.Writable() && (s.room()-size >= floor || s.Reserve.Bytes() < floor/2)
+	}
 	// Reclaim before deletes have used up the room in which to rewrite a table.
-	if values || whole || !s.Logs.Writable() || s.Reserve.Bytes()-size < needs.slack/2+needs.table {
-		if err := s.reclaim(ctx); err != nil {
+	if !fits() || refused || s.room()-size < floor+needs.table {
+		if err := s.reclaim(ctx, !fits()); err != nil {
 			return err
 		}
 		whole = s.refill(size)
 	}
-	switch {
-	case !s.Logs.Writable() || values && !whole:
+	if !fits() {
 		return s.errFull()
-	case !values:
-		// The last of the slack is for the manifest, and for the range delete that ends it all.
-		floor, held := needs.slack/2, s.Reserve.Bytes()
-		if ranges {
-			floor /= 2
-		}
-		if !whole && held+s.Reserve.FreeBytes()-size < floor && held >= floor/2 {
-			return s.errFull()
-		}
+	}
+	if held := s.Reserve.Bytes(); !values {
 		s.credit = 0
 		_ = s.Reserve.Resize(max(held-size-writeMarginBytes, min(held, floor))) // The write will tell.
 	}
@@ -174,8 +175,8 @@ func (s *space) wantsTending() bool {
 
 // tend keeps the reserve in step with the store, and reclaims space if that is lacking.
 func (s *space) tend(ctx context.Context) {
-	if s.refill(0); s.wantsTending() {
-		_ = s.reclaim(ctx) // The next call tries again.
+	if s.refill(0); s.wantsTending() && s.promising(false) {
+		_ = s.reclaim(ctx, false) // The next call tries again.
 		s.refill(0)
 	}
 }
