@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -116,7 +117,7 @@ func exercise(t *testing.T, data, key []byte) {
 	_, verifyErr := r.Verify(t.Context())
 	forward, forwardErr := walk(r, base.Range{}, false)
 	if len(key) > 0 && key[len(key)-1]%2 == 0 {
-		unpackAll(r)
+		cacheAll(r)
 	}
 	defer r.Close()
 	backward, backwardErr := walk(r, base.Range{}, true)
@@ -173,6 +174,11 @@ func FuzzTable(f *testing.F) {
 	}
 	f.Add(write(f, testFormats[0], alikeRecords(30)), testKey(8))
 	f.Add(write(f, testFormats[0], nil), []byte("x"))
+	version1, err := os.ReadFile("testdata/dictionary-v1.sst")
+	if err != nil {
+		f.Fatal(err)
+	}
+	f.Add(version1, testKey(8))
 	f.Fuzz(func(t *testing.T, data, key []byte) {
 		// Snappy and shared prefixes may each expand honest data, and the walks copy it.
 		formattest.BoundAllocation(t, len(data)+len(key), 2000, func() {

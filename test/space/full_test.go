@@ -98,6 +98,11 @@ var ways = map[string]func(t *testing.T, disk *faultfs.FS) (*store, int){
 		}
 		return s, 4000
 	},
+	"it reaches a quota that the disk does not show": func(t *testing.T, disk *faultfs.FS) (*store, int) {
+		disk.Inject(faultfs.On("store", faultfs.Stat).Fail(faultfs.Fault{Err: errors.ErrUnsupported}))
+		s := openSimulated(t, disk, sift.Options{NoSync: true, MemtableBytes: 512 * kib}, 500)
+		return s, s.putUntilFull(0)
+	},
 	"another fills a disk that was large": func(t *testing.T, disk *faultfs.FS) (*store, int) {
 		disk.SetCapacity(-1)
 		s := openSimulated(t, disk, sift.Options{NoSync: true, MemtableBytes: 512 * kib}, 500)

@@ -38,7 +38,7 @@ func (s *space) prospects() prospects {
 // spare a write its refusal always is. The others take at most a fifth of the time.
 func (s *space) promising(lastChance bool) bool {
 	due := !time.Now().Before(s.fruitless.notBefore)
-	return (due || lastChance) && s.prospects() != s.fruitless.after || due && s.room() > s.fruitless.room+writeMarginBytes
+	return (due || lastChance) && s.prospects() != s.fruitless.after || due && min(s.room(), ampleBytes) > s.fruitless.room+writeMarginBytes
 }
 
 // reclaim spends the reserve on dropping dead data, until merges have room to do the rest.
@@ -67,10 +67,12 @@ func (s *space) reclaim(ctx context.Context, lastChance bool) error {
 	return cmp.Or(s.Dir.Health.Err(), err)
 }
 
+// comfortable reports whether merges have room. Under a quota the disk only claims to have, so
+// work that it has refused counts for more.
 func (s *space) comfortable() bool {
 	room := s.room()
 	needs := s.needs(room)
-	return room >= 2*needs.total+4*needs.table && !vfs.IsFull(s.merges.Err()) || s.ample(room)
+	return room >= 2*needs.total+4*needs.table && !s.workRefused()
 }
 
 // drainIfWorthwhile frees the logs' space, unless that would add a run for very little.

@@ -169,9 +169,9 @@ func (s *space) errFull() error {
 }
 
 // wantsTending reports whether the reserve, a flush or a merge lacks space. It needs no turn.
-func (s *space) wantsTending() bool {
-	return s.short.Load() || vfs.IsFull(s.flusher.Err()) || vfs.IsFull(s.merges.Err())
-}
+func (s *space) wantsTending() bool { return s.short.Load() || s.workRefused() }
+
+func (s *space) workRefused() bool { return vfs.IsFull(s.flusher.Err()) || vfs.IsFull(s.merges.Err()) }
 
 // tend keeps the reserve in step with the store, and reclaims space if that is lacking.
 func (s *space) tend(ctx context.Context) {
