@@ -109,11 +109,15 @@ func (s *space) admit(ctx context.Context, writes []byte) error {
 			return err
 		}
 	}
-	// While the reserve is short a flush could not succeed, so deletes may fill the whole memtable.
-	if bytes := s.Views.Active().Bytes(); bytes >= s.memtableBytes.Load() && (bytes >= s.MemtableBytes || !s.short.Load()) {
-		return s.flusher.seal(ctx)
+	bytes := s.Views.Active().Bytes()
+	if bytes < s.memtableBytes.Load() {
+		return nil
 	}
-	return nil
+	// A flush that lacks room must not keep out the deletes that would make it.
+	if values, _ := kindsOf(writes); !values && bytes < 2*s.MemtableBytes && s.wantsTending() {
+		return nil
+	}
+	return s.flusher.seal(ctx)
 }
 
 func (s *space) makeRoom(ctx context.Context, writes []byte) error {
