@@ -3,14 +3,14 @@ package behaviour
 import (
 	"bytes"
 	"runtime"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 
 	"github.com/siftkv/sift"
 	"github.com/siftkv/sift/internal/base/vfs"
-	"github.com/siftkv/sift/internal/hook"
+	"github.com/siftkv/sift/internal/base/vfs/faultfs"
+	"github.com/siftkv/sift/internal/engine"
 )
 
 // The tests that measure the heap or count allocations are not parallel.
@@ -36,11 +36,11 @@ func TestAppendValueAndHasAllocateNothing(t *testing.T) {
 		s.explain(key(i))
 		ok(t, errorOf(s.Has(key(n/2+i))))
 	}
-	fresh := 100 // No block is read twice, since one that enters the cache is allocated.
+	fresh := 100 // No key is read twice, since one that enters the cache may allocate.
 	for name, r := range map[string]reader{"DB": s.DB, "Snapshot": snapshot} {
 		for place, keyAt := range map[string]func(i int) []byte{
 			"the memtable":     func(i int) []byte { return key(i % 100) },
-			"a cached block":   func(int) []byte { return key(n / 2) },
+			"the cache":        func(int) []byte { return key(n / 2) },
 			"no table":         absentKey,
 			"scattered blocks": func(int) []byte { fresh += 97; return key(fresh) },
 		} {
@@ -71,34 +71,17 @@ func TestEmptyStoreCostsLittle(t *testing.T) {
 	}
 }
 
-// pausableFS holds flushes and merges at their next write to a table, so that the heap
-// can be measured in the middle of them without counting their garbage.
-type pausableFS struct {
-	vfs.FS
-	resumed atomic.Pointer[chan struct{}] // nil unless paused
-}
+// A tableGate can hold flushes and merges at their next write.
+type tableGate struct{ resumed atomic.Pointer[chan struct{}] }
 
-type pausableFile struct {
-	vfs.File
-	fs *pausableFS
-}
-
-func (f *pausableFS) Create(path string) (vfs.File, error) {
-	file, err := f.FS.Create(path)
-	if err != nil || !strings.HasSuffix(path, ".sst") {
-		return file, err
-	}
-	return pausableFile{file, f}, nil
-}
-
-func (f pausableFile) Write(p []byte) (int, error) {
-	if resumed := f.fs.resumed.Load(); resumed != nil {
+func (f *tableGate) before(op faultfs.Op) error {
+	if resumed := f.resumed.Load(); resumed != nil && faultfs.On("*.sst", faultfs.Write)(op) {
 		<-*resumed
 	}
-	return f.File.Write(p)
+	return nil
 }
 
-func (f *pausableFS) pause() (resume func()) {
+func (f *tableGate) pause() (resume func()) {
 	resumed := make(chan struct{})
 	f.resumed.Store(&resumed)
 	synctest.Wait()
@@ -123,8 +106,8 @@ func checkMemoryBound(t *testing.T, keyBytes, valueBytes int) {
 	// Keys come in pairs that differ only at the end, so an index cannot shorten them.
 	keyOf := func(i int) []byte { return append(noise(i/2, keyBytes-1), byte(i%2)) }
 	value := noise(0, valueBytes)
-	before, disk := liveHeapBytes(), &pausableFS{FS: vfs.OS}
-	s := openIn(t, hook.Env{FS: disk}, sift.Options{NoSync: true, MemoryBytes: budget})
+	before, disk := liveHeapBytes(), new(tableGate)
+	s := openIn(t, engine.Env{FS: faultfs.Watch(vfs.OS, disk.before)}, sift.Options{NoSync: true, MemoryBytes: budget})
 	check := func(i int, during string, cursors int64) {
 		if i%(n/8) != 0 {
 			return
@@ -161,7 +144,7 @@ func checkMemoryBound(t *testing.T, keyBytes, valueBytes int) {
 	check(0, "reading", 0)
 }
 
-func TestCacheAdmitsABlockOnItsSecondMiss(t *testing.T) {
+func TestCacheAdmitsAnEntryOnItsSecondMiss(t *testing.T) {
 	t.Parallel()
 	s := open(t, sift.Options{NoSync: true, MemoryBytes: mib})
 	s.fill(ascending(4000), kib/2) // twice the budget
@@ -192,7 +175,6 @@ func TestStoreThatFitsIsReadFromMemory(t *testing.T) {
 			}
 		},
 	} {
-		// Not in parallel: the process's stores take turns to unpack for point reads.
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				s := open(t, sift.Options{InMemory: true})
@@ -216,6 +198,36 @@ func TestStoreThatFitsIsReadFromMemory(t *testing.T) {
 				}
 			})
 		})
+	}
+}
+
+// A scan fills the cache with what it reads if the store nearly fits, and hot keys must still get in.
+func TestMoreMemoryIsNeverWorse(t *testing.T) {
+	const n, hot = 60_000, 3000 // about 7 MiB when cached
+	for name, keyAt := range map[string]func(i int) []byte{
+		"scattered":    func(i int) []byte { return key(i * (n / hot)) },
+		"neighbouring": func(i int) []byte { return key(n - 1 - i) },
+	} {
+		for budget := int64(2 * mib); budget <= 10*mib; budget += int64(size(1, 2)) * mib {
+			synctest.Test(t, func(t *testing.T) {
+				s := open(t, sift.Options{InMemory: true, MemoryBytes: budget})
+				s.fill(ascending(n), 100)
+				s.compact(everything)
+				count(t, s, everything)
+				var misses int64
+				for range 6 {
+					synctest.Wait()
+					before := s.Stats().Cache.Misses
+					for _, i := range shuffled(hot) {
+						ok(t, errorOf(s.Get(keyAt(i))))
+					}
+					misses = s.Stats().Cache.Misses - before
+				}
+				if misses > hot/100 {
+					t.Errorf("with %d MiB, %d of %d %s hot keys miss", budget/mib, misses, hot, name)
+				}
+			})
+		}
 	}
 }
 
