@@ -37,40 +37,40 @@ func linkAndPart(t *testing.T) {
 	want.write(t, db, seeded(2), 100)
 	wantCopied.write(t, copied, seeded(3), 100)
 	ok(t, db.Compact(t.Context(), sift.Range{}))
-	wantCopied.check(t, verifiedContents(t, dst))
+	wantCopied.check(t, verifiedContents(t, dst, sift.Options{}))
 	ok(t, copied.Compact(t.Context(), sift.Range{}))
-	want.check(t, verifiedContents(t, src))
+	want.check(t, verifiedContents(t, src, sift.Options{}))
 }
 
 func TestCheckpointLeavesMemoryAndCrossesFileSystems(t *testing.T) {
 	inMemory, want := layered(t, "", sift.Options{InMemory: true}, 1)
 	dst := t.TempDir()
 	ok(t, inMemory.Checkpoint(t.Context(), dst))
-	want.check(t, verifiedContents(t, dst))
+	want.check(t, verifiedContents(t, dst, sift.Options{}))
 
 	d := newDisk(t)
-	db, want := layered(t, d.path("src"), sift.Options{}, 2)
+	db, want := layered(t, "/src", d.options(), 2)
 	d.Inject(faultfs.On("*", faultfs.Link).Fail(faultfs.Fault{Err: faultfs.ErrInjected}))
-	ok(t, db.Checkpoint(t.Context(), d.path("dst")))
+	ok(t, db.Checkpoint(t.Context(), "/dst"))
 	d.mount(d.PowerCut(faultfs.Survival{}))
-	want.check(t, verifiedContents(t, d.path("dst")))
+	want.check(t, d.contents("/dst"))
 }
 
 func TestCheckpointSharesOutALargeMemtable(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(5))
-	db, want := layered(t, "", sift.Options{InMemory: true}, 1)
+	d := newDisk(t)
+	db, want := layered(t, "", d.with(sift.Options{InMemory: true}), 1)
 	want.deleteRange(t, db, sift.Range{Start: key(100), End: key(keySpace - 100)}) // It spans every cut.
 	want.write(t, db, seeded(2), 500)
 	want.put(t, db, sift.Entry{Value: make([]byte, 2<<20)})
-	d := newDisk(t)
-	ok(t, db.Checkpoint(t.Context(), d.path("dst")))
-	want.check(t, verifiedContents(t, d.path("dst")))
+	ok(t, db.Checkpoint(t.Context(), "/dst"))
+	want.check(t, d.contents("/dst"))
 }
 
 func TestCheckpointKeepsTablesClipped(t *testing.T) {
 	d, want := crashed(t, 1)
-	ok(t, open(t, d.path("src"), sift.Options{ReadOnly: true}).Checkpoint(t.Context(), d.path("dst")))
-	want.check(t, verifiedContents(t, d.path("dst")))
+	ok(t, open(t, "/src", d.with(sift.Options{ReadOnly: true})).Checkpoint(t.Context(), "/dst"))
+	want.check(t, d.contents("/dst"))
 }
 
 func TestCheckpointOfAnEmptyStoreIsAStore(t *testing.T) {
@@ -81,7 +81,7 @@ func TestCheckpointOfAnEmptyStoreIsAStore(t *testing.T) {
 
 func TestCheckpointHoldsAMemtableThatIsBeingFlushed(t *testing.T) {
 	d := newDisk(t)
-	db, want := layered(t, d.path("src"), sift.Options{}, 1)
+	db, want := layered(t, "/src", d.options(), 1)
 	started, resume := make(chan struct{}), make(chan struct{})
 	first := faultfs.On("*.sst", faultfs.Create).Nth(0)
 	d.Inject(func(op faultfs.Op) faultfs.Fault {
@@ -97,28 +97,28 @@ func TestCheckpointHoldsAMemtableThatIsBeingFlushed(t *testing.T) {
 	<-started
 	want.delete(t, db, []byte("only in the sealed memtable"))
 	want.write(t, db, seeded(2), 300)
-	err := db.Checkpoint(t.Context(), d.path("dst"))
+	err := db.Checkpoint(t.Context(), "/dst")
 	close(resume)
 	ok(t, <-flushed)
 	ok(t, err)
-	want.check(t, verifiedContents(t, d.path("dst")))
+	want.check(t, d.contents("/dst"))
 }
 
 func TestReadOnlyCheckpointOutlivesItsFiles(t *testing.T) {
 	d := newDisk(t)
-	src := d.path("src")
-	writer, want := layered(t, src, sift.Options{}, 1)
-	reader := open(t, src, sift.Options{ReadOnly: true})
+	src := "/src"
+	writer, want := layered(t, src, d.options(), 1)
+	reader := open(t, src, d.with(sift.Options{ReadOnly: true}))
 	model{}.write(t, writer, seeded(2), 500)
 	ok(t, writer.Compact(t.Context(), sift.Range{}))
 	ok(t, writer.Close())
-	ok(t, reader.Checkpoint(t.Context(), d.path("after a merge")))
-	want.check(t, verifiedContents(t, d.path("after a merge")))
+	ok(t, reader.Checkpoint(t.Context(), "/after a merge"))
+	want.check(t, d.contents("/after a merge"))
 
-	ok(t, d.Rename(src, d.path("elsewhere")))
-	layered(t, src, sift.Options{}, 3)
-	ok(t, reader.Checkpoint(t.Context(), d.path("after a swap")))
-	want.check(t, verifiedContents(t, d.path("after a swap")))
+	ok(t, d.Rename(src, "/elsewhere"))
+	layered(t, src, d.options(), 3)
+	ok(t, reader.Checkpoint(t.Context(), "/after a swap"))
+	want.check(t, d.contents("/after a swap"))
 }
 
 // keepWriting sets every key to the same, growing number in batches, until stop is called.
@@ -164,7 +164,7 @@ func TestCheckpointsAndVerifyBesideAWriter(t *testing.T) {
 		dst := t.TempDir()
 		ok(t, from.Verify(t.Context()))
 		ok(t, from.Checkpoint(t.Context(), dst))
-		got, want := verifiedContents(t, dst), model{}
+		got, want := verifiedContents(t, dst, sift.Options{}), model{}
 		for i := range keys {
 			want[string(key(i))] = got[string(key(0))]
 		}

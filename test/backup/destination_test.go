@@ -15,74 +15,74 @@ import (
 	"testing"
 
 	"github.com/siftkv/sift"
+	"github.com/siftkv/sift/internal/base/vfs"
 	"github.com/siftkv/sift/internal/base/vfs/faultfs"
 )
 
 // maker makes a store in dst.
 type maker func(ctx context.Context, dst string) error
 
-// forEachMaker runs a test for each of the tools that make a store, with a source in dir.
-func forEachMaker(t *testing.T, dir func(*testing.T) string, test func(*testing.T, maker, model)) {
-	for _, name := range []string{"Checkpoint", "Restore", "Repair"} {
-		t.Run(name, func(t *testing.T) {
-			src := dir(t)
-			writer, want := layered(t, src, sift.Options{NoSync: true}, 1)
-			// A checkpoint gets tables to link, one that Close may replace, and a memtable.
-			ok(t, writer.Compact(t.Context(), sift.Range{}))
-			want.deleteRange(t, writer, sift.Range{End: key(20)})
-			want.put(t, writer, sift.Entry{Key: key(10)})
-			db := open(t, src, sift.Options{ReadOnly: true})
-			stream := streamOf(t, db)
-			run := db.Checkpoint
-			switch name {
-			case "Restore":
-				run = func(ctx context.Context, dst string) error { return sift.Restore(ctx, dst, bytes.NewReader(stream)) }
-			case "Repair":
-				run = func(ctx context.Context, dst string) error {
-					_, err := sift.Repair(ctx, src, dst)
-					return err
-				}
-			}
-			ok(t, writer.Close()) // So that all file operations are the tool's.
-			test(t, run, want)
-		})
+var tools = []string{"Checkpoint", "Restore", "Repair"}
+
+// makerOf returns a tool's maker, whose source is db, which is src opened read-only with opts.
+func makerOf(t *testing.T, tool string, db *sift.DB, src string, opts sift.Options) maker {
+	switch tool {
+	case "Restore":
+		stream := streamOf(t, db)
+		return func(ctx context.Context, dst string) error { return opts.Restore(ctx, dst, bytes.NewReader(stream)) }
+	case "Repair":
+		return func(ctx context.Context, dst string) error {
+			_, err := opts.Repair(ctx, src, dst)
+			return err
+		}
 	}
+	return db.Checkpoint
 }
 
-// onSimulatedDisk runs a test for each maker, with a destination that is missing and one that is empty.
+// newMaker makes a store in src, and returns a tool's maker for it.
+func newMaker(t *testing.T, tool, src string, opts sift.Options) (maker, model) {
+	opts.NoSync = true
+	writer, want := layered(t, src, opts, 1)
+	// A checkpoint gets tables to link, one that Close may replace, and a memtable.
+	ok(t, writer.Compact(t.Context(), sift.Range{}))
+	want.deleteRange(t, writer, sift.Range{End: key(20)})
+	want.put(t, writer, sift.Entry{Key: key(10)})
+	opts.ReadOnly = true
+	db := open(t, src, opts)
+	ok(t, writer.Close()) // So that all file operations are the tool's.
+	return makerOf(t, tool, db, src, opts), want
+}
+
+// onSimulatedDisk runs a test for each tool, with a destination that is missing and one that is empty.
 func onSimulatedDisk(t *testing.T, test func(t *testing.T, d *disk, run maker, want model, fresh func() string)) {
 	for _, exists := range []bool{false, true} {
-		t.Run(fmt.Sprintf("exists=%v", exists), func(t *testing.T) {
-			var d *disk
-			forEachMaker(t, func(t *testing.T) string {
-				d = newDisk(t)
-				return d.path("src")
-			}, func(t *testing.T, run maker, want model) {
-				n := 0
+		for _, tool := range tools {
+			t.Run(fmt.Sprintf("%s/exists=%v", tool, exists), func(t *testing.T) {
+				d := newDisk(t)
+				run, want := newMaker(t, tool, "/src", d.options())
 				test(t, d, run, want, func() string {
-					n++
-					parent := d.path(fmt.Sprint("parent", n))
-					dst := parent + "/dst"
-					ok(t, d.Mkdir(parent))
-					if exists {
-						ok(t, d.Mkdir(dst))
+					_ = d.RemoveAll("/parent") // At first there is none.
+					if d.mkdir("/parent"); exists {
+						d.mkdir("/parent/dst")
 					}
-					ok(t, d.SyncDir(parent))
-					ok(t, d.SyncDir(d.root))
-					return dst
+					return "/parent/dst"
 				})
 			})
-		})
+		}
 	}
 }
 
-// wholeOrNone reports whether dst holds the store, and fails unless it is otherwise empty.
+// wholeOrNone reports whether dst holds the store, and fails unless it otherwise holds no store.
 func (d *disk) wholeOrNone(dst string, want model) bool {
 	d.t.Helper()
-	if names, _ := d.List(dst); len(names) == 0 {
+	db, err := sift.Open(dst, d.with(sift.Options{ReadOnly: true}))
+	if err != nil {
+		wantError(d.t, err, fs.ErrNotExist)
 		return false
 	}
-	want.check(d.t, verifiedContents(d.t, dst))
+	defer db.Close()
+	ok(d.t, db.Verify(d.t.Context()))
+	want.check(d.t, contents(d.t, db))
 	return true
 }
 
@@ -104,18 +104,20 @@ func (d *disk) cutPowerAtEachChange(images *[]*faultfs.FS, next faultfs.Injector
 
 func TestAPowerCutLeavesAWholeStoreOrNone(t *testing.T) {
 	onSimulatedDisk(t, func(t *testing.T, d *disk, run maker, want model, fresh func() string) {
-		live := d.FS
+		live, stream := d.FS, streamOf(t, open(t, "", sift.Options{InMemory: true}))
 		// In the second round the last sync fails, so the store is put in place and taken back.
 		for _, fails := range []bool{false, true} {
 			d.mount(live)
-			dst, renamed := fresh(), false
+			dst, renames, failed := fresh(), 0, false
 			var images []*faultfs.FS
 			d.Inject(d.cutPowerAtEachChange(&images, func(op faultfs.Op) faultfs.Fault {
-				if op.Kind == faultfs.SyncDir && renamed && fails {
-					renamed = false
+				if op.Kind == faultfs.Rename {
+					renames++
+				}
+				if op.Kind == faultfs.SyncDir && renames == 1 && fails && !failed {
+					failed = true
 					return faultfs.Fault{Err: faultfs.ErrInjected, Effect: faultfs.FullEffect}
 				}
-				renamed = op.Kind == faultfs.Rename && op.Path != filepath.Clean(dst)
 				return faultfs.Fault{}
 			}))
 			err := run(t.Context(), dst)
@@ -125,8 +127,12 @@ func TestAPowerCutLeavesAWholeStoreOrNone(t *testing.T) {
 				t.Fatalf("the outcome is not what %v says, or not durable", err)
 			}
 			for _, image := range images {
-				d.mount(image)
-				d.wholeOrNone(dst, want)
+				if d.mount(image); !d.wholeOrNone(dst, want) { // What is left is in nobody's way.
+					ok(t, d.options().Restore(t.Context(), dst, bytes.NewReader(stream)))
+					if left := d.named(dst, ".sst"); len(left) > 0 || !d.wholeOrNone(dst, model{}) {
+						t.Fatalf("a second attempt left %q", d.list(dst))
+					}
+				}
 			}
 			t.Logf("%d images", len(images))
 		}
@@ -140,25 +146,28 @@ func TestAFailedOperationLeavesNothingBehind(t *testing.T) {
 		for nth, reached := 0, true; reached; nth += step {
 			for _, effect := range []faultfs.Effect{faultfs.NoEffect, faultfs.FullEffect} {
 				dst := fresh()
-				before, _ := d.List(filepath.Dir(dst))
-				var struck atomic.Bool
+				before := d.list(filepath.Dir(dst))
+				var struck atomic.Pointer[faultfs.Op]
 				match := faultfs.Match(func(op faultfs.Op) bool { return op.Kind != faultfs.Read }).Nth(nth)
-				d.Inject(faultfs.Match(func(op faultfs.Op) bool { return match(op) && !struck.Swap(true) }).
+				d.Inject(faultfs.Match(func(op faultfs.Op) bool { return match(op) && struck.CompareAndSwap(nil, &op) }).
 					Fail(faultfs.Fault{Err: faultfs.ErrInjected, Effect: effect}))
 				err := run(t.Context(), dst)
 				d.Inject(nil)
-				reached = struck.Load()
+				op := struck.Load()
+				reached = op != nil
 				if made := d.wholeOrNone(dst, want); made != (err == nil) {
-					t.Fatalf("operation %d, %v: made is %v after %v", nth, effect, made, err)
-				}
-				if after, _ := d.List(filepath.Dir(dst)); err != nil && !slices.Equal(before, after) {
-					t.Fatalf("operation %d, %v: %v left %q", nth, effect, err, after)
+					t.Fatalf("%v, %v: made is %v after %v", op, effect, made, err)
 				}
 				if err != nil {
 					wantError(t, err, faultfs.ErrInjected)
+					after := append(d.list(filepath.Dir(dst)), d.list(dst)...)
+					// Only the holder of a lock may remove its file.
+					if !slices.Equal(before, after) && !(op.Kind == faultfs.Lock && slices.Equal(after, []string{"dst", vfs.LockName})) {
+						t.Errorf("%v, %v: %v left %q", op, effect, err, after)
+					}
 				}
 				if d.OpenHandles() != handles {
-					t.Fatalf("operation %d, %v: a file was left open", nth, effect)
+					t.Fatalf("%v, %v: a file was left open", op, effect)
 				}
 			}
 		}
@@ -188,12 +197,31 @@ func TestStoresAreMadeUnderWindowsRules(t *testing.T) {
 		d.FollowWindowsRules()
 		dst := fresh()
 		ok(t, run(t.Context(), dst))
-		want.check(t, verifiedContents(t, dst))
+		want.check(t, d.contents(dst))
 	})
 }
 
+// checkWritable checks that dst holds the store, and that it takes writes.
+func checkWritable(t *testing.T, dst string, want model) {
+	t.Helper()
+	db, more := open(t, dst, sift.Options{MustExist: true, NoSync: true}), maps.Clone(want)
+	more.write(t, db, seeded(2), 50)
+	ok(t, db.Close())
+	more.check(t, verifiedContents(t, dst, sift.Options{}))
+}
+
+// onRealDisk runs a test for each tool.
+func onRealDisk(t *testing.T, test func(t *testing.T, run maker, want model)) {
+	for _, tool := range tools {
+		t.Run(tool, func(t *testing.T) {
+			run, want := newMaker(t, tool, t.TempDir(), sift.Options{})
+			test(t, run, want)
+		})
+	}
+}
+
 func TestDestinationsOnARealDisk(t *testing.T) {
-	forEachMaker(t, (*testing.T).TempDir, func(t *testing.T, run maker, want model) {
+	onRealDisk(t, func(t *testing.T, run maker, want model) {
 		root := t.TempDir()
 		nested, private, file := filepath.Join(root, "a", "b", "c"), filepath.Join(root, "private"), filepath.Join(root, "file")
 		ok(t, os.Mkdir(private, 0o700))
@@ -203,12 +231,7 @@ func TestDestinationsOnARealDisk(t *testing.T) {
 			err := run(t.Context(), dst)
 			wantError(t, err, fs.ErrExist)
 			wantError(t, err, sift.ErrInvalid)
-
-			db := open(t, dst, sift.Options{MustExist: true, NoSync: true})
-			more := maps.Clone(want)
-			more.write(t, db, seeded(2), 50)
-			ok(t, db.Close())
-			more.check(t, verifiedContents(t, dst))
+			checkWritable(t, dst, want)
 		}
 		if info, err := os.Stat(private); err != nil || runtime.GOOS != "windows" && info.Mode().Perm() != 0o700 {
 			t.Errorf("an empty directory lost its permissions: %v, %v", info, err)

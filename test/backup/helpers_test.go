@@ -4,21 +4,22 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"math/rand/v2"
 	"path"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/siftkv/sift"
 	"github.com/siftkv/sift/compaction"
+	"github.com/siftkv/sift/internal/base/vfs"
 	"github.com/siftkv/sift/internal/base/vfs/faultfs"
-	"github.com/siftkv/sift/internal/engine/recovery"
-	"github.com/siftkv/sift/internal/hook"
+	"github.com/siftkv/sift/internal/engine"
+	"github.com/siftkv/sift/internal/engine/files"
 )
 
 var farFuture = time.Date(2200, 1, 1, 0, 0, 0, 0, time.UTC)
@@ -37,36 +38,50 @@ func wantError(t testing.TB, err, want error) {
 	}
 }
 
-// disk is a simulated disk under a root of its own, on which tables are tiny.
+// disk is a simulated disk, on which tables are tiny.
 type disk struct {
 	*faultfs.FS
-	t    testing.TB
-	root string
+	t testing.TB
 }
 
-var disks atomic.Int64
+func newDisk(t testing.TB) *disk { return &disk{faultfs.New(), t} }
 
-func newDisk(t testing.TB) *disk {
-	d := &disk{t: t, root: fmt.Sprintf("/disk%d", disks.Add(1))}
-	t.Cleanup(hook.Set(d.root, hook.Env{}))
-	d.mount(faultfs.New())
-	ok(t, d.Mkdir(d.root))
-	ok(t, d.SyncDir("/"))
-	return d
+// mount makes later calls use another file system, such as an image of this one.
+func (d *disk) mount(files *faultfs.FS) { d.FS = files }
+
+// with returns options that lead to the disk.
+func (d *disk) with(opts sift.Options) sift.Options {
+	opts.SetEnv(engine.Env{FS: d.FS, TableBytes: 4 << 10})
+	return opts
 }
 
-// mount puts another file system, such as an image of this one, under the root.
-func (d *disk) mount(files *faultfs.FS) {
-	d.FS = files
-	hook.Set(d.root, hook.Env{FS: files, TableBytes: 4 << 10})
+func (d *disk) options() sift.Options { return d.with(sift.Options{}) }
+
+// contents reads the store in dir, which must pass Verify.
+func (d *disk) contents(dir string) model {
+	d.t.Helper()
+	return verifiedContents(d.t, dir, d.options())
 }
 
-func (d *disk) path(name string) string { return path.Join(d.root, name) }
+// list returns the names in a directory, or none if it is missing.
+func (d *disk) list(path string) []string {
+	dir, err := d.OpenDir(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	ok(d.t, err)
+	defer dir.Close()
+	names, err := dir.List()
+	ok(d.t, err)
+	return names
+}
+
+func (d *disk) mkdir(path string) { ok(d.t, vfs.MakeDir(d.FS, path, fs.ModePerm)) }
 
 // filesIn returns the files below a directory, by path.
 func (d *disk) filesIn(dir string) map[string][]byte {
 	files := d.Files()
-	maps.DeleteFunc(files, func(name string, _ []byte) bool { return !strings.HasPrefix(name, d.path(dir)+"/") })
+	maps.DeleteFunc(files, func(name string, _ []byte) bool { return !strings.HasPrefix(name, dir+"/") })
 	return files
 }
 
@@ -185,7 +200,7 @@ func (d *disk) killMidMerge(t *testing.T, db *sift.DB, nth int, meanwhile func()
 func crashed(t *testing.T, seed int) (*disk, model) {
 	// Background merges are not seeded, and now and then the kill finds no table clipped.
 	for try := range 10 {
-		if d, want := crashedMidMerge(t, seed+1000*try); slices.ContainsFunc(d.tables("src"), clipped) {
+		if d, want := crashedMidMerge(t, seed+1000*try); slices.ContainsFunc(d.tables("/src"), clipped) {
 			return d, want
 		}
 	}
@@ -198,7 +213,7 @@ func crashedMidMerge(t *testing.T, seed int) (d *disk, want model) {
 	var image *faultfs.FS
 	synctest.Test(t, func(t *testing.T) {
 		var db *sift.DB
-		db, want = layered(t, d.path("src"), sift.Options{}, seed)
+		db, want = layered(t, "/src", d.options(), seed)
 		image = d.killMidMerge(t, db, 1+seed%2, func() {
 			random := seeded(-seed)
 			want.write(t, db, random, 100)
@@ -210,8 +225,11 @@ func crashedMidMerge(t *testing.T, seed int) (d *disk, want model) {
 	return d, want
 }
 
-func (d *disk) tables(dir string) []*compaction.Table {
-	listed, err := recovery.List(d.FS, d.path(dir))
+func (d *disk) tables(path string) []*compaction.Table {
+	dir, err := d.OpenDir(path)
+	ok(d.t, err)
+	defer dir.Close()
+	listed, err := files.List(dir)
 	ok(d.t, err)
 	state, err := listed.State()
 	ok(d.t, err)
@@ -231,9 +249,10 @@ func contents(t testing.TB, db *sift.DB) model {
 }
 
 // verifiedContents reads the store in dir, which must pass Verify.
-func verifiedContents(t testing.TB, dir string) model {
+func verifiedContents(t testing.TB, dir string, opts sift.Options) model {
 	t.Helper()
-	db, err := sift.Open(dir, sift.Options{ReadOnly: true})
+	opts.ReadOnly = true
+	db, err := sift.Open(dir, opts)
 	ok(t, err)
 	defer db.Close()
 	ok(t, db.Verify(t.Context()))

@@ -17,13 +17,13 @@ import (
 func (d *disk) repaired(want model) (report sift.RepairReport, wrong []string) {
 	t := d.t
 	t.Helper()
-	before := d.filesIn("src")
-	report, err := sift.Repair(t.Context(), d.path("src"), d.path("dst"))
+	before := d.filesIn("/src")
+	report, err := d.options().Repair(t.Context(), "/src", "/dst")
 	ok(t, err)
-	if !maps.EqualFunc(before, d.filesIn("src"), bytes.Equal) {
+	if !maps.EqualFunc(before, d.filesIn("/src"), bytes.Equal) {
 		t.Fatal("Repair changed its source")
 	}
-	got := verifiedContents(t, d.path("dst"))
+	got := d.contents("/dst")
 	if report.Keys != int64(len(got)) || len(report.Suspect) > 0 && len(report.Damaged) == 0 {
 		t.Fatalf("the store has %d keys, and the report is %+v", len(got), report)
 	}
@@ -50,7 +50,7 @@ func TestRepairCopiesASoundStore(t *testing.T) {
 		if report, _ := d.repaired(want); len(report.Suspect)+len(report.Damaged) > 0 || report.LogRecords != 60 || report.Blocks < report.Tables {
 			t.Fatalf("%+v", report)
 		}
-		if got := open(t, d.path("dst"), sift.Options{}).Stats().Options.Compaction; got != sift.Tiered {
+		if got := open(t, "/dst", d.options()).Stats().Options.Compaction; got != sift.Tiered {
 			t.Errorf("the strategy is %v", got)
 		}
 	}
@@ -58,7 +58,7 @@ func TestRepairCopiesASoundStore(t *testing.T) {
 
 func TestRepairFindsNoDamageInWhatACrashLeaves(t *testing.T) {
 	d := newDisk(t)
-	db, want := layered(t, d.path("src"), sift.Options{}, 1)
+	db, want := layered(t, "/src", d.options(), 1)
 	var images []*faultfs.FS
 	d.Inject(d.cutPowerAtEachChange(&images, func(faultfs.Op) faultfs.Fault { return faultfs.Fault{} }))
 	ok(t, db.Compact(t.Context(), sift.Range{}))
@@ -75,7 +75,7 @@ func TestRepairFindsNoDamageInWhatACrashLeaves(t *testing.T) {
 // damage harms one of the files at random. It spares the last record of a log, whose loss
 // nothing can tell from a crash.
 func (d *disk) damage(random *rand.Rand) {
-	files := d.filesIn("src")
+	files := d.filesIn("/src")
 	names := slices.Sorted(maps.Keys(files))
 	file, other := names[random.IntN(len(names))], names[random.IntN(len(names))]
 	data := files[file]
@@ -88,7 +88,7 @@ func (d *disk) damage(random *rand.Rand) {
 	stretch := data[at:min(at+1+random.IntN(1500), size)]
 	switch {
 	case choice == 0 || size == 0:
-		ok(d.t, d.Remove(file))
+		ok(d.t, d.RemoveAll(file))
 		return
 	case choice < 3:
 		data[at] ^= 1 << random.IntN(8)
@@ -132,10 +132,10 @@ func TestAfterRandomDamageEveryKeyOutsideSuspectIsRight(t *testing.T) {
 
 func TestRepairLosesNothingWithoutIndexesFootersOrHeaders(t *testing.T) {
 	d := newDisk(t)
-	db, want := open(t, d.path("src"), sift.Options{}), model{}
+	db, want := open(t, "/src", d.options()), model{}
 	want.write(t, db, seeded(1), 1000)
 	ok(t, db.Close())
-	tables := d.named("src", ".sst")
+	tables := d.named("/src", ".sst")
 	for _, file := range tables {
 		d.edit(file, func(data []byte) []byte {
 			clear(data[:32])
@@ -149,10 +149,10 @@ func TestRepairLosesNothingWithoutIndexesFootersOrHeaders(t *testing.T) {
 
 func TestOneBadBlockCostsOnlyItsKeys(t *testing.T) {
 	d := newDisk(t)
-	db, want := open(t, d.path("src"), sift.Options{}), model{}
+	db, want := open(t, "/src", d.options()), model{}
 	want.write(t, db, seeded(1), 1000)
 	ok(t, db.Close())
-	file := d.named("src", ".sst")[1]
+	file := d.named("/src", ".sst")[1]
 	d.edit(file, flipAt(1500))
 	report, wrong := d.repaired(want)
 	for key := range want {
@@ -168,7 +168,7 @@ func TestOneBadBlockCostsOnlyItsKeys(t *testing.T) {
 func TestRepairWithoutAManifestSavesEveryValue(t *testing.T) {
 	for seed := range 5 {
 		d, want := crashed(t, seed)
-		ok(t, d.Remove(d.named("src", ".manifest")[0]))
+		ok(t, d.RemoveAll(d.named("/src", ".manifest")[0]))
 		report, wrong := d.repaired(want)
 		if !suspectsAll(report) {
 			t.Errorf("Suspect is %q", report.Suspect)
@@ -187,12 +187,12 @@ func TestRepairSavesLogRecordsPastDamage(t *testing.T) {
 		noSync   bool
 	}{{at: 14}, {at: 200, lost: 1}, {at: 200, lost: 1, noSync: true}} {
 		d := newDisk(t)
-		db, want := open(t, d.path("src"), sift.Options{NoSync: c.noSync}), model{}
+		db, want := open(t, "/src", d.with(sift.Options{NoSync: c.noSync})), model{}
 		for i := range 20 {
 			want.put(t, db, sift.Entry{Key: key(i)})
 		}
 		d.mount(d.Kill())
-		log := d.named("src", ".log")[0]
+		log := d.named("/src", ".log")[0]
 		d.edit(log, flipAt(c.at))
 		if report, wrong := d.repaired(want); len(wrong) != c.lost || !slices.Equal(report.Damaged, []string{path.Base(log)}) {
 			t.Errorf("after a flip at %d, %q were lost: %+v", c.at, wrong, report)
@@ -203,7 +203,7 @@ func TestRepairSavesLogRecordsPastDamage(t *testing.T) {
 func TestRepairReadsPastBadSectors(t *testing.T) {
 	d, want := crashed(t, 1)
 	sound := d.FS
-	for _, file := range slices.Concat(d.named("src", ".log"), d.named("src", ".manifest"), d.named("src", ".sst")[:1]) {
+	for _, file := range slices.Concat(d.named("/src", ".log"), d.named("/src", ".manifest"), d.named("/src", ".sst")[:1]) {
 		d.mount(sound.Kill())
 		d.Inject(faultfs.Match(func(op faultfs.Op) bool { return op.Kind == faultfs.Read && path.Clean(op.Path) == file }).
 			Fail(faultfs.Fault{Err: faultfs.ErrInjected}))
@@ -215,7 +215,7 @@ func TestRepairReadsPastBadSectors(t *testing.T) {
 
 func TestRepairRefusesWhatIsNoStoreAndADestinationWithin(t *testing.T) {
 	d, _ := crashed(t, 1)
-	ok(t, d.Mkdir(d.path("empty")))
+	d.mkdir("/empty")
 	for _, c := range []struct {
 		src, dst string
 		want     error
@@ -223,7 +223,7 @@ func TestRepairRefusesWhatIsNoStoreAndADestinationWithin(t *testing.T) {
 		{"missing", "dst", fs.ErrNotExist}, {"empty", "dst", fs.ErrNotExist},
 		{"src", "src", sift.ErrInvalid}, {"src", "src/within", sift.ErrInvalid},
 	} {
-		_, err := sift.Repair(t.Context(), d.path(c.src), d.path(c.dst))
+		_, err := d.options().Repair(t.Context(), "/"+c.src, "/"+c.dst)
 		wantError(t, err, c.want)
 	}
 }

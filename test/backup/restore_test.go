@@ -23,14 +23,14 @@ func TestRestoreKeepsEntriesAndOptionsAndStopsAtTheEnd(t *testing.T) {
 	both := bytes.NewBuffer(append(append(streamOf(t, db), streamOf(t, empty)...), "more"...))
 
 	d := newDisk(t)
-	ok(t, sift.Restore(t.Context(), d.path("full"), iotest.HalfReader(both)))
-	ok(t, sift.Restore(t.Context(), d.path("empty"), iotest.OneByteReader(both)))
+	ok(t, d.options().Restore(t.Context(), "/full", iotest.HalfReader(both)))
+	ok(t, d.options().Restore(t.Context(), "/empty", iotest.OneByteReader(both)))
 	if both.String() != "more" {
 		t.Errorf("Restore left %q unread", both)
 	}
-	want.check(t, verifiedContents(t, d.path("full")))
-	model{}.check(t, verifiedContents(t, d.path("empty")))
-	if got := open(t, d.path("full"), sift.Options{}).Stats().Options; got != db.Stats().Options {
+	want.check(t, d.contents("/full"))
+	model{}.check(t, d.contents("/empty"))
+	if got := open(t, "/full", d.options()).Stats().Options; got != db.Stats().Options {
 		t.Errorf("the options are %+v", got)
 	}
 }
@@ -38,7 +38,7 @@ func TestRestoreKeepsEntriesAndOptionsAndStopsAtTheEnd(t *testing.T) {
 func TestAStreamIsOfItsSnapshotAndItsEntriesStillExpire(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		d := newDisk(t)
-		db, want := layered(t, d.path("src"), sift.Options{}, 1)
+		db, want := layered(t, "/src", d.options(), 1)
 		later := maps.Clone(want)
 		want.put(t, db, sift.Entry{Key: []byte("brief"), Expires: time.Now().Add(time.Hour)})
 		snapshot, err := db.NewSnapshot()
@@ -46,10 +46,10 @@ func TestAStreamIsOfItsSnapshotAndItsEntriesStillExpire(t *testing.T) {
 		ok(t, db.DeleteAll())
 		var stream bytes.Buffer
 		_, err = snapshot.WriteTo(&stream)
-		ok(t, errors.Join(err, snapshot.Close(), sift.Restore(t.Context(), d.path("dst"), &stream)))
-		want.check(t, verifiedContents(t, d.path("dst")))
+		ok(t, errors.Join(err, snapshot.Close(), d.options().Restore(t.Context(), "/dst", &stream)))
+		want.check(t, d.contents("/dst"))
 		time.Sleep(time.Hour)
-		later.check(t, verifiedContents(t, d.path("dst")))
+		later.check(t, d.contents("/dst"))
 
 		if n, err := snapshot.WriteTo(&stream); n != 0 || !errors.Is(err, sift.ErrClosed) {
 			t.Errorf("a closed snapshot wrote %d bytes, with %v", n, err)
@@ -63,26 +63,26 @@ func TestRestoreRefusesEveryCutAndFlip(t *testing.T) {
 	stream, d := streamOf(t, db), newDisk(t)
 	for at := range stream {
 		for _, bad := range [][]byte{stream[:at], flipAt(at)(bytes.Clone(stream))} {
-			wantError(t, sift.Restore(t.Context(), d.path("dst"), bytes.NewReader(bad)), sift.ErrCorrupt)
+			wantError(t, d.options().Restore(t.Context(), "/dst", bytes.NewReader(bad)), sift.ErrCorrupt)
 		}
 		broken := io.MultiReader(bytes.NewReader(stream[:at]), iotest.ErrReader(io.ErrClosedPipe))
-		wantError(t, sift.Restore(t.Context(), d.path("dst"), broken), io.ErrClosedPipe)
+		wantError(t, d.options().Restore(t.Context(), "/dst", broken), io.ErrClosedPipe)
 	}
-	if names, _ := d.List(d.root); len(names) > 0 {
+	if names := d.list("/"); len(names) > 0 {
 		t.Errorf("%q was left behind", names)
 	}
 }
 
 func TestAStreamOfADamagedStoreNeverRestores(t *testing.T) {
 	d, _ := crashed(t, 1)
-	for _, file := range d.named("src", ".sst") {
+	for _, file := range d.named("/src", ".sst") {
 		d.edit(file, flipAt(50))
 	}
-	snapshot, err := open(t, d.path("src"), sift.Options{ReadOnly: true}).NewSnapshot()
+	snapshot, err := open(t, "/src", d.with(sift.Options{ReadOnly: true})).NewSnapshot()
 	ok(t, err)
 	defer snapshot.Close()
 	var stream bytes.Buffer
 	_, err = snapshot.WriteTo(&stream)
 	wantError(t, err, sift.ErrCorrupt)
-	wantError(t, sift.Restore(t.Context(), d.path("dst"), &stream), sift.ErrCorrupt)
+	wantError(t, d.options().Restore(t.Context(), "/dst", &stream), sift.ErrCorrupt)
 }

@@ -24,7 +24,7 @@ func TestVerifyFindsEveryFlippedByteUnderAnOpenStore(t *testing.T) { synctest.Te
 
 func flipEveryByte(t *testing.T) {
 	d := newDisk(t)
-	db, want := open(t, d.path("src"), sift.Options{Compaction: sift.Tiered, Filter: sift.FilterOptions{PrefixBytes: 6}}), model{}
+	db, want := open(t, "/src", d.with(sift.Options{Compaction: sift.Tiered, Filter: sift.FilterOptions{PrefixBytes: 6}})), model{}
 	want.write(t, db, seeded(1), 120)
 	ok(t, db.Flush())
 	want.deleteRange(t, db, sift.Range{Start: key(100), End: key(200)})
@@ -35,7 +35,7 @@ func flipEveryByte(t *testing.T) {
 	}
 	synctest.Wait()
 	flips := 0
-	for file, data := range d.filesIn("src") {
+	for file, data := range d.filesIn("/src") {
 		if filepath.Ext(file) == ".log" {
 			data = bytes.TrimRight(data, "\x00") // Reserved space means nothing.
 		}
@@ -58,19 +58,19 @@ func flipEveryByte(t *testing.T) {
 func TestVerifyMissesNoFileThatIsRemovedOrReplaced(t *testing.T) {
 	for _, opts := range []sift.Options{{}, {ReadOnly: true}} {
 		d, _ := crashed(t, 1)
-		db := open(t, d.path("src"), opts)
+		db := open(t, "/src", d.with(opts))
 		ok(t, db.WaitIdle(t.Context()))
 		var tables []string
-		for _, table := range d.tables("src") {
-			tables = append(tables, d.path("src/"+base.TableFile.Name(table.File)))
+		for _, table := range d.tables("/src") {
+			tables = append(tables, "/src/"+base.TableFile.Name(table.File))
 		}
-		for _, file := range append(append(d.named("src", ".log"), d.named("src", ".manifest")...), tables[0]) {
-			ok(t, d.Rename(file, d.path("aside")))
+		for _, file := range append(append(d.named("/src", ".log"), d.named("/src", ".manifest")...), tables[0]) {
+			ok(t, d.Rename(file, "/aside"))
 			wantError(t, db.Verify(t.Context()), sift.ErrCorrupt)
 			ok(t, d.Overwrite(file, d.Files()[tables[1]]))
 			wantError(t, db.Verify(t.Context()), sift.ErrCorrupt)
-			ok(t, d.Remove(file))
-			ok(t, d.Rename(d.path("aside"), file))
+			ok(t, d.RemoveAll(file))
+			ok(t, d.Rename("/aside", file))
 			ok(t, db.Verify(t.Context()))
 		}
 	}
@@ -78,7 +78,7 @@ func TestVerifyMissesNoFileThatIsRemovedOrReplaced(t *testing.T) {
 
 func TestVerifyStopsWhenAskedAndReportsReadErrors(t *testing.T) {
 	d, _ := crashed(t, 1)
-	db := open(t, d.path("src"), sift.Options{ReadOnly: true})
+	db := open(t, "/src", d.with(sift.Options{ReadOnly: true}))
 	handles := d.OpenHandles()
 	ctx, cancel := context.WithCancel(t.Context())
 	d.Inject(func(op faultfs.Op) faultfs.Fault {
