@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 
@@ -28,7 +29,7 @@ func (s *session) compact(c *call) error {
 	if err := s.await("compacting", func() error { return db.Compact(c.ctx, keys) }); err != nil {
 		return err
 	}
-	return s.summarize("compacted", db)
+	return s.summarize("compacted", db, 0)
 }
 
 // mergeAfterLoad merges the many runs that a large load leaves. Read-only commands
@@ -49,15 +50,35 @@ func (s *session) verify(c *call) error {
 	if err := s.await("verifying", func() error { return db.Verify(c.ctx) }); err != nil {
 		return err
 	}
-	return s.summarize("no damage", db)
+	if dropped := db.Stats().Recovery.DroppedBytes; dropped > 0 {
+		return s.summarize("the rest is sound", db, dropped)
+	}
+	return s.summarize("no damage", db, 0)
+}
+
+// describeDropped tells of bytes that follow the log's last sound record.
+func describeDropped(bytes int64) string {
+	return fmt.Sprintf("%s at the end of the log: a write that a crash cut short, or damage to the last writes", size(bytes))
+}
+
+func (s *session) drawDropped(bytes int64) {
+	if bytes > 0 {
+		s.printf("%s %s\n", yellow("dropped:"), describeDropped(bytes))
+	}
 }
 
 // summarize reports a success with the shape of the store.
-func (s *session) summarize(outcome string, db *sift.DB) error {
+func (s *session) summarize(outcome string, db *sift.DB, droppedBytes int64) error {
 	runs := db.Stats().Runs
 	tables, keys, bytes := totals(runs)
 	result := map[string]int64{"runs": int64(len(runs)), "tables": int64(tables), "keys": keys, "bytes": bytes}
-	return report(s, result, func() { s.printf("%s: %s\n", outcome, describeRuns(runs)) })
+	if droppedBytes > 0 {
+		result["dropped_bytes"] = droppedBytes
+	}
+	return report(s, result, func() {
+		s.drawDropped(droppedBytes)
+		s.printf("%s: %s\n", outcome, describeRuns(runs))
+	})
 }
 
 func (s *session) checkpoint(c *call) error {
@@ -69,6 +90,10 @@ func (s *session) checkpoint(c *call) error {
 }
 
 func (s *session) repair(c *call) error {
+	var droppedAtOpen int64 // If this session writes, the files no longer show it.
+	if s.store.writable {
+		droppedAtOpen = s.store.db.Stats().Recovery.DroppedBytes
+	}
 	// Repair must not run beside a writer, and this session may be one.
 	if err := s.store.close(); err != nil {
 		s.complain(err)
@@ -78,8 +103,13 @@ func (s *session) repair(c *call) error {
 		result, err = sift.Repair(c.ctx, s.store.dir, c.args[0])
 		return err
 	})
-	if err != nil {
+	if errors.Is(err, sift.ErrLocked) {
+		return fmt.Errorf("%w (another process is writing)", err)
+	} else if err != nil {
 		return err
+	}
+	if droppedAtOpen > 0 {
+		result.DroppedBytes, result.Suspect = droppedAtOpen, []sift.Range{{}}
 	}
 	if err := report(s, result, func() { s.drawRepair(c.args[0], result) }); err != nil {
 		return err
@@ -96,6 +126,7 @@ func (s *session) drawRepair(dst string, result sift.RepairReport) {
 	for _, file := range result.Damaged {
 		s.printf("%s %s\n", red("damaged:"), brief([]byte(file)))
 	}
+	s.drawDropped(result.DroppedBytes)
 	if len(result.Suspect) == 0 {
 		s.printf("nothing was lost\n")
 	}

@@ -1,6 +1,7 @@
 package files
 
 import (
+	"cmp"
 	"io/fs"
 	"os"
 	"slices"
@@ -8,6 +9,8 @@ import (
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/vfs"
 )
+
+const groupSearch, otherSearch = 0o010, 0o001
 
 // Access says who may use a store. Its zero value leaves that to the system.
 type Access struct{ Dir, File vfs.Access }
@@ -32,29 +35,58 @@ func (l *Listing) Access() (a Access) {
 	return a
 }
 
-// AccessOf returns who may use the store in dir. What cannot be learned is taken to be private.
-func AccessOf(dir vfs.Dir) Access {
-	var a Access
-	err := UntilStable(dir, func(l *Listing) error {
-		if a = l.Access(); a.Dir.Owned && (l.NoStore() || !a.File.Owned) {
-			return fs.ErrNotExist
-		}
-		return nil
-	})
+// AccessOf returns who may use a copy of the store in dir. What cannot be learned is taken to be private.
+func AccessOf(dir vfs.Dir) (a Access) {
+	self, err := dir.Access(".")
+	if err == nil && !self.Owned {
+		return a // The file system has no modes.
+	}
+	if err == nil {
+		err = UntilStable(dir, func(l *Listing) error {
+			if a = (Access{self, l.Access().File}); l.NoStore() || !a.File.Owned {
+				return fs.ErrNotExist
+			}
+			return nil
+		})
+	}
 	if err != nil {
 		return Access{vfs.Access{Mode: 0o700}, vfs.Access{Mode: 0o600}}
+	}
+	// A copy's owner must be able to write it, and only root can give it away.
+	a.Dir.Mode, a.File.Mode = a.Dir.Mode|0o700, a.File.Mode|0o600
+	if user := os.Geteuid(); user != 0 {
+		a.Dir.User, a.File.User = user, user
 	}
 	return a
 }
 
-// Exposed returns the access of a file that is as private outside the store's directory as the
-// store's files are inside it.
-func (a Access) Exposed() vfs.Access {
-	file := a.File
-	for _, class := range [...]fs.FileMode{0o070, 0o007} {
-		if a.Dir.Mode != 0 && a.Dir.Mode&class&0o111 == 0 {
-			file.Mode &^= class
-		}
+// DirCreationMode returns the mode with which to make a directory for a copy.
+func (a Access) DirCreationMode() fs.FileMode {
+	if a.Dir.Mode == 0 {
+		return fs.ModePerm
+	}
+	return a.Dir.CreationMode()
+}
+
+// FileIn returns the access of a copy's files in a vacant directory. If that lets in anybody
+// whom the store's own directory keeps out, the files must keep them out instead.
+func (a Access) FileIn(vacant *Listing) vfs.Access {
+	there, file := vacant.Access(), a.File
+	if !file.Owned && there.File.Owned {
+		file, file.Mode = there.File, cmp.Or(a.File.Mode, there.File.Mode)
+	}
+	opened := there.Dir.Mode &^ a.Dir.Mode
+	if a.Dir.Owned && there.Dir.Group != a.Dir.Group {
+		opened |= there.Dir.Mode & groupSearch
+	}
+	if a.Dir.Mode == 0 || there.Dir.Owned && opened&(groupSearch|otherSearch) == 0 {
+		return file
+	}
+	if a.Dir.Mode&otherSearch == 0 {
+		file.Mode &^= 0o007
+	}
+	if a.Dir.Mode&groupSearch == 0 || a.Dir.Mode&otherSearch == 0 && a.File.Group != a.Dir.Group {
+		file.Mode &^= 0o070
 	}
 	return file
 }

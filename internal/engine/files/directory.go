@@ -29,6 +29,7 @@ type Directory struct {
 
 	mu        sync.Mutex // never held across I/O
 	next      base.FileNum
+	numbering bool // a number has been given out
 	access    vfs.Access
 	discarded []discarded
 	frozen    bool
@@ -41,10 +42,8 @@ type discarded struct {
 
 // NewDirectory returns a directory whose new files have the given access, and numbers from next on.
 func NewDirectory(dir vfs.Dir, clock *base.Clock, next base.FileNum, access vfs.Access) *Directory {
-	d := &Directory{Dir: dir, Health: NewHealth(), clock: clock, next: next, access: access}
-	if d.numberOfNow() < next {
-		d.next += rand.N[base.FileNum](1 << 20) // The clock is behind, so it cannot keep copies apart.
-	}
+	d := &Directory{Dir: dir, Health: NewHealth(), clock: clock, access: access}
+	d.next = max(next, d.numberOfNow()+1)
 	return d
 }
 
@@ -63,7 +62,15 @@ func (d *Directory) newNumber() base.FileNum {
 	now := d.numberOfNow()
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.next = max(d.next, now) + 1
+	if !d.numbering && now < d.next {
+		// A clock that is behind or stands still cannot keep copies apart, so chance must. A writer
+		// also skips the numbers that checkpoints may have drawn, so that later ones sort after them.
+		const spread = 1 << 20
+		if d.next += rand.N[base.FileNum](spread); !d.NoWriter {
+			d.next += 2 * spread
+		}
+	}
+	d.next, d.numbering = max(d.next, now)+1, true
 	return d.next - 1
 }
 

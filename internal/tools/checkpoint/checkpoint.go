@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"io/fs"
 
 	"github.com/siftkv/sift/compaction"
 	"github.com/siftkv/sift/internal/base"
@@ -14,7 +15,6 @@ import (
 	"github.com/siftkv/sift/internal/engine/files"
 	"github.com/siftkv/sift/internal/engine/upkeep"
 	"github.com/siftkv/sift/internal/tools/newstore"
-	"github.com/siftkv/sift/sstable"
 )
 
 const (
@@ -35,10 +35,8 @@ func Write(ctx context.Context, store *engine.Store, to newstore.Destination) er
 	if store.Writer != nil {
 		summary.NextFile = store.Writer.Dir.NextFile()
 	}
-	access := files.AccessOf(from)
-	return to.Build(ctx, summary, access, func(dir *files.Directory, writer *upkeep.RunWriter) ([]*compaction.Table, error) {
-		// A link has the source's mode, which may rely on the source's directory.
-		c := copier{from: from, to: dir, mayLink: dir.FileAccess().Mode|0o600 == access.File.Mode|0o600}
+	return to.Build(ctx, summary, files.AccessOf(from), func(dir *files.Directory, writer *upkeep.RunWriter) ([]*compaction.Table, error) {
+		c := copier{from: from, to: dir}
 		done := map[base.FileNum]bool{}
 		for i, t := range tree.Tables {
 			if !done[t.File] && !c.link(t) {
@@ -59,31 +57,26 @@ func Write(ctx context.Context, store *engine.Store, to newstore.Destination) er
 }
 
 type copier struct {
-	from    vfs.Dir
-	to      *files.Directory
-	mayLink bool
-	buffer  []byte
+	from   vfs.Dir
+	to     *files.Directory
+	buffer []byte
 }
 
 // link reports whether it has given t's file a name in the copy.
 func (c *copier) link(t *compaction.Table) bool {
-	name := base.TableFile.Name(t.File)
-	if c.mayLink && c.to.Link(c.from, name) == nil && c.holds(name, t) {
-		return true
-	}
-	_ = c.to.Remove(name) // If there is a link and it stays, making the copy fails.
-	return false
-}
-
-// holds reports whether a file of the copy is t's, and not one that has taken its name.
-func (c *copier) holds(name string, t *compaction.Table) bool {
-	file, err := c.to.Open(name)
-	if err != nil {
+	name, want := base.TableFile.Name(t.File), c.to.FileAccess()
+	// A link keeps its file's mode, which may rely on the source's directory for privacy.
+	if have, err := c.from.Access(name); err != nil || have.Mode&^want.Mode&0o077 != 0 || have.Group != want.Group {
 		return false
 	}
-	defer file.Close()
-	id, err := sstable.Identify(file, name)
-	return err == nil && id == t.Identity && file.Size() == t.FileBytes
+	err := c.to.Link(c.from, name)
+	if err == nil {
+		err = newstore.CheckTable(c.to, t) // Another file may have taken its name.
+	}
+	if err != nil && !errors.Is(err, fs.ErrExist) {
+		_ = c.to.Remove(name) // If there is a link and it stays, making the copy fails.
+	}
+	return err == nil
 }
 
 // copy copies a table and checks the result, so that a damaged store never gives a backup.

@@ -11,7 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
+	"slices"
 
 	"github.com/siftkv/sift/compaction"
 	"github.com/siftkv/sift/internal/base"
@@ -22,6 +22,7 @@ import (
 	"github.com/siftkv/sift/internal/engine/files/manifest"
 	"github.com/siftkv/sift/internal/engine/upkeep"
 	"github.com/siftkv/sift/internal/engine/write"
+	"github.com/siftkv/sift/sstable"
 )
 
 const defaultTableBytes = 32 << 20
@@ -36,27 +37,26 @@ type Destination struct {
 
 // Check returns the error that Build would if the directory is taken, for callers with much to do first.
 func (d Destination) Check() error {
-	dir, _, err := d.open()
-	if dir == nil {
+	l, err := d.open()
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
 		return err
 	}
-	return dir.Close()
+	return l.Dir.Close()
 }
 
-// open returns a nil Dir and no error if there is no such directory.
-func (d Destination) open() (vfs.Dir, *files.Listing, error) {
+// open lists the directory if it is vacant. The caller must close the listing's Dir.
+func (d Destination) open() (*files.Listing, error) {
 	dir, err := d.FS.OpenDir(d.Path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil, nil
-	}
 	if err != nil {
-		return nil, nil, fmt.Errorf("sift: no store can be made at %s: %w", d.Path, err)
+		return nil, fmt.Errorf("sift: no store can be made at %s: %w", d.Path, err)
 	}
 	l, err := listVacant(dir)
 	if err != nil {
-		return nil, nil, errors.Join(err, dir.Close())
+		return nil, errors.Join(err, dir.Close())
 	}
-	return dir, l, nil
+	return l, nil
 }
 
 func listVacant(dir vfs.Dir) (*files.Listing, error) {
@@ -79,94 +79,117 @@ type Fill func(dir *files.Directory, writer *upkeep.RunWriter) ([]*compaction.Ta
 // Build makes a store from fill's tables, as private as their source. The summary's NextFile is
 // the first number that fill does not use itself, and its Logs are ignored.
 func (d Destination) Build(ctx context.Context, summary manifest.Summary, source files.Access, fill Fill) (err error) {
-	built := false
-	dir, l, err := d.open()
-	if err != nil {
-		return err
-	}
-	access := forCopy(source.File, 0o600)
-	if dir == nil {
+	l, err := d.open()
+	missing := errors.Is(err, fs.ErrNotExist)
+	if missing {
 		defer func() {
-			if !built {
+			if err != nil && !errors.Is(err, vfs.ErrLocked) { // Whoever has the lock needs the directory.
 				_ = d.FS.RemoveDir(d.Path) // The caller has the error that matters.
 			}
 		}()
-		if dir, err = d.makeDir(forCopy(source.Dir, 0o700)); err != nil {
-			return err
+		if err = vfs.MakeDir(d.FS, d.Path, source.DirCreationMode()); err == nil {
+			l, err = d.open()
 		}
-	} else if access = forCopy(source.Exposed(), 0o600); !access.Owned { // The directory keeps its own permissions.
-		mode := access.Mode
-		access = l.Access().File
-		access.Mode = cmp.Or(mode, access.Mode)
+	} else if err == nil {
+		err = vfs.SyncName(d.FS, d.Path) // Whoever made the directory may not have.
 	}
-	defer dir.Close()
-	if err = dir.Lock(access); err == nil {
-		l, err = listVacant(dir)
+	if l != nil {
+		defer l.Dir.Close()
+	}
+	if err == nil {
+		err = l.Dir.Lock(source.FileIn(l))
 	}
 	if err != nil {
 		return err
 	}
+	dir := l.Dir
 	defer func() {
-		if !built && files.RemoveNewStore(dir) == nil {
-			_ = dir.Remove(vfs.LockName) // An empty lock file does no harm.
+		if err != nil && !errors.Is(err, fs.ErrExist) { // The lock file may be that of a store that came first.
+			_ = dir.Remove(vfs.LockName) // An empty file does no harm.
 		}
 	}()
-	directory := files.NewDirectory(dir, base.NewClock(d.ClockSkew), max(summary.NextFile, 1), access)
-	directory.NoWriter = true
-	if err = vfs.SyncName(d.FS, d.Path); err == nil {
-		err = build(ctx, directory, l, summary, fill)
+	// Look again, and change nothing before: another call may have made the directory too.
+	if l, err = listVacant(dir); err == nil && missing && source.Dir.Owned {
+		err = dir.SetAccess(source.Dir)
 	}
-	built = err == nil
+	if err != nil {
+		return err
+	}
+	own := newOwnFiles(l)
+	directory := files.NewDirectory(own, base.NewClock(d.ClockSkew), max(summary.NextFile, 1), source.FileIn(l))
+	directory.NoWriter = true
+	state, err := writeFiles(ctx, directory, l, summary, fill)
+	if err == nil {
+		err = d.checkHolds(state)
+	}
+	if err != nil {
+		_ = files.RemoveNewStore(own) // What stays is a whole store, or marked as none.
+	}
 	return err
 }
 
-// forCopy returns the access for a copy. Only root can give it away, and its owner must be able to write it.
-func forCopy(a vfs.Access, ownerBits fs.FileMode) vfs.Access {
-	if a.Mode != 0 {
-		a.Mode |= ownerBits
-	}
-	if user := os.Geteuid(); user != 0 && a.Owned {
-		a.User = user
-	}
-	return a
-}
-
-func (d Destination) makeDir(access vfs.Access) (vfs.Dir, error) {
-	mode := fs.ModePerm
-	if access.Mode != 0 {
-		mode = access.CreationMode()
-	}
-	if err := vfs.MakeDir(d.FS, d.Path, mode); err != nil {
-		return nil, err
-	}
-	dir, err := d.FS.OpenDir(d.Path)
-	if err == nil && access.Owned {
-		if err = dir.SetAccess(access); err != nil {
-			return nil, errors.Join(err, dir.Close())
-		}
-	}
-	return dir, err
-}
-
-func build(ctx context.Context, dir *files.Directory, l *files.Listing, summary manifest.Summary, fill Fill) error {
+func writeFiles(ctx context.Context, dir *files.Directory, l *files.Listing, summary manifest.Summary, fill Fill) (state manifest.State, _ error) {
 	empty, _ := files.NewTables(dir, nil).NewTree(nil) // It opens nothing.
 	catalog, err := files.NewCatalog(dir, l, manifest.State{Summary: summary}, empty)
 	defer catalog.Close()
 	if err != nil {
-		return err
+		return state, err
 	}
 	tables, err := fill(dir, &upkeep.RunWriter{Files: dir, Yield: ctx.Err})
 	if err != nil {
-		return err
+		return state, err
 	}
 	logs := write.NewLogs(dir, nil, nil)
 	defer logs.Close()
-	return logs.RetireAll(func(logs []manifest.Log) error {
+	err = logs.RetireAll(func(logs []manifest.Log) error {
 		return catalog.Install(true, func(edit *manifest.Edit, _ *files.Tree) error {
 			edit.Added, edit.Logs = tables, logs
 			return ctx.Err()
 		}, func(*files.Tree) {})
 	})
+	return catalog.State(), err
+}
+
+// checkHolds returns an error unless the path leads to the store that was written, and to no other.
+// The directory or any of its files may have been removed or replaced meanwhile.
+func (d Destination) checkHolds(written manifest.State) error {
+	dir, err := d.FS.OpenDir(d.Path)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	l, err := files.List(dir)
+	if err != nil {
+		return err
+	}
+	found, err := l.State()
+	if err == nil && (len(l.Files[base.ManifestFile]) > 1 || !slices.Equal(found.Logs, written.Logs)) {
+		err = fmt.Errorf("%w: another store was put in %s", base.ErrInvalid, d.Path)
+	}
+	if err == nil {
+		_, err = files.ReadLogs(dir, written, nil)
+	}
+	for _, t := range written.Tables {
+		if err == nil {
+			err = CheckTable(dir, t)
+		}
+	}
+	return err
+}
+
+// CheckTable returns an error unless the file that has t's name is t's. It reads only a few bytes.
+func CheckTable(dir vfs.Dir, t *compaction.Table) error {
+	file, err := dir.Open(base.TableFile.Name(t.File))
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	path := files.PathOf(dir, base.TableFile, t.File)
+	id, err := sstable.Identify(file, path)
+	if err == nil && (id != t.Identity || file.Size() != t.FileBytes) {
+		return &fs.PathError{Op: "check", Path: path, Err: vfs.ErrGone}
+	}
+	return err
 }
 
 // Load makes a store of the values in sources, newest first, and returns how many there are.

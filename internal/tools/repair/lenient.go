@@ -1,10 +1,17 @@
 package repair
 
 import (
+	"errors"
+	"io/fs"
+	"slices"
+	"syscall"
+
 	"github.com/siftkv/sift/internal/base/vfs"
 )
 
 const sectorBytes = 4 << 10
+
+var openErrors = []error{syscall.EMFILE, syscall.ENFILE, syscall.ENOMEM, fs.ErrPermission, vfs.ErrGone}
 
 // lenientDir reads a bad sector as zeros, so that it costs only the blocks that lie in it.
 type lenientDir struct {
@@ -32,7 +39,11 @@ type lenientReader struct {
 func (r lenientReader) ReadAt(p []byte, offset int64) (int, error) {
 	for at, _ := r.Reader.ReadAt(p, offset); at < len(p); {
 		sector := p[at:min(at+sectorBytes-int((offset+int64(at))%sectorBytes), len(p))]
-		if n, _ := r.Reader.ReadAt(sector, offset+int64(at)); n < len(sector) {
+		if n, err := r.Reader.ReadAt(sector, offset+int64(at)); n < len(sector) {
+			// A table that could not be mapped may be opened for each read, which says nothing of its bytes.
+			if slices.ContainsFunc(openErrors, func(target error) bool { return errors.Is(err, target) }) {
+				return at + n, err
+			}
 			clear(sector[n:])
 			r.gaveUp()
 		}

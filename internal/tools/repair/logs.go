@@ -25,6 +25,8 @@ func (r *repairer) readLogs(ctx context.Context) error {
 		}
 		r.blame(corrupt.File)
 		r.doubtEverything()
+		// No table has what follows a log's last record, and an obsolete one could bring deleted keys back.
+		r.incomplete = r.report.DroppedBytes == 0
 	}
 	for _, num := range slices.Backward(r.listing.Files[base.LogFile]) {
 		if err := errors.Join(ctx.Err(), r.salvageLog(num)); err != nil {
