@@ -109,11 +109,15 @@ func (s *space) admit(ctx context.Context, writes []byte) error {
 			return err
 		}
 	}
-	// While the reserve is short a flush could not succeed, so deletes may fill the whole memtable.
-	if bytes := s.Views.Active().Bytes(); bytes >= s.memtableBytes.Load() && (bytes >= s.MemtableBytes || !s.short.Load()) {
-		return s.flusher.seal(ctx)
+	bytes := s.Views.Active().Bytes()
+	if bytes < s.memtableBytes.Load() {
+		return nil
 	}
-	return nil
+	// A flush that lacks room must not keep out the deletes that would make it.
+	if values, _ := kindsOf(writes); !values && bytes < 2*s.MemtableBytes && s.wantsTending() {
+		return nil
+	}
+	return s.flusher.seal(ctx)
 }
 
 func (s *space) makeRoom(ctx context.Context, writes []byte) error {
@@ -128,25 +132,26 @@ func (s *space) makeRoom(ctx context.Context, writes []byte) error {
 	}
 	values, ranges := kindsOf(writes)
 	needs := s.needs(s.room())
+	// The last of the slack is for the manifest, and for the range delete that ends it all.
+	floor := needs.slack / 2
+	if ranges {
+		floor /= 2
+	}
+	fits := func() bool {
+		// With no reserve left to guard, a delete may as well try the log's own spare room.
+		return whole || !values && s.Logs.Writable() && (s.room()-size >= floor || s.Reserve.Bytes() < floor/2)
+	}
 	// Reclaim before deletes have used up the room in which to rewrite a table.
-	if values || whole || !s.Logs.Writable() || s.Reserve.Bytes()-size < needs.slack/2+needs.table {
-		if err := s.reclaim(ctx); err != nil {
+	if !fits() || refused || s.room()-size < floor+needs.table {
+		if err := s.reclaim(ctx, !fits()); err != nil {
 			return err
 		}
 		whole = s.refill(size)
 	}
-	switch {
-	case !s.Logs.Writable() || values && !whole:
+	if !fits() {
 		return s.errFull()
-	case !values:
-		// The last of the slack is for the manifest, and for the range delete that ends it all.
-		floor, held := needs.slack/2, s.Reserve.Bytes()
-		if ranges {
-			floor /= 2
-		}
-		if !whole && held+s.Reserve.FreeBytes()-size < floor && held >= floor/2 {
-			return s.errFull()
-		}
+	}
+	if held := s.Reserve.Bytes(); !values {
 		s.credit = 0
 		_ = s.Reserve.Resize(max(held-size-writeMarginBytes, min(held, floor))) // The write will tell.
 	}
@@ -168,14 +173,14 @@ func (s *space) errFull() error {
 }
 
 // wantsTending reports whether the reserve, a flush or a merge lacks space. It needs no turn.
-func (s *space) wantsTending() bool {
-	return s.short.Load() || vfs.IsFull(s.flusher.Err()) || vfs.IsFull(s.merges.Err())
-}
+func (s *space) wantsTending() bool { return s.short.Load() || s.workRefused() }
+
+func (s *space) workRefused() bool { return vfs.IsFull(s.flusher.Err()) || vfs.IsFull(s.merges.Err()) }
 
 // tend keeps the reserve in step with the store, and reclaims space if that is lacking.
 func (s *space) tend(ctx context.Context) {
-	if s.refill(0); s.wantsTending() {
-		_ = s.reclaim(ctx) // The next call tries again.
+	if s.refill(0); s.wantsTending() && s.promising(false) {
+		_ = s.reclaim(ctx, false) // The next call tries again.
 		s.refill(0)
 	}
 }
