@@ -22,8 +22,8 @@ var (
 	ErrInvalid = base.ErrInvalid
 	// ErrCorrupt means that stored bytes are damaged. The error is a *[CorruptError].
 	ErrCorrupt = base.ErrCorrupt
-	// ErrFailed means that a write to the log or the manifest failed, and wraps the cause.
-	// Reads go on, but writes fail until the store is reopened.
+	// ErrFailed means that a write to the log or the manifest failed, or that a file of the
+	// store is gone, and wraps the cause. Reads go on, but writes fail until the store is reopened.
 	ErrFailed = base.ErrFailed
 )
 

@@ -67,6 +67,8 @@ func measure(s sift.Stats) []measurement {
 		gauge("disk_log_bytes", s.Disk.LogBytes, "Size of logs."),
 		gauge("disk_pinned_bytes", s.Disk.PinnedBytes, "Size of replaced tables that a snapshot or cursor still holds."),
 		gauge("disk_dead_bytes", s.Disk.DeadBytes, "Estimated deleted, overwritten and expired part of live tables."),
+		gauge("disk_reserve_bytes", s.Disk.ReserveBytes, "Space held so that the store can delete and merge on a full disk."),
+		gauge("recovery_dropped_bytes", s.Recovery.DroppedBytes, "Size of the torn or damaged end of the log that Open dropped."),
 
 		counter("flushes", s.Compaction.Flushes, "Memtables flushed."),
 		counter("merges", s.Compaction.Merges, "Merges finished."),

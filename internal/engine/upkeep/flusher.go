@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"runtime"
+	"sync/atomic"
 	"time"
 
 	"github.com/siftkv/sift/internal/base"
@@ -18,7 +19,8 @@ import (
 // all of them instead, while writers wait.
 type flusher struct {
 	*Config
-	merges *merges
+	merges    *merges
+	fullBytes atomic.Int64 // the size at which a memtable is full: MemtableBytes, or less on a small disk
 
 	monitor
 	sealed         *memtable.Memtable // a clone
@@ -135,7 +137,7 @@ func (f *flusher) flush(writer *RunWriter, all bool) error {
 	if took, size := time.Since(start), clones[0].Bytes(); err != nil {
 		f.Logger.Warn("sift: flush failed", "error", err)
 	} else if size > 0 {
-		if size >= f.MemtableBytes/8 {
+		if size >= f.fullBytes.Load() && !all {
 			f.Throttle.FlushTook(took, size)
 		}
 		f.Logger.Debug("sift: flushed", "bytes", bytes, "took", took)

@@ -37,9 +37,8 @@ type space struct {
 	credit    int64 // how much may be written before the disk is looked at again
 	fruitless lastTry
 
-	memtableBytes atomic.Int64 // at which a memtable is full
-	refused       atomic.Bool  // the disk has refused a write since the last look
-	short         atomic.Bool  // the reserve is not whole
+	refused atomic.Bool // the disk has refused a write since the last look
+	short   atomic.Bool // the reserve is not whole
 }
 
 // needs is what the reserve is made of.
@@ -77,7 +76,7 @@ func (s *space) refill(writeBytes int64) (whole bool) {
 	room := s.room()
 	want := s.needs(room).total
 	spare := room - want
-	s.memtableBytes.Store(min(s.MemtableBytes, max((room+s.unflushedBytes())/8, minMemtableBytes)))
+	s.flusher.fullBytes.Store(min(s.MemtableBytes, max((room+s.unflushedBytes())/8, minMemtableBytes)))
 	if s.credit = min(spare/16, 16<<20); s.ample(room) {
 		s.merges.freeBytes.Store(0)
 	} else {
@@ -110,7 +109,7 @@ func (s *space) admit(ctx context.Context, writes []byte) error {
 		}
 	}
 	bytes := s.Views.Active().Bytes()
-	if bytes < s.memtableBytes.Load() {
+	if bytes < s.flusher.fullBytes.Load() {
 		return nil
 	}
 	// A flush that lacks room must not keep out the deletes that would make it.

@@ -103,7 +103,7 @@ func (u *Upkeep) Admit(batch []byte) error { return u.space.admit(u.open, batch)
 
 // Delay slows a write of the given size if flushes or merges are falling behind.
 func (u *Upkeep) Delay(bytes int) {
-	full := u.space.memtableBytes.Load()
+	full := u.flusher.fullBytes.Load()
 	room := full
 	if memtables := u.Views.Current().Memtables; len(memtables) > 1 {
 		room -= memtables[0].Bytes()
