@@ -13,6 +13,7 @@ const (
 	minSortedKeys  = 1 << 10
 )
 
+// insertAll is how the backlog of keys enters the tree.
 func (m *Memtable) insertAll(items []item) {
 	if len(items) >= minSortedKeys {
 		m.sortSpace = slices.Grow(m.sortSpace[:0], len(items))
@@ -24,7 +25,7 @@ func (m *Memtable) insertAll(items []item) {
 }
 
 // roughKey is an item's class and the start of its head.
-func (i item) roughKey() uint64 { return uint64(i.class)<<48 | i.head>>16 }
+func (i item) roughKey() uint64 { return i.place&^addressMask | i.head>>(64-addressBits) }
 
 // roughSort orders items by the first few bytes in which their rough keys differ, and returns
 // whichever of the two slices then holds them. It is a radix sort, so a key's items keep their

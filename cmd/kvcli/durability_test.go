@@ -115,6 +115,7 @@ func TestImportCountsOnlyWhatTheStoreTook(t *testing.T) {
 	s, disk := simulate(t, io.Discard)
 	disk.SetCapacity(1 << 20)
 	input := numberedFile(t, 20_000, `{"key":"#","value":"`+strings.Repeat("v", 100)+`"}`, "")
+	s.store.options.Compression = sift.NoCompression
 	err := s.executeLine(t.Context(), "import '"+input.Name()+"'")
 	if err == nil {
 		t.Fatal("the import succeeded on a full disk")
