@@ -64,7 +64,7 @@ type Config struct {
 	Expiry        bool // Client.PutExpiring will be used
 	CountFilters  bool // Store.Filters will be used
 	// SiftEnv replaces what lies under a sift store.
-	SiftEnv siftengine.Env `json:"-"`
+	SiftEnv *siftengine.Env `json:"-"`
 }
 
 // LargeValueBytes is the size from which values are kept apart from keys.

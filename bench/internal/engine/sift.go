@@ -37,7 +37,9 @@ func openSift(dir string, c Config) (Store, error) {
 			return nil, err
 		}
 	}
-	o.SetEnv(c.SiftEnv)
+	if c.SiftEnv != nil {
+		o.SetEnv(*c.SiftEnv)
+	}
 	db, err := sift.Open(dir, o)
 	if err != nil {
 		return nil, err
