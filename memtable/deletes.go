@@ -6,6 +6,7 @@ import (
 	"github.com/google/btree"
 
 	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/base/cpu"
 )
 
 // deletedRange is ordered by its end, so that one descent finds the range that may hold a key.
@@ -60,7 +61,7 @@ func (m *Memtable) Bridge(gap base.Range) bool {
 	if m.frozen || m.Bytes() == 0 {
 		return false
 	}
-	m.mu.Lock()
+	cpu.Lock(&m.mu)
 	defer m.mu.Unlock()
 	if m.drain(); m.deletes != nil && m.deletes.Len() >= maxBridges {
 		return false

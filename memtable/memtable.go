@@ -16,6 +16,7 @@ import (
 
 	"github.com/siftkv/sift/filter"
 	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/base/cpu"
 )
 
 const (
@@ -105,7 +106,7 @@ func (m *Memtable) Prefetch(batch []byte) {
 // Apply applies a valid batch, which readers see all or none of. If older is not nil,
 // a delete that would shadow nothing leaves no tombstone.
 func (m *Memtable) Apply(commit base.Commit, batch []byte, older Older) {
-	m.mu.Lock()
+	cpu.Lock(&m.mu)
 	if m.clone.Load() != nil {
 		m.clone.Store(nil)
 	}
@@ -188,7 +189,7 @@ func (m *Memtable) Get(key []byte, h filter.Hash, r *base.Record) base.Probe {
 	if c := m.clone.Load(); c != nil {
 		m = c
 	} else if !m.frozen {
-		m.mu.Lock()
+		cpu.Lock(&m.mu)
 		defer m.mu.Unlock()
 		m.drain()
 		if m.reads++; m.reads >= readsPerClone {
@@ -220,7 +221,7 @@ func (m *Memtable) Clone() *Memtable {
 	if c := m.clone.Load(); c != nil {
 		return c
 	}
-	m.mu.Lock() // Cloning a btree writes to the original.
+	cpu.Lock(&m.mu) // Cloning a btree writes to the original.
 	defer m.mu.Unlock()
 	m.drain()
 	return m.cloneLocked()

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/base/cpu"
 	"github.com/siftkv/sift/memtable"
 	"github.com/siftkv/sift/wal"
 )
@@ -104,7 +105,7 @@ func (p *Pipeline) Counts() (userBytes, logBytes, syncs int64) {
 // Commit returns once w is applied, or has failed. It does not keep w's data.
 func (p *Pipeline) Commit(w *Write) error {
 	if !w.Sync {
-		p.turn.Lock()
+		cpu.Lock(&p.turn)
 		p.process([]*Write{w}, false)
 		p.turn.Unlock()
 		return w.err
