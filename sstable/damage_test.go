@@ -159,6 +159,9 @@ func TestNoByteBehindASoundChecksumBreaksAReader(t *testing.T) {
 	for _, format := range testFormats {
 		sound := write(t, format, testRecords(36))
 		for at := range sound {
+			if testing.Short() && at%7 != 0 {
+				continue
+			}
 			for _, b := range []byte{0xff, sound[at] + 1} {
 				data := bytes.Clone(sound)
 				data[at] = b
