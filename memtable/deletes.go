@@ -6,6 +6,7 @@ import (
 	"github.com/google/btree"
 
 	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/base/cpu"
 )
 
 // deletedRange is ordered by its end, so that one descent finds the range that may hold a key.
@@ -35,8 +36,7 @@ func (m *Memtable) deleteRange(r base.Range) {
 		m.keys.Clear(false)
 	}
 	var covered []item
-	m.sought = r
-	m.walk(&m.sought, false, func(i item) bool {
+	m.walk(r, false, func(i item) bool {
 		covered = append(covered, i)
 		return true
 	})
@@ -61,7 +61,7 @@ func (m *Memtable) Bridge(gap base.Range) bool {
 	if m.frozen || m.Bytes() == 0 {
 		return false
 	}
-	m.mu.Lock()
+	cpu.Lock(&m.mu)
 	defer m.mu.Unlock()
 	if m.drain(); m.deletes != nil && m.deletes.Len() >= maxBridges {
 		return false
@@ -69,9 +69,8 @@ func (m *Memtable) Bridge(gap base.Range) bool {
 	var tombstones []item
 	var r base.Record
 	visited := 0
-	m.sought = gap.Clone()
-	m.walk(&m.sought, false, func(i item) bool {
-		if r.Parse(i.encoded()); r.Kind == base.KindTombstone {
+	m.walk(gap, false, func(i item) bool {
+		if m.arena.read(i.address(), &r); r.Kind == base.KindTombstone {
 			tombstones = append(tombstones, i)
 		}
 		visited++
@@ -82,7 +81,7 @@ func (m *Memtable) Bridge(gap base.Range) bool {
 		return false
 	}
 	m.clone.Store(nil)
-	m.shadow(m.sought, tombstones)
+	m.shadow(gap.Clone(), tombstones)
 	return true
 }
 
