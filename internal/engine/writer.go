@@ -20,7 +20,7 @@ type Writer struct {
 
 // newWriter takes over a reference to the loaded tree. If it fails, it closes the views.
 func newWriter(c Config, s *Store, dir *files.Directory, l *files.Listing, found loaded, policy compaction.Policy) (*Writer, error) {
-	w, logs := new(Writer), write.NewLogs(dir, found.State.Logs, found.logs)
+	w, logs := new(Writer), write.NewLogs(dir, found.Logs, found.logs)
 	catalog, err := files.NewCatalog(dir, l, found.State, found.Tree)
 	if err == nil {
 		w.Upkeep, err = upkeep.New(&upkeep.Config{

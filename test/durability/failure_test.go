@@ -78,7 +78,7 @@ func (w workload) survive(t *testing.T, b *breaker) (images int) {
 		images += r.crashPoint(fmt.Sprint(when, " after ", b)).check(faultfs.Survival{}, randomSurvival(int(b.n)))
 	}
 	attempt := func(s step) {
-		if err := r.do(s); err != nil && !errors.Is(err, faultfs.ErrInjected) && !(w.small && isRefusal(err)) {
+		if err := r.do(s); err != nil && !errors.Is(err, faultfs.ErrInjected) && (!w.small || !isRefusal(err)) {
 			t.Fatalf("%v: an error does not carry the cause: %v", b, err)
 		}
 	}

@@ -194,7 +194,7 @@ func (m *meddler) checkImages(when string, mayRefuse bool) (images int) {
 	}
 	for _, image := range []disk{p.image.powerCut(randomSurvival(m.at.n)), p.image} {
 		_, err := image.recoverTo(p.afterPowerCut(), tiny)
-		if err != nil && !(mayRefuse && holdsData && errors.Is(err, sift.ErrCorrupt)) {
+		if excused := mayRefuse && holdsData && errors.Is(err, sift.ErrCorrupt); err != nil && !excused {
 			m.t.Fatalf("%s: %v", p.when, err)
 		}
 		images++

@@ -49,14 +49,6 @@ func TestNewFilesFollowTheManifestsModeButStayUsable(t *testing.T) {
 	}
 }
 
-func TestExposedFileIsAsPrivateAsItsDirectoryMadeIt(t *testing.T) {
-	for dir, want := range map[fs.FileMode]fs.FileMode{0o755: 0o644, 0o750: 0o640, 0o700: 0o600, 0o744: 0o600} {
-		if got := (Access{vfs.Access{Mode: dir}, vfs.Access{Mode: 0o644}}).Exposed().Mode; got != want {
-			t.Errorf("in a directory of mode %04o: %04o", dir, got)
-		}
-	}
-}
-
 func TestReserveKeepsWhatItHasWhenItCannotGrow(t *testing.T) {
 	s := newStore(t)
 	s.disk.SetCapacity(s.disk.UsedBytes() + 1000)

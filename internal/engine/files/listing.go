@@ -104,7 +104,7 @@ func (l *Listing) errNoStore() error {
 
 // CheckOpenable returns why a writer must leave the directory alone, if it must.
 func (l *Listing) CheckOpenable(mayCreate bool) error {
-	if l.NoStore() && !(mayCreate && l.Vacant()) {
+	if l.NoStore() && (!mayCreate || !l.Vacant()) {
 		return l.errNoStore()
 	}
 	return nil

@@ -81,9 +81,12 @@ func (w *manifestWriter) append(e *manifest.Edit) error {
 func (w *manifestWriter) replace(state manifest.State) (err error) {
 	file := w.marker
 	if file == nil {
-		if file, err = w.dir.New(base.PartialFile); err != nil {
-			return err
-		}
+		file, err = w.dir.New(base.PartialFile)
+	} else {
+		err = file.Truncate(0) // An earlier try may have left bytes.
+	}
+	if err != nil {
+		return err
 	}
 	log, named := wal.NewWriter(file, base.ManifestFile), &File{file.File, base.ManifestFile, w.dir.newNumber()}
 	if err = addEdit(log, 1, firstEdit(state)); err == nil {
