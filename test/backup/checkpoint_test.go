@@ -7,10 +7,12 @@ import (
 	"runtime"
 	"strconv"
 	"sync"
+	"syscall"
 	"testing"
 	"testing/synctest"
 
 	"github.com/siftkv/sift"
+	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/vfs/faultfs"
 )
 
@@ -119,6 +121,45 @@ func TestReadOnlyCheckpointOutlivesItsFiles(t *testing.T) {
 	layered(t, src, d.options(), 3)
 	ok(t, reader.Checkpoint(t.Context(), "/after a swap"))
 	want.check(t, d.contents("/after a swap"))
+}
+
+func TestCheckpointChecksWhatItCopies(t *testing.T) {
+	d, _ := crashed(t, 1)
+	db := open(t, "/src", d.with(sift.Options{ReadOnly: true}))
+	d.Inject(faultfs.On("*", faultfs.Link).Fail(faultfs.Fault{Err: syscall.EXDEV}))
+	for _, table := range d.tables("/src") {
+		file := "/src/" + base.TableFile.Name(table.File)
+		for at := 0; at < int(table.FileBytes); at += int(table.FileBytes-1) / effort(5) {
+			d.edit(file, flipAt(at))
+			wantCorruptFile(t, db.Checkpoint(t.Context(), "/dst"), file)
+			d.edit(file, flipAt(at))
+		}
+	}
+	if names := d.list("/"); len(names) != 1 {
+		t.Errorf("the disk holds %q", names)
+	}
+	ok(t, db.Checkpoint(t.Context(), "/dst"))
+}
+
+func TestCheckpointSavesAStoreWhoseFilesWereRemoved(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("a mapped file cannot be removed")
+	}
+	for _, pattern := range []string{"*.sst", "*"} {
+		src, dst := t.TempDir(), t.TempDir()
+		db, want := layered(t, src, sift.Options{NoSync: true}, 1)
+		ok(t, db.WaitIdle(t.Context()))
+		want.write(t, db, seeded(2), 20)
+		files, err := filepath.Glob(filepath.Join(src, pattern))
+		ok(t, err)
+		for _, file := range files {
+			ok(t, os.Remove(file))
+		}
+		_ = db.Flush() // It may be the first to notice.
+		ok(t, db.Checkpoint(t.Context(), dst))
+		want.check(t, verifiedContents(t, dst, sift.Options{}))
+		wantError(t, db.Close(), sift.ErrFailed)
+	}
 }
 
 // keepWriting sets every key to the same, growing number in batches, until stop is called.

@@ -2,8 +2,11 @@ package backup
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -17,6 +20,7 @@ import (
 	"github.com/siftkv/sift"
 	"github.com/siftkv/sift/internal/base/vfs"
 	"github.com/siftkv/sift/internal/base/vfs/faultfs"
+	"github.com/siftkv/sift/internal/engine"
 )
 
 // maker makes a store in dst.
@@ -243,4 +247,86 @@ func TestDestinationsOnARealDisk(t *testing.T) {
 			t.Errorf("the parent holds %v, %v", entries, err)
 		}
 	})
+}
+
+func TestAStoreIsMadeWhereverOpenWorks(t *testing.T) {
+	onRealDisk(t, func(t *testing.T, run maker, want model) {
+		t.Run("lost+found", func(t *testing.T) {
+			dst := t.TempDir()
+			ok(t, os.Mkdir(filepath.Join(dst, "lost+found"), 0o700))
+			ok(t, run(t.Context(), dst))
+			checkWritable(t, dst, want)
+		})
+		t.Run("working directory", func(t *testing.T) {
+			t.Chdir(t.TempDir())
+			ok(t, run(t.Context(), "."))
+			checkWritable(t, ".", want)
+		})
+		t.Run("symbolic link", func(t *testing.T) {
+			target, link := t.TempDir(), filepath.Join(t.TempDir(), "link")
+			if err := os.Symlink(target, link); err != nil {
+				t.Skip(err)
+			}
+			ok(t, run(t.Context(), link))
+			checkWritable(t, target, want)
+		})
+	})
+}
+
+func TestTwoAttemptsAtOnceNeverMix(t *testing.T) {
+	rival := model{}
+	db := open(t, "", sift.Options{InMemory: true})
+	rival.write(t, db, seeded(9), 10)
+	stream := streamOf(t, db)
+	onSimulatedDisk(t, func(t *testing.T, d *disk, run maker, want model, fresh func() string) {
+		for nth, reached := 0, true; reached; nth += 5 / effort(5) {
+			dst, match := fresh(), faultfs.Match(func(op faultfs.Op) bool { return op.Kind != faultfs.Read }).Nth(nth)
+			rivalErr := fs.ErrExist
+			reached = false
+			d.Inject(func(op faultfs.Op) faultfs.Fault {
+				if match(op) {
+					reached, rivalErr = true, d.options().Restore(t.Context(), dst, bytes.NewReader(stream))
+				}
+				return faultfs.Fault{}
+			})
+			err := run(t.Context(), dst)
+			d.Inject(nil)
+			if loser := cmp.Or(err, rivalErr); err != nil && rivalErr != nil || !errors.Is(loser, fs.ErrExist) && !errors.Is(loser, sift.ErrLocked) {
+				t.Fatalf("at operation %d, one gave %v and the other %v", nth, err, rivalErr)
+			}
+			if err == nil {
+				want.check(t, d.contents(dst))
+			} else {
+				rival.check(t, d.contents(dst))
+			}
+		}
+	})
+}
+
+// stalledReader stands for a connection that stops. It calls meanwhile, and then ends.
+type stalledReader struct{ meanwhile func() }
+
+func (r stalledReader) Read([]byte) (int, error) {
+	r.meanwhile()
+	return 0, io.ErrClosedPipe
+}
+
+func TestAKilledRestoreIsInNobodysWay(t *testing.T) {
+	db, want := layered(t, "", sift.Options{InMemory: true}, 1)
+	stream, dst, killed := streamOf(t, db), t.TempDir(), t.TempDir()
+	var opts sift.Options
+	opts.SetEnv(engine.Env{TableBytes: 4 << 10})
+	wantError(t, opts.Restore(t.Context(), dst, io.MultiReader(bytes.NewReader(stream[:len(stream)-1]), stalledReader{func() {
+		wantError(t, sift.Restore(t.Context(), dst, bytes.NewReader(stream)), sift.ErrLocked)
+		_, err := sift.Open(dst, sift.Options{})
+		wantError(t, err, sift.ErrLocked)
+		ok(t, os.CopyFS(killed, os.DirFS(dst)))
+	}})), io.ErrClosedPipe)
+	if tables, _ := filepath.Glob(filepath.Join(killed, "*.sst")); len(tables) == 0 {
+		t.Fatal("the attempt had not begun")
+	}
+	_, err := sift.Open(killed, sift.Options{MustExist: true})
+	wantError(t, err, fs.ErrNotExist)
+	ok(t, sift.Restore(t.Context(), killed, bytes.NewReader(stream)))
+	checkWritable(t, killed, want)
 }

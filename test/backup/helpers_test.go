@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"maps"
 	"math/rand/v2"
+	"os"
 	"path"
 	"slices"
 	"strings"
@@ -44,7 +45,13 @@ type disk struct {
 	t testing.TB
 }
 
-func newDisk(t testing.TB) *disk { return &disk{faultfs.New(), t} }
+func newDisk(t testing.TB) *disk {
+	d := &disk{faultfs.New(), t}
+	if user := os.Geteuid(); user != 0 { // A copy goes to the real process's user, unless that is root.
+		d.SetUser(user, faultfs.DefaultUser)
+	}
+	return d
+}
 
 // mount makes later calls use another file system, such as an image of this one.
 func (d *disk) mount(files *faultfs.FS) { d.FS = files }

@@ -2,15 +2,20 @@ package backup
 
 import (
 	"bytes"
+	"errors"
 	"io/fs"
 	"maps"
 	"math/rand/v2"
 	"path"
+	"path/filepath"
 	"slices"
+	"syscall"
 	"testing"
 
 	"github.com/siftkv/sift"
+	"github.com/siftkv/sift/internal/base/vfs"
 	"github.com/siftkv/sift/internal/base/vfs/faultfs"
+	"github.com/siftkv/sift/internal/engine"
 )
 
 // repaired repairs "src" into "dst", and checks what Repair always promises.
@@ -198,6 +203,73 @@ func TestRepairSavesLogRecordsPastDamage(t *testing.T) {
 			t.Errorf("after a flip at %d, %q were lost: %+v", c.at, wrong, report)
 		}
 	}
+}
+
+func TestRepairTellsOfADroppedTailAndRevivesNothing(t *testing.T) {
+	d := newDisk(t)
+	db, want := layered(t, "/src", d.options(), 1)
+	snapshot, err := db.NewSnapshot() // It keeps obsolete tables on the disk.
+	ok(t, err)
+	defer snapshot.Close()
+	want.deleteRange(t, db, sift.Range{End: key(keySpace / 2)})
+	ok(t, db.Compact(t.Context(), sift.Range{}))
+	want.put(t, db, sift.Entry{Key: []byte("the last write"), Value: []byte("x")})
+	d.mount(d.Kill())
+	var log string
+	for _, file := range d.named("/src", ".log") {
+		if at := bytes.Index(d.Files()[file], []byte("the last write")); at >= 0 {
+			log = path.Base(file)
+			d.edit(file, flipAt(at))
+		}
+	}
+	report, wrong := d.repaired(want)
+	if !slices.Equal(wrong, []string{"the last write"}) || !slices.Equal(report.Damaged, []string{log}) {
+		t.Errorf("%d keys are wrong: %+v", len(wrong), report)
+	}
+	dropped := open(t, "/src", d.with(sift.Options{ReadOnly: true})).Stats().Recovery.DroppedBytes
+	if dropped == 0 || report.DroppedBytes != dropped {
+		t.Errorf("Open dropped %d bytes, and Repair %d", dropped, report.DroppedBytes)
+	}
+}
+
+func TestRepairAndAWriterKeepEachOtherOut(t *testing.T) {
+	src, dst := t.TempDir(), filepath.Join(t.TempDir(), "dst")
+	db, want := layered(t, src, sift.Options{NoSync: true}, 1)
+	_, err := sift.Repair(t.Context(), src, dst)
+	wantError(t, err, sift.ErrLocked)
+	ok(t, db.Close())
+
+	var opts sift.Options
+	opts.SetEnv(engine.Env{FS: faultfs.Watch(vfs.OS, func(faultfs.Op) error {
+		if _, err := sift.Open(src, sift.Options{}); !errors.Is(err, sift.ErrLocked) {
+			t.Errorf("Open during a repair gave %v", err)
+		}
+		return nil
+	})})
+	_, err = opts.Repair(t.Context(), src, dst)
+	ok(t, err)
+	want.check(t, verifiedContents(t, dst, sift.Options{}))
+}
+
+func TestRepairTakesNoShortageForDamage(t *testing.T) {
+	d, want := crashed(t, 1)
+	d.RefuseMappings(true)
+	for limit := 0; ; limit++ {
+		d.SetDescriptorLimit(limit)
+		if report, err := d.options().Repair(t.Context(), "/src", "/dst"); err != nil {
+			wantError(t, err, syscall.EMFILE)
+		} else if len(report.Damaged) > 0 {
+			t.Fatalf("with %d descriptors: %+v", limit, report)
+		} else {
+			break
+		}
+	}
+	d.SetDescriptorLimit(-1)
+	want.check(t, d.contents("/dst"))
+
+	d.Inject(faultfs.On("*.sst", faultfs.Read).From(3).Fail(faultfs.Fault{Err: syscall.EMFILE}))
+	_, err := d.options().Repair(t.Context(), "/src", "/second")
+	wantError(t, err, syscall.EMFILE)
 }
 
 func TestRepairReadsPastBadSectors(t *testing.T) {
