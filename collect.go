@@ -34,6 +34,7 @@ func (db *DB) Stats() Stats {
 	s.Disk.PinnedBytes = max(store.Tables.Bytes()-s.Disk.TableBytes, 0)
 	s.Disk.Bytes = s.Disk.TableBytes + s.Disk.LogBytes + s.Disk.PinnedBytes
 	if db.options.ReadOnly {
+		s.Disk.ReserveBytes = store.ReservedBytes
 		return s
 	}
 	s.Disk.ReserveBytes = store.Writer.Reserve.Bytes()

@@ -27,7 +27,7 @@ func TestScripts(t *testing.T) {
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"exits": cmdExits, "bytes": cmdBytes, "serve": cmdServe, "damage": cmdDamage,
-			"locate": cmdLocate, "passes": cmdPasses,
+			"locate": cmdLocate, "crash": cmdCrash, "passes": cmdPasses,
 		},
 	})
 }
@@ -60,6 +60,16 @@ func cmdServe(ts *testscript.TestScript, _ bool, args []string) {
 	for _, key := range args[1:] {
 		ts.Check(db.Put([]byte(key), []byte("served")))
 	}
+}
+
+// crash DIR KEY... leaves what a writer of the keys would if it were killed, and damages the last.
+func cmdCrash(ts *testscript.TestScript, _ bool, args []string) {
+	cmdServe(ts, false, append([]string{args[0] + ".live"}, args[1:]...))
+	ts.Check(os.CopyFS(ts.MkAbs(args[0]), os.DirFS(ts.MkAbs(args[0]+".live"))))
+	logs, err := filepath.Glob(ts.MkAbs(args[0] + "/*.log"))
+	ts.Check(err)
+	at := strings.Index(ts.ReadFile(logs[0]), args[len(args)-1])
+	cmdDamage(ts, false, []string{logs[0], strconv.Itoa(at)})
 }
 
 // locate NAME PATTERN sets $NAME to the largest matching file.

@@ -64,6 +64,8 @@ type Store struct {
 	Opened manifest.Summary
 	// Replayed is where the logs ended.
 	Replayed wal.End
+	// ReservedBytes is the size of the reserve when a read-only store was opened.
+	ReservedBytes int64
 	// Writer is nil in a read-only store.
 	Writer *Writer
 }
@@ -124,7 +126,7 @@ func (s *Store) openForReading(c Config) error {
 	if found.DroppedBytes > 0 && !s.logsStillEndAt(found) {
 		found.DroppedBytes, found.Path = 0, "" // It was a write in progress.
 	}
-	s.Opened, s.Replayed = found.Summary, found.End
+	s.Opened, s.Replayed, s.ReservedBytes = found.Summary, found.End, files.ReservedBytes(s.Dir)
 	s.Views = read.New(found.memtable.Clone(), found.Tree, base.NewClock(c.ClockSkew))
 	c.Cache.SetMemtableBytes(found.memtable.Bytes())
 	return nil

@@ -169,7 +169,8 @@ func (s *scene) judge(tool string, in interference, report sift.RepairReport, ou
 		}
 	}
 	atSource := strings.HasPrefix(in.name, "/src")
-	if outcome != nil && atSource && tool != "Repair" {
+	sharesMode := tool == "Checkpoint" && in.name == "/src/*.sst is made unreadable" // as a link does
+	if outcome != nil && atSource && tool != "Repair" && !sharesMode {
 		return "which its open source did not call for"
 	}
 	if outcome == nil && s.late && strings.Contains(in.name, "/dst") {

@@ -88,7 +88,12 @@ func (m modes) check(t *testing.T, dir string, user int) {
 	t.Helper()
 	want := m.dir
 	for _, path := range append([]string{dir}, glob(t, dir, "sift-*")...) {
-		if st := stat(t, path); fs.FileMode(st.Mode).Perm() != want || int(st.Uid) != user {
+		st := stat(t, path)
+		mode := fs.FileMode(st.Mode).Perm()
+		if filepath.Ext(path) == ".sst" {
+			mode |= want & 0o200 // Nothing writes to a table, so a link to a read-only one will do.
+		}
+		if mode != want || int(st.Uid) != user {
 			t.Fatalf("%s has mode %04o and user %d, want %04o and %d", path, st.Mode&0o777, st.Uid, want, user)
 		}
 		want = m.file
@@ -153,7 +158,7 @@ func TestACopyIsAsPrivateAsItsSource(t *testing.T) {
 						c.source.check(t, src, os.Geteuid())
 						want.check(t, verifiedContents(t, dst, sift.Options{}))
 						linked := stat(t, glob(t, dst, "*.sst")[0]).Nlink > 1
-						if wantLink := tool == "Checkpoint" && c.source.file == c.want.file; linked != wantLink {
+						if wantLink := tool == "Checkpoint" && c.source.file|0o200 == c.want.file; linked != wantLink {
 							t.Errorf("linked is %v", linked)
 						}
 					})

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/base/vfs"
 )
 
 // Reserve is a file that holds disk space, so that a store whose disk has been filled still has
@@ -17,11 +18,18 @@ type Reserve struct {
 // OpenReserve takes over whatever an earlier writer reserved.
 func OpenReserve(dir *Directory) *Reserve {
 	r := &Reserve{dir: dir}
-	if file, err := dir.Open(base.ReserveName); err == nil {
-		r.bytes.Store(file.Size())
-		_ = file.Close() // It was not even read.
-	}
+	r.bytes.Store(ReservedBytes(dir))
 	return r
+}
+
+// ReservedBytes returns the size of the reserve in dir, or 0 if it cannot be had.
+func ReservedBytes(dir vfs.Dir) int64 {
+	file, err := dir.Open(base.ReserveName)
+	if err != nil {
+		return 0
+	}
+	defer file.Close()
+	return file.Size()
 }
 
 // Bytes returns how much is reserved.
