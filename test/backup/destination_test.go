@@ -166,7 +166,8 @@ func TestAFailedOperationLeavesNothingBehind(t *testing.T) {
 					wantError(t, err, faultfs.ErrInjected)
 					after := append(d.list(filepath.Dir(dst)), d.list(dst)...)
 					// Only the holder of a lock may remove its file.
-					if !slices.Equal(before, after) && !(op.Kind == faultfs.Lock && slices.Equal(after, []string{"dst", vfs.LockName})) {
+					onlyLock := op.Kind == faultfs.Lock && slices.Equal(after, []string{"dst", vfs.LockName})
+					if !slices.Equal(before, after) && !onlyLock {
 						t.Errorf("%v, %v: %v left %q", op, effect, err, after)
 					}
 				}

@@ -191,7 +191,7 @@ func (s *scene) judge(tool string, in interference, report sift.RepairReport, ou
 		}
 		wrong := slices.DeleteFunc(s.want.differences(got), func(key string) bool { return atSource && suspects(report, key) })
 		mayBeOther := !promised || tool == "Repair" && in.name == "/src is swapped for a store"
-		if len(wrong) > 0 && !(mayBeOther && maps.Equal(got, s.other)) {
+		if len(wrong) > 0 && (!mayBeOther || !maps.Equal(got, s.other)) {
 			return fmt.Sprintf("%s has %d wrong keys", dir, len(wrong))
 		}
 	}

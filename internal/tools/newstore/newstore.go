@@ -131,7 +131,7 @@ func (d Destination) Build(ctx context.Context, summary manifest.Summary, source
 func writeFiles(ctx context.Context, dir *files.Directory, l *files.Listing, summary manifest.Summary, fill Fill) (state manifest.State, _ error) {
 	empty, _ := files.NewTables(dir, nil).NewTree(nil) // It opens nothing.
 	catalog, err := files.NewCatalog(dir, l, manifest.State{Summary: summary}, empty)
-	defer catalog.Close()
+	defer catalog.Close() //nolint:staticcheck // There is a catalog even after an error.
 	if err != nil {
 		return state, err
 	}
