@@ -118,6 +118,9 @@ func TestAnErrorAtEveryOperationLosesNothing(t *testing.T) {
 	t.Parallel()
 	for _, w := range []workload{adaptive, longKeys, smallDisk} {
 		for _, o := range outages {
+			if w.small && o.forGood {
+				continue // It would end the workload before anything was reclaimed.
+			}
 			inBubble(t, fmt.Sprint(w.name, " ", o), func(t *testing.T) {
 				tried, images := 0, 0
 				for n := 0; ; n += stride(29) {

@@ -130,6 +130,7 @@ func (a allowed) check(got state) error {
 type ledger struct {
 	mu sync.Mutex // held by whoever takes an image, so that the two agree
 	bounds
+	refusals int
 }
 
 type bounds struct {
@@ -158,7 +159,7 @@ func (l *ledger) write(db *sift.DB, noSync bool, batch ...edit) error {
 	case err == nil:
 		l.settle(next)
 	case isRefusal(err):
-		l.update(func() { l.maybe = slices.Clip(l.maybe[:len(l.maybe)-1]) })
+		l.update(func() { l.maybe, l.refusals = slices.Clip(l.maybe[:len(l.maybe)-1]), l.refusals+1 })
 	}
 	return err
 }

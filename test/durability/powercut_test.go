@@ -54,6 +54,9 @@ func (w workload) crashPoints(t *testing.T) []crashPoint {
 		t.Fatalf("the workload made %d flushes, %d merges and %d manifests, and left %d files open",
 			r.flushes, r.merges, len(manifests), r.OpenHandles())
 	}
+	if w.small && r.refusals < 2 {
+		t.Fatalf("the disk refused only %d writes", r.refusals)
+	}
 	return points
 }
 

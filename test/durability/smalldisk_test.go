@@ -1,7 +1,6 @@
 package durability
 
 import (
-	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -50,7 +49,7 @@ func (r *run) fillDisk() error {
 			return unlessRefused(err)
 		}
 	}
-	return errors.New("the disk never filled")
+	return nil
 }
 
 func (r *run) deleteFirst(noSync bool) error {
