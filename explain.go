@@ -36,12 +36,12 @@ type Outcome int
 
 // The outcomes.
 const (
-	NotHere Outcome = iota
-	Found
-	Deleted
-	RangeDeleted
-	Expired
-	NotReached // a newer run decided
+	NotHere      = Outcome(0)
+	Found        = Outcome(base.Live)
+	Deleted      = Outcome(base.Deleted)
+	RangeDeleted = Outcome(base.RangeDeleted)
+	Expired      = Outcome(base.Expired)
+	NotReached   = Expired + 1 // a newer run decided
 )
 
 var (
@@ -73,7 +73,7 @@ func (db *DB) Explain(key []byte) (Trace, error) {
 	steps, reached, err := db.view.Explain(key)
 	var trace Trace
 	for i, s := range steps {
-		step := TraceStep{Run: s.Run, InRange: s.Run < 0 || s.Table != nil, Outcome: outcomeOf[s.Outcome]}
+		step := TraceStep{Run: s.Run, InRange: s.Run < 0 || s.Table != nil, Outcome: Outcome(s.Outcome)}
 		if s.Table != nil {
 			step.File = base.TableFile.Name(s.Table.File)
 		}
@@ -93,8 +93,4 @@ func (db *DB) Explain(key []byte) (Trace, error) {
 		trace.Steps = append(trace.Steps, step)
 	}
 	return trace, err
-}
-
-var outcomeOf = map[base.Outcome]Outcome{
-	base.Live: Found, base.Deleted: Deleted, base.RangeDeleted: RangeDeleted, base.Expired: Expired,
 }

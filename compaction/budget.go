@@ -73,7 +73,7 @@ func (p Policy) format(runs []Run, replaced map[*Table]bool, keys base.Range, co
 	}
 	slack := budgetTolerance * p.BitsPerKey * total
 	room := func(bits float64) float64 {
-		// With none left, the run makes up for the others, but not at the price of its filter.
+		// If the other runs have overspent, this one gives up some bits, but never many.
 		return min(max(min(slackShare*bits, bits)/float64(count), -maxRepaidShare*p.BitsPerKey), maxExtraBits)
 	}
 	most, least := room(slack-overspent), -room(slack+overspent)

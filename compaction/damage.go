@@ -50,7 +50,7 @@ func (p picker) planAroundDamage(reason Reason, keys base.Range) []*Job {
 }
 
 // freeable takes from an estimate of dead bytes what no merge can free: all that a damaged
-// table accounts for, and what is hidden by the tables that have come to rest on it.
+// table accounts for, and what is hidden by the tables just above it, which cannot be merged past it.
 func (s Situation) freeable(dead func(*Table) float64) func(*Table) float64 {
 	stuck := map[*Table]float64{}
 	for i, run := range s.Runs {
@@ -63,7 +63,7 @@ func (s Situation) freeable(dead func(*Table) float64) func(*Table) float64 {
 			}
 			for _, t := range s.Runs[i-1].Overlapping(damaged.Bounds) {
 				if damaged.Bounds.Covers(t.Bounds) {
-					stuck[t] = max(stuck[t], shadowBytes(t))
+					stuck[t] = max(stuck[t], hiddenOrDeletedBytes(t))
 				}
 			}
 		}

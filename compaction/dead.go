@@ -28,11 +28,9 @@ func (p picker) expired() []*Job {
 // its file that earlier merges took.
 func DeadBytes(runs []Run, now base.Time) func(*Table) float64 {
 	remaining := map[base.FileNum]int64{}
-	for _, run := range runs {
-		for _, t := range run {
-			if t.clipped() {
-				remaining[t.File] += t.Bytes
-			}
+	for _, t := range slices.Concat(runs...) {
+		if t.clipped() {
+			remaining[t.File] += t.Bytes
 		}
 	}
 	return func(t *Table) float64 {
@@ -45,11 +43,11 @@ func DeadBytes(runs []Run, now base.Time) func(*Table) float64 {
 }
 
 func deadRecordBytes(t *Table, now base.Time) float64 {
-	return shadowBytes(t) + diskBytes(t, t.Props.ExpiredBytes(now))
+	return hiddenOrDeletedBytes(t) + diskBytes(t, t.Props.ExpiredBytes(now))
 }
 
-// shadowBytes is the space of a table's deletes, and of the older records that it hides.
-func shadowBytes(t *Table) float64 {
+// hiddenOrDeletedBytes is the space of a table's deletes, and of the older records that it hides.
+func hiddenOrDeletedBytes(t *Table) float64 {
 	return float64(t.HiddenBytes) + diskBytes(t, t.Props.TombstoneBytes)
 }
 

@@ -13,10 +13,8 @@ import (
 type grid [][]byte
 
 func newGrid(runs []Run) (starts grid) {
-	for _, run := range runs {
-		for _, t := range run {
-			starts = append(starts, t.Bounds.Start)
-		}
+	for _, t := range slices.Concat(runs...) {
+		starts = append(starts, t.Bounds.Start)
 	}
 	slices.SortFunc(starts, bytes.Compare)
 	return slices.CompactFunc(starts, bytes.Equal)
@@ -37,13 +35,11 @@ func (g grid) span(keys base.Range) (lo, hi int) {
 // spread returns running totals of a quantity, so that sums[hi]-sums[lo] lies in a span.
 func (g grid) spread(runs []Run, quantity func(*Table) float64) (sums []float64) {
 	sums = make([]float64, len(g)+1)
-	for _, run := range runs {
-		for _, t := range run {
-			lo, hi := g.span(t.Bounds)
-			each := quantity(t) / float64(hi-lo)
-			for cell := lo; cell < hi; cell++ {
-				sums[cell+1] += each
-			}
+	for _, t := range slices.Concat(runs...) {
+		lo, hi := g.span(t.Bounds)
+		each := quantity(t) / float64(hi-lo)
+		for cell := lo; cell < hi; cell++ {
+			sums[cell+1] += each
 		}
 	}
 	for i := range g {
@@ -57,12 +53,10 @@ func (g grid) spread(runs []Run, quantity func(*Table) float64) (sums []float64)
 func bestRange(runs []Run, gain func(*Table) float64, worth func(gain, size float64) bool) (best base.Range, ok bool) {
 	var gainful []*Table
 	var totalGain, totalSize float64
-	for _, run := range runs {
-		for _, t := range run {
-			totalSize += float64(t.Bytes)
-			if g := gain(t); g > 0 {
-				gainful, totalGain = append(gainful, t), totalGain+g
-			}
+	for _, t := range slices.Concat(runs...) {
+		totalSize += float64(t.Bytes)
+		if g := gain(t); g > 0 {
+			gainful, totalGain = append(gainful, t), totalGain+g
 		}
 	}
 	if !worth(totalGain, 0) {

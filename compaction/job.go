@@ -40,7 +40,7 @@ type Action uint8
 const (
 	Rewrite Action = iota // merge them into new tables
 	Move                  // put them in the oldest run as they are; they overlap nothing
-	Drop                  // forget them; they hold nothing live and shadow nothing
+	Drop                  // forget them; they hold nothing live and hide nothing
 )
 
 // Step is the part of a job that concerns one key range.

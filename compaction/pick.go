@@ -80,7 +80,7 @@ func (p Policy) wantsOneRun(s Situation) bool {
 	if !s.Idle || p.Strategy == base.Tiered {
 		return false
 	}
-	keys := sum(s.Runs, func(t *Table) float64 { return float64(t.Scale(t.Props.Keys)) })
+	keys := sum(slices.Concat(s.Runs...), func(t *Table) float64 { return float64(t.Scale(t.Props.Keys)) })
 	return len(s.Runs) > fewRuns || float64(totalBytes(s.Runs)) < largeRecordBytes*keys
 }
 
@@ -188,8 +188,8 @@ func widest(ratios []float64, least float64) int {
 	return 0
 }
 
-// cheapest returns the neighbouring runs whose merge gains the most order for each byte
-// written, which is when they are many and alike: it maximises the entropy of their sizes.
+// cheapest returns the neighbouring runs whose merge does the most good for each byte written,
+// which is when they are many and of like size: it maximises the entropy of their sizes.
 func cheapest(runs []Run) (first, end int) {
 	var total, weighted, best float64
 	for i, run := range runs {

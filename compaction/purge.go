@@ -2,6 +2,7 @@ package compaction
 
 import (
 	"bytes"
+	"slices"
 
 	"github.com/siftkv/sift/internal/base"
 )
@@ -37,14 +38,12 @@ func (p Policy) Purge(s Situation, keys base.Range) []*Job {
 // enclose extends keys to the nearest table bounds that lie strictly outside it. A range
 // delete keeps the key at which it is cut, and one at the very edge may be a deleted key.
 func enclose(runs []Run, keys base.Range) (wide base.Range) {
-	for _, run := range runs {
-		for _, t := range run {
-			for _, bound := range [...][]byte{t.Bounds.Start, t.Bounds.End} {
-				if bytes.Compare(bound, keys.Start) < 0 {
-					wide = wide.Intersect(base.Range{Start: bound})
-				} else if len(keys.End) > 0 && bytes.Compare(bound, keys.End) > 0 {
-					wide = wide.Intersect(base.Range{End: bound})
-				}
+	for _, t := range slices.Concat(runs...) {
+		for _, bound := range [...][]byte{t.Bounds.Start, t.Bounds.End} {
+			if bytes.Compare(bound, keys.Start) < 0 {
+				wide = wide.Intersect(base.Range{Start: bound})
+			} else if len(keys.End) > 0 && bytes.Compare(bound, keys.End) > 0 {
+				wide = wide.Intersect(base.Range{End: bound})
 			}
 		}
 	}

@@ -77,7 +77,7 @@ func (c *content) deleteRange(keys base.Range) {
 
 // write cuts content into tables, keeping only the deletes that an older table overlaps, until commit refuses.
 func (m *model) write(c content, keys base.Range, run compaction.RunID, commit func(base.Range, []*compaction.Table) bool) bool {
-	shadows := func(r base.Range) bool {
+	hides := func(r base.Range) bool {
 		return slices.ContainsFunc(m.tables, func(t *compaction.Table) bool { return t.Run < run && t.Bounds.Overlaps(r) })
 	}
 	for rest := slices.Sorted(maps.Keys(c.values)); ; {
@@ -85,12 +85,12 @@ func (m *model) write(c content, keys base.Range, run compaction.RunID, commit f
 		if rest = rest[len(batch):]; len(rest) > 0 {
 			part.End, keys.Start = []byte(rest[0]), []byte(rest[0])
 		}
-		file.deletes = slices.DeleteFunc(c.deletes.AppendClipped(nil, part), func(r base.Range) bool { return !shadows(r) })
-		t := &compaction.Table{TableInfo: compaction.TableInfo{Run: run, File: base.FileNum(len(m.files))}}
+		file.deletes = slices.DeleteFunc(c.deletes.AppendClipped(nil, part), func(r base.Range) bool { return !hides(r) })
+		t := &compaction.Table{Run: run, File: base.FileNum(len(m.files))}
 		t.Props.Format, t.Props.RangeDeletes = base.DefaultSettings.TableFormat, int64(len(file.deletes))
 		held := slices.Clone(file.deletes)
 		for _, key := range batch {
-			if r := (base.Range{Start: []byte(key), End: base.Successor([]byte(key))}); c.values[key] != 0 || shadows(r) {
+			if r := (base.Range{Start: []byte(key), End: base.Successor([]byte(key))}); c.values[key] != 0 || hides(r) {
 				file.values[key], held = c.values[key], append(held, r)
 				if t.Props.Keys++; c.values[key] == 0 {
 					t.Props.Tombstones++

@@ -78,12 +78,7 @@ func (q *Queue) serving() bool {
 }
 
 // DebtBytes returns what the jobs have yet to rewrite.
-func (q *Queue) DebtBytes() (total int64) {
-	for _, j := range q.jobs {
-		total += j.leftBytes
-	}
-	return total
-}
+func (q *Queue) DebtBytes() int64 { return sum(q.jobs, func(j *progress) int64 { return j.leftBytes }) }
 
 // Flushed notes a new run of the given size.
 func (q *Queue) Flushed(bytes int64) {
@@ -167,7 +162,7 @@ func (q *Queue) Next() (Task, bool) {
 		return Task{}, false
 	}
 	task := Task{next.Job, next.waiting[0], next}
-	// Not when the job is planned: one that starts on a full disk soon has room for large tables.
+	// The limit applies to each step, since a job that starts on a full disk soon has room for large tables.
 	task.Step.TableBytes = min(task.Step.TableBytes, q.maxTableBytes*9/8)
 	next.waiting, next.active = next.waiting[1:], next.active+1
 	return task, true
@@ -214,9 +209,4 @@ func (q *Queue) forgetFinished() {
 	}
 }
 
-func jobBytes(jobs []*Job) (total int64) {
-	for _, job := range jobs {
-		total += job.Bytes
-	}
-	return total
-}
+func jobBytes(jobs []*Job) int64 { return sum(jobs, func(j *Job) int64 { return j.Bytes }) }

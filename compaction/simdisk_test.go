@@ -154,14 +154,14 @@ func (d *disk) merge(p pass) (outputs []output) {
 		out.inputBytes += d.size(rest[:versions])
 		rest = rest[versions:]
 
-		shadows := false
+		hides := false
 		if int(d.copies[r.key()]) > versions {
 			var older record
-			if older, shadows = d.find(p.below, r.key()); shadows && !d.writes[older.number()].tombstone {
+			if older, hides = d.find(p.below, r.key()); hides && !d.writes[older.number()].tombstone {
 				hidden += valueBytes
 			}
 		}
-		if w := &d.writes[r.number()]; w.live(d.now) || shadows {
+		if w := &d.writes[r.number()]; w.live(d.now) || hides {
 			w.tombstone = !w.live(d.now)
 			kept, bytes = append(kept, r), bytes+w.bytes()
 		}

@@ -17,12 +17,7 @@ type RunID uint64
 // outside them, range deletes included, is gone. A merge that has taken a range from the
 // middle of a file leaves two Tables for it.
 type Table struct {
-	Bounds base.Range
-	TableInfo
-}
-
-// TableInfo is the fixed-size part of a Table.
-type TableInfo struct {
+	Bounds    base.Range
 	Run       RunID
 	File      base.FileNum
 	Identity  base.Identity
@@ -79,28 +74,16 @@ func Runs(tables []*Table) (runs []Run) {
 	return runs
 }
 
-func runBytes(tables []*Table) (total int64) {
-	for _, t := range tables {
-		total += t.Bytes
+func sum[T any, N int64 | float64](items []T, quantity func(T) N) (total N) {
+	for _, item := range items {
+		total += quantity(item)
 	}
 	return total
 }
 
-func totalBytes(runs []Run) (total int64) {
-	for _, run := range runs {
-		total += runBytes(run)
-	}
-	return total
-}
+func runBytes(tables Run) int64 { return sum(tables, func(t *Table) int64 { return t.Bytes }) }
 
-func sum(runs []Run, quantity func(*Table) float64) (total float64) {
-	for _, run := range runs {
-		for _, t := range run {
-			total += quantity(t)
-		}
-	}
-	return total
-}
+func totalBytes(runs []Run) int64 { return sum(runs, runBytes) }
 
 // Change replaces some of a store's tables.
 type Change struct {

@@ -108,17 +108,8 @@ func (f *Bloom) TestAndAddString(key string) bool { return f.TestAndAdd(bytesOf(
 // Union adds every key of other, which must have the same M and K.
 func (f *Bloom) Union(other *Bloom) error { return f.union(&other.probedArray) }
 
-// Clear removes every key.
-func (f *Bloom) Clear() { clear(f.array) }
-
 // Clone returns an independent copy.
 func (f *Bloom) Clone() *Bloom { return &Bloom{f.clone()} }
-
-// M returns the size in bits.
-func (f *Bloom) M() uint64 { return f.array.bits() }
-
-// K returns the number of probes a key.
-func (f *Bloom) K() int { return f.probes }
 
 // EstimatedCount estimates the number of distinct keys added. It reads the whole filter.
 func (f *Bloom) EstimatedCount() uint64 {

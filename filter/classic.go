@@ -40,12 +40,6 @@ func NewClassicMK(m uint64, k int) (*Classic, error) {
 	return &Classic{probedArray{newBitArray(int((m + 63) / 64 * 8)), k}}, nil
 }
 
-// M returns the size in bits.
-func (c *Classic) M() uint64 { return c.array.bits() }
-
-// K returns the number of hashes, and so of probes, a key.
-func (c *Classic) K() int { return c.probes }
-
 // Bit reports whether bit i is set. It is false from M on.
 func (c *Classic) Bit(i uint64) bool { return i < c.M() && c.array[i/8]>>(i%8)&1 != 0 }
 
@@ -100,9 +94,6 @@ func (c *Classic) TestAndAddString(key string) bool { return c.TestAndAdd(bytesO
 
 // Union adds every key of other, which must have the same M and K.
 func (c *Classic) Union(other *Classic) error { return c.union(&other.probedArray) }
-
-// Clear removes every key.
-func (c *Classic) Clear() { clear(c.array) }
 
 // Clone returns an independent copy.
 func (c *Classic) Clone() *Classic { return &Classic{c.clone()} }

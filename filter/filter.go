@@ -44,6 +44,15 @@ type probedArray struct {
 	probes int
 }
 
+// M returns the size in bits.
+func (p *probedArray) M() uint64 { return p.array.bits() }
+
+// K returns the number of probes a key.
+func (p *probedArray) K() int { return p.probes }
+
+// Clear removes every key.
+func (p *probedArray) Clear() { clear(p.array) }
+
 func (p *probedArray) clone() probedArray { return probedArray{p.array.clone(), p.probes} }
 
 func (p *probedArray) union(other *probedArray) error {

@@ -29,7 +29,7 @@ func (a deletedRange) endsBefore(b deletedRange) bool {
 	return len(a.End) > 0 && b.EndsAfter(a.End)
 }
 
-// deleteRange removes the records in r, and shadows older data there. It keeps r.
+// deleteRange removes the records in r, and hides older data there. It keeps r.
 func (m *Memtable) deleteRange(r base.Range) {
 	m.newKeys.drain()
 	if r.Covers(base.Range{}) {
@@ -40,7 +40,7 @@ func (m *Memtable) deleteRange(r base.Range) {
 		covered = append(covered, i)
 		return true
 	})
-	m.shadow(r, covered)
+	m.cover(r, covered)
 }
 
 // Readers call Bridge, so its work is bounded: it holds the lock, and Bytes does not count its ranges.
@@ -81,12 +81,12 @@ func (m *Memtable) Bridge(gap base.Range) bool {
 		return false
 	}
 	m.clone.Store(nil)
-	m.shadow(gap.Clone(), tombstones)
+	m.cover(gap.Clone(), tombstones)
 	return true
 }
 
-// shadow adds r to the deleted ranges, and removes some items from the tree.
-func (m *Memtable) shadow(r base.Range, removed []item) {
+// cover adds r to the deleted ranges, and removes some items from the tree.
+func (m *Memtable) cover(r base.Range, removed []item) {
 	for _, i := range removed {
 		m.keys.Delete(i)
 	}

@@ -2,7 +2,7 @@
 // an arena of records, with a Bloom filter in front so that most reads take no lock.
 //
 // A memtable holds a key at most once. A range delete removes what it covers here, and
-// is kept to shadow older data.
+// is kept to hide older data.
 //
 // This package is a part of the engine. Only package sift, package filter and the
 // disk formats are stable.
@@ -104,7 +104,7 @@ func (m *Memtable) Prefetch(batch []byte) {
 }
 
 // Apply applies a valid batch, which readers see all or none of. If older is not nil,
-// a delete that would shadow nothing leaves no tombstone.
+// a delete that would hide nothing leaves no tombstone.
 func (m *Memtable) Apply(commit base.Commit, batch []byte, older Older) {
 	cpu.Lock(&m.mu)
 	if m.clone.Load() != nil {

@@ -128,7 +128,7 @@ type nothingOlder struct{}
 
 func (nothingOlder) MayHold([]byte, filter.Hash) bool { return false }
 
-func TestADeleteThatShadowsNothingLeavesNoTombstone(t *testing.T) {
+func TestADeleteThatHidesNothingLeavesNoTombstone(t *testing.T) {
 	table := memtable.New(4096, 0)
 	for i, kind := range []base.Kind{base.KindValue, base.KindTombstone} {
 		table.Apply(base.Commit(i+1), (&base.Record{Kind: kind, Key: []byte("k")}).Append(nil, 0), nothingOlder{})

@@ -8,13 +8,14 @@ import (
 const (
 	// maxHotRecordBytes is the largest record that is cached by itself.
 	maxHotRecordBytes = 16 << 10
-	// These bound how long a read waits: for hot records to be copied, and for a segment to be read.
+	// These bound how long a read may wait while hot records are copied, or a segment is read.
 	maxHotSetBytes        = 4 << 20
 	maxCachedSegmentBytes = 64 << 20
 	// Hot records that have no room to grow are dropped as stale once they have kept out this many
 	// times their number.
 	staleRatio = 8
-	// A segment is cached once reads have cost a fair part of that: one for every so many blocks.
+	// A segment is cached once it has missed once for every so many of its blocks, by when the
+	// misses have cost a fair part of reading it whole.
 	blocksPerMiss = 16
 )
 
@@ -49,8 +50,8 @@ func (r *Reader) keepHot(s *segment, q *Query) {
 	r.cache.Admitted.Add(1)
 }
 
-// noteMiss counts a point read or a seek that had to read a segment from the file. All of those
-// share one goroutine for caching segments, which leaves the other processors to them.
+// noteMiss counts a point read or a seek that had to read a segment from the file. Such misses
+// cache one segment at a time, so that the other processors stay free for reads.
 func (r *Reader) noteMiss(s *segment, x *index) {
 	if r.admits(s, 2+x.blocks()/blocksPerMiss) && r.cache.Workers.Load() == 0 {
 		r.startCaching(s)

@@ -106,6 +106,20 @@ type Properties struct {
 	FilterBlockBytes int64
 }
 
+// count adds a value or tombstone of the given raw size.
+func (p *Properties) count(kind base.Kind, size int64) {
+	p.Keys++
+	p.RawBytes += size
+	switch kind {
+	case base.KindTombstone:
+		p.Tombstones++
+		p.TombstoneBytes += size
+	case base.KindExpiring:
+		p.ExpiringKeys++
+		p.ExpiringBytes += size
+	}
+}
+
 // Fields lists the fields on disk.
 func (p *Properties) Fields(f *base.Fields) {
 	f.Struct(1, "a table format", p.Format.Fields)

@@ -91,13 +91,10 @@ func (r *Reader) corrupt(offset int64, reason string) error {
 // read copies n bytes of the file into *buffer.
 func (r *Reader) read(offset, n int64, buffer *[]byte) ([]byte, error) {
 	p, err := r.room(offset, n, buffer)
-	if err == nil {
-		err = r.readAt(p, offset)
-	}
 	if err != nil {
 		return nil, err
 	}
-	return p, nil
+	return p, r.readAt(p, offset)
 }
 
 // room sizes *buffer for n bytes of the file, if it has them.

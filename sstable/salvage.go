@@ -3,7 +3,6 @@ package sstable
 import (
 	"bytes"
 	"cmp"
-	"encoding/binary"
 	"errors"
 	"sort"
 
@@ -83,8 +82,7 @@ func Salvage(file vfs.Reader, path string, id base.Identity, buffer *[]byte) (*S
 		return nil, s.refusal
 	}
 	s.Damaged = s.Damaged || s.Props == nil
-	found := s.Salvaged
-	return &found, nil
+	return new(s.Salvaged), nil
 }
 
 type salvager struct {
@@ -116,17 +114,12 @@ func (s *salvager) scan(data []byte) {
 
 // blockAt is parseBlock with a bound on the work that garbage can cause.
 func (s *salvager) blockAt(src []byte, offset int64) (block, bool) {
-	if len(src) <= blockKindOffset+1 {
+	b, ok := frameBlock(src)
+	if !ok || b.kind == 0 || b.codec > codecDictionary || len(b.payload) > ordinaryBlockBytes && s.effort < 0 {
 		return block{}, false
 	}
-	kind, codec := BlockKind(src[blockKindOffset]>>4), src[blockKindOffset]&0xf
-	length, _ := binary.Uvarint(src[blockKindOffset+1:])
-	if kind == 0 || codec > codecDictionary || length > uint64(len(src)) || length > ordinaryBlockBytes && s.effort < 0 {
-		return block{}, false
-	}
-	b, ok := parseBlock(src, s.table.identity, offset)
-	if !ok {
-		s.effort -= int64(length)
+	if _, ok := parseBlock(src, s.table.identity, offset); !ok {
+		s.effort -= int64(len(b.payload))
 		return block{}, false
 	}
 	return b, true
@@ -147,13 +140,9 @@ func (s *salvager) take(b *block, offset int64) bool {
 	}
 	switch b.kind {
 	case RangeDeleteBlock:
-		s.Deletes, s.deletesSeen = nil, true
-		for _, r := range d.deletes {
-			s.Deletes = append(s.Deletes, r.Clone())
-		}
+		s.Deletes, s.deletesSeen = parseRangeDeletes(bytes.Clone(b.payload)) // The file's buffer is reused.
 	case PropertiesBlock, version1PropertiesBlock:
-		props := d.props
-		s.Props, s.Commit = &props, props.Commit
+		s.Props, s.Commit = new(d.props), d.props.Commit
 	}
 	return true
 }

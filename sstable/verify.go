@@ -19,11 +19,8 @@ type verifier struct {
 	filterBuffers, indexBuffers Buffers
 	chunk                       chunk
 	lastKey                     []byte
-	counted                     counts
+	counted                     Properties // without sizes
 }
-
-// counts are the properties that can be had again from a table's records.
-type counts struct{ keys, tombstones, expiring, rangeDeletes int64 }
 
 // Verify rereads the whole file, whatever is in memory. It checks every checksum, the order
 // of the keys, that the indexes lead to each key and the filters pass it, and that the
@@ -58,13 +55,12 @@ func (v *verifier) verify(ctx context.Context) error {
 		}
 	}
 	footer, err := r.readHeader(r.file.Size() - base.HeaderBytes)
-	v.counted.rangeDeletes = int64(len(d.deletes))
-	switch p := &d.props; {
+	switch p, c := &d.props, &v.counted; {
 	case err != nil:
 		return err
 	case v.nextData != dataEnd || v.nextMeta != int64(footer.Field):
 		return r.corrupt(v.nextData, "the indexes leave part of the file out")
-	case v.counted != counts{p.Keys, p.Tombstones, p.ExpiringKeys, p.RangeDeletes}:
+	case p.Keys != c.Keys || p.Tombstones != c.Tombstones || p.ExpiringKeys != c.ExpiringKeys || p.RangeDeletes != int64(len(d.deletes)):
 		return r.corrupt(v.nextMeta, "the properties do not match the records")
 	}
 	return nil
@@ -103,7 +99,7 @@ func (v *verifier) segment(ctx context.Context, i int) (err error) {
 		switch {
 		case err != nil:
 			return err
-		case !ascending(records, v.lastKey, v.counted.keys == 0):
+		case !ascending(records, v.lastKey, v.counted.Keys == 0):
 			return r.corrupt(at.offset, "keys are out of order")
 		case len(v.chunk.blocks) != blocks || !v.indexed(i, x, first):
 			return r.corrupt(at.offset, "the index does not lead to these blocks' keys")
@@ -113,7 +109,9 @@ func (v *verifier) segment(ctx context.Context, i int) (err error) {
 			return r.corrupt(s.filterOffset, "the filter denies a key that the table holds")
 		}
 		v.lastKey = append(v.lastKey[:0], records[len(records)-1].Key...)
-		v.count(records)
+		for i := range records {
+			v.counted.count(records[i].Kind, 0)
+		}
 	}
 	return nil
 }
@@ -174,16 +172,4 @@ func (v *verifier) filtered(records []base.Record, passes *filter.Block) bool {
 		}
 	}
 	return true
-}
-
-func (v *verifier) count(records []base.Record) {
-	v.counted.keys += int64(len(records))
-	for i := range records {
-		switch records[i].Kind {
-		case base.KindTombstone:
-			v.counted.tombstones++
-		case base.KindExpiring:
-			v.counted.expiring++
-		}
-	}
 }

@@ -132,27 +132,17 @@ func (w *Writer) Add(r *base.Record) error {
 	w.keys++
 	// A whole key's length may take two bytes more.
 	w.entryBytes += int64(len(w.data) - start + shared + 2*min(len(r.Key)>>7, 1))
-	w.count(r, int64(len(w.data)-start))
+	size := int64(len(w.data) - start)
+	w.props.count(r.Kind, size)
+	if r.Kind == base.KindExpiring {
+		w.expiries.add(r.Expires, size)
+	}
 	return nil
 }
 
 func (w *Writer) segmentFull() bool {
 	return w.keys >= segmentKeys || w.offset()-w.dataOffset >= maxSegmentBytes ||
 		len(w.blockFences.bytes) >= targetIndexBytes && len(w.blockFences.keys) >= minSegmentBlocks
-}
-
-func (w *Writer) count(r *base.Record, size int64) {
-	w.props.Keys++
-	w.props.RawBytes += size
-	switch r.Kind {
-	case base.KindTombstone:
-		w.props.Tombstones++
-		w.props.TombstoneBytes += size
-	case base.KindExpiring:
-		w.props.ExpiringKeys++
-		w.props.ExpiringBytes += size
-		w.expiries.add(r.Expires, size)
-	}
 }
 
 func (w *Writer) finishData() error {
@@ -205,7 +195,7 @@ func (w *Writer) addMeta(kind BlockKind, payload []byte) uint32 {
 }
 
 // Finish writes the rest of the table, and returns its properties and size. The range
-// deletes shadow older tables, and never this one's own records.
+// deletes hide older tables, and never this one's own records.
 func (w *Writer) Finish(deletes base.Ranges) (Properties, int64, error) {
 	if w.dataRecords > 0 {
 		if err := w.finishData(); err != nil {

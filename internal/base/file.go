@@ -26,11 +26,8 @@ const (
 	PartialFile FileKind = "partial"
 )
 
-// The files that have no number and no header.
-const (
-	LockName    = "sift.lock"    // a writer locks it
-	ReserveName = "sift.reserve" // spare disk space
-)
+// ReserveName is the file that holds spare disk space. It has no number and no header.
+const ReserveName = "sift.reserve"
 
 // Name returns the name of a file of this kind.
 func (k FileKind) Name(num FileNum) string { return fmt.Sprintf("sift-%06d.%s", num, k) }

@@ -82,11 +82,6 @@ func (r Range) Beyond(o Range) (Range, bool) {
 	return r, len(o.End) > 0 && !r.Empty()
 }
 
-// Storable cuts bounds to the longest that a record can hold. No key tells the difference.
-func (r Range) Storable() Range {
-	return Range{r.Start[:min(len(r.Start), MaxKeyBytes+1)], r.End[:min(len(r.End), MaxKeyBytes+1)]}
-}
-
 // Clone returns a copy that shares no memory with r.
 func (r Range) Clone() Range {
 	both, n := slices.Concat(r.Start, r.End), len(r.Start)

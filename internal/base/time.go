@@ -31,4 +31,3 @@ func (t Time) Std() time.Time {
 
 // Add returns t plus a positive duration, clamped.
 func (t Time) Add(d time.Duration) Time { return t + min(Time(d), math.MaxUint64-t) }
-

@@ -15,6 +15,7 @@ import (
 
 	"github.com/siftkv/sift"
 	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/base/vfs"
 )
 
 // laterHeader is what a later release might put in a header. Packages manifest, sstable and
@@ -64,7 +65,7 @@ func TestALaterReleasesFileIsRefusedByNameAndLeftAlone(t *testing.T) {
 				ok(t, os.CopyFS(dir, os.DirFS(source)))
 				ok(t, os.WriteFile(filepath.Join(dir, name), header.on(files[name]), 0o644))
 				before := readFiles(t, dir)
-				delete(before, base.LockName)
+				delete(before, vfs.LockName)
 
 				_, err := sift.Repair(t.Context(), dir, newPath(t))
 				header.wantRefusal(t, name, err)
@@ -75,7 +76,7 @@ func TestALaterReleasesFileIsRefusedByNameAndLeftAlone(t *testing.T) {
 				}
 				header.wantRefusal(t, name, err)
 				after := readFiles(t, dir)
-				if delete(after, base.LockName); !maps.EqualFunc(before, after, bytes.Equal) {
+				if delete(after, vfs.LockName); !maps.EqualFunc(before, after, bytes.Equal) {
 					t.Error("the store has changed")
 				}
 			})

@@ -117,7 +117,7 @@ func (d disk) holds(what string, states ...state) {
 // stored returns every file but the lock and the reserve, which hold no data.
 func (d disk) stored() map[string][]byte {
 	files := d.Files()
-	delete(files, path.Join(d.dir, base.LockName))
+	delete(files, path.Join(d.dir, vfs.LockName))
 	delete(files, path.Join(d.dir, base.ReserveName))
 	return files
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/siftkv/sift"
 	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/base/vfs"
 	"github.com/siftkv/sift/internal/base/vfs/faultfs"
 	"github.com/siftkv/sift/wal"
 )
@@ -242,7 +243,7 @@ func TestReadOnlyOpenOfATornImageChangesNothing(t *testing.T) {
 	states := history(t, d.open(roomy), newGenerator(1, 40, 6, 50), 10)
 	log := d.log(0)
 	_, end := log.last()
-	d = d.with(log.name, log.data[:end-3]).without(d.dir + "/" + base.LockName)
+	d = d.with(log.name, log.data[:end-3]).without(d.dir + "/" + vfs.LockName)
 	d.Inject(func(op faultfs.Op) faultfs.Fault {
 		if op.Mutates() {
 			t.Errorf("a read-only store tried to %v", op)

@@ -1,4 +1,4 @@
-// Package cpu asks the processor to fetch memory before it is needed.
+// Package cpu holds the speed tricks that depend on the processor: prefetching and spinning.
 package cpu
 
 import "unsafe"

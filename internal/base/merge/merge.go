@@ -20,7 +20,7 @@ type Source interface {
 	Next() ([]base.Record, error)
 	// HasRangeDeletes reports whether Deleted can ever find anything.
 	HasRangeDeletes() bool
-	// Deleted reports whether a range delete, shadowing older sources, covers key. It also
+	// Deleted reports whether a range delete, hiding older sources, covers key. It also
 	// returns a range around key for all of which the answer is the same.
 	Deleted(key []byte) (base.Range, bool, error)
 }

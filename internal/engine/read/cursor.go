@@ -38,7 +38,7 @@ type walker struct {
 	key, value []byte // copies to lend
 	boundKeys  []byte // the memory of bounds
 	memtables  [3]memtable.Source
-	runs       []*RunSource
+	runs       []*runSource
 	sources    []merge.Source
 }
 
@@ -74,9 +74,9 @@ func (r *Reader) Open(c *Cursor, keys base.Range) error {
 	runs := w.frame.view.Tree.Runs
 	for i := range runs {
 		if i == len(w.runs) {
-			w.runs = append(w.runs, new(RunSource))
+			w.runs = append(w.runs, new(runSource))
 		}
-		w.runs[i].Reset(&runs[i], w.stripe)
+		w.runs[i].reset(&runs[i], w.stripe)
 		w.sources = append(w.sources, w.runs[i])
 	}
 	w.iter.Reset(w.sources)
@@ -88,8 +88,8 @@ func (r *Reader) Open(c *Cursor, keys base.Range) error {
 	return nil
 }
 
-// KeepUnconfirmed makes a new cursor yield the entries that only a wrong clock may have made
-// expire, for a copy that would otherwise lose them.
+// KeepUnconfirmed makes a new cursor also yield the entries that have expired only if the wall
+// clock is right. A backup needs them, or a wrong clock would lose data.
 func (c *Cursor) KeepUnconfirmed() {
 	c.walker.frame.now = min(c.walker.frame.now, c.walker.views.Clock.Confirmed())
 }
@@ -173,7 +173,7 @@ func (w *walker) totalSkipped() (total int64) {
 // memtableSources returns how many of the sources, which come first, are memtables.
 func (w *walker) memtableSources() int { return len(w.sources) - len(w.frame.view.Tree.Runs) }
 
-// Key returns a copy of the current record's key, which the walk itself depends on.
+// Key returns a copy of the current record's key, since a caller who changed it would derail the walk.
 func (c *Cursor) Key() []byte {
 	if c.Record == nil {
 		return nil
@@ -210,7 +210,7 @@ func (w *walker) bridge(first *base.Record) bool {
 	}
 	live := w.frame.view.Memtables[0]
 	if w.frame.memtables[0] != nil {
-		live = w.txn.Writes() // The gap may rest on deletes that are yet rolled back.
+		live = w.txn.Writes() // The gap may depend on the transaction's deletes, which can still be rolled back.
 	} else if live != w.views.Active() {
 		return false
 	}
@@ -243,8 +243,8 @@ func (c *Cursor) settle(record *base.Record) bool {
 	return true
 }
 
-// countSkips adds up the records that the walk has passed. With charge, it lays the dead ones to
-// the memtables and tables that hold them, which in time has those flushed or merged.
+// countSkips adds up the records that the walk has passed. With charge, it adds the dead ones to
+// the read debt of the memtables and tables that hold them, so that those are flushed or merged in time.
 func (w *walker) countSkips(charge bool) {
 	add(&w.views.counters[w.stripe].entriesSkipped, w.totalSkipped()+w.iter.Hidden)
 	for i := 0; charge && i < len(w.skipped); i++ {
@@ -298,10 +298,10 @@ func (c *Cursor) Close() error {
 	counters := &w.views.counters[w.stripe]
 	var blocks, tablesSkipped int64
 	for _, run := range w.runs[:len(w.frame.view.Tree.Runs)] {
-		run.Reset(nil, w.stripe)
-		blocks, tablesSkipped = blocks+run.BlocksRead, tablesSkipped+run.TablesSkipped
-		run.BlocksRead, run.TablesSkipped = 0, 0
-		counters.takeCacheCounts(run.Buffers())
+		run.reset(nil, w.stripe)
+		blocks, tablesSkipped = blocks+run.blocksRead, tablesSkipped+run.tablesSkipped
+		run.blocksRead, run.tablesSkipped = 0, 0
+		counters.takeCacheCounts(&run.iter.Buffers)
 	}
 	add(&counters.blocksRead, blocks)
 	add(&counters.tablesSkipped, tablesSkipped)

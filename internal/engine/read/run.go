@@ -2,15 +2,14 @@ package read
 
 import (
 	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/base/merge"
 	"github.com/siftkv/sift/internal/engine/files"
 	"github.com/siftkv/sift/sstable"
 )
 
-// RunSource is a merge.Source over a run. Its zero value is ready for Reset.
-type RunSource struct {
-	// BlocksRead and TablesSkipped are complete once Reset has been called. The caller
-	// may clear them.
-	BlocksRead, TablesSkipped int64
+// runSource is a merge.Source over a run. Its zero value is ready for reset.
+type runSource struct {
+	blocksRead, tablesSkipped int64 // complete after reset, until the cursor takes them
 
 	run      *files.Run
 	stripe   base.Stripe
@@ -22,8 +21,8 @@ type RunSource struct {
 	visited  []*files.Table // since Seek
 }
 
-// Reset points the source at a run, or at nil to let go of the last one.
-func (s *RunSource) Reset(run *files.Run, stripe base.Stripe) {
+// reset points the source at a run, or at nil to let go of the last one.
+func (s *runSource) reset(run *files.Run, stripe base.Stripe) {
 	s.leave()
 	s.iter.Seek(nil, base.Range{}, false)
 	s.iter.Trim()
@@ -31,19 +30,16 @@ func (s *RunSource) Reset(run *files.Run, stripe base.Stripe) {
 	s.run, s.stripe, s.keys, s.visited = run, stripe, base.Range{}, s.visited[:0]
 }
 
-// Buffers returns the memory that the source reads in, with its counts.
-func (s *RunSource) Buffers() *sstable.Buffers { return &s.iter.Buffers }
-
 // NewMergeSource returns a source for background work, which leaves the cache and the
 // files' counters alone.
-func NewMergeSource(run *files.Run) *RunSource {
-	s := &RunSource{run: run}
+func NewMergeSource(run *files.Run) merge.Source {
+	s := &runSource{run: run}
 	s.iter.Uncached = true
 	return s
 }
 
 // Seek implements merge.Source.
-func (s *RunSource) Seek(keys base.Range, backward bool) {
+func (s *runSource) Seek(keys base.Range, backward bool) {
 	s.leave()
 	s.keys, s.backward, s.visited = keys, backward, s.visited[:0]
 	switch {
@@ -57,7 +53,7 @@ func (s *RunSource) Seek(keys base.Range, backward bool) {
 }
 
 // Next implements merge.Source.
-func (s *RunSource) Next() ([]base.Record, error) {
+func (s *runSource) Next() ([]base.Record, error) {
 	for {
 		if s.reading != nil {
 			if records, err := s.iter.Next(); len(records) > 0 || err != nil {
@@ -72,7 +68,7 @@ func (s *RunSource) Next() ([]base.Record, error) {
 }
 
 // enter moves to the next table, and starts reading it if it may have keys in range.
-func (s *RunSource) enter() (more bool, err error) {
+func (s *runSource) enter() (more bool, err error) {
 	if s.table < 0 || s.table >= len(s.run.Run) {
 		return false, nil
 	}
@@ -90,7 +86,7 @@ func (s *RunSource) enter() (more bool, err error) {
 	}
 	if t.Props.Format.PrefixBytes > 0 {
 		if mayHold, err := file.MayHoldRange(keys, &s.iter.Buffers); !mayHold || err != nil {
-			s.TablesSkipped++
+			s.tablesSkipped++
 			return true, err
 		}
 	}
@@ -104,28 +100,28 @@ func (s *RunSource) enter() (more bool, err error) {
 	return true, nil
 }
 
-func (s *RunSource) leave() {
+func (s *runSource) leave() {
 	if s.reading != nil && !s.iter.Uncached {
 		counters := s.reading.Counters(s.stripe)
 		counters.Seeks.Add(1)
 		counters.BlocksScanned.Add(s.iter.BlocksRead)
-		s.BlocksRead += s.iter.BlocksRead
+		s.blocksRead += s.iter.BlocksRead
 	}
 	s.reading, s.iter.BlocksRead = nil, 0
 }
 
 // chargeSkips shares dead records that the walk has passed between the tables that it has read.
-func (s *RunSource) chargeSkips(n int64) {
+func (s *runSource) chargeSkips(n int64) {
 	for _, table := range s.visited {
 		add(&table.Counters(s.stripe).Skipped, n/int64(len(s.visited)))
 	}
 }
 
 // HasRangeDeletes implements merge.Source.
-func (s *RunSource) HasRangeDeletes() bool { return s.run.HasRangeDeletes }
+func (s *runSource) HasRangeDeletes() bool { return s.run.HasRangeDeletes }
 
 // Deleted implements merge.Source.
-func (s *RunSource) Deleted(key []byte) (base.Range, bool, error) {
+func (s *runSource) Deleted(key []byte) (base.Range, bool, error) {
 	i, ok := s.run.Find(key)
 	if !ok {
 		return gapAt(s.run, i, key), false, nil

@@ -1,5 +1,5 @@
-// Package read is the read path: point reads and cursors. A view is the store's memtables and tables at one
-// moment, and a reader pins it so that its files stay open.
+// Package read is the read path: point reads and cursors. A view is the store's memtables and
+// tables at one moment, and a reader pins it so that its files stay open.
 package read
 
 import (
@@ -134,9 +134,6 @@ func (vs *Views) MayHold(key []byte, h filter.Hash) bool {
 
 // Stop makes every read fail with ErrClosed.
 func (vs *Views) Stop() { vs.closed.Store(true) }
-
-// Stopped reports whether Stop has been called.
-func (vs *Views) Stopped() bool { return vs.closed.Load() }
 
 // Close releases the last tree, after Stop. Readers that still hold it close its files.
 func (vs *Views) Close() {

@@ -202,8 +202,8 @@ func (w *RunWriter) begin(t *task, out *output, first []byte) error {
 	}
 	out.file = file
 	out.table = &compaction.Table{
-		Bounds:    base.Range{Start: bytes.Clone(first)},
-		TableInfo: compaction.TableInfo{Run: t.run, File: file.Num, Identity: base.NewIdentity()},
+		Bounds: base.Range{Start: bytes.Clone(first)},
+		Run:    t.run, File: file.Num, Identity: base.NewIdentity(),
 	}
 	w.table.Reset(file, out.table.Identity, t.format, t.newest)
 	return nil

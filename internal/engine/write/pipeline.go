@@ -41,7 +41,7 @@ type Config struct {
 	Memtables Memtables
 	Health    Health
 	// Admit makes room for a batch in the memtable and on the disk, or says why there is none.
-	// It has the turn, so it may change the memtable and the log. It may wait.
+	// No other write runs meanwhile, so it may change the memtable and the log. It may wait.
 	Admit func(batch []byte) error
 	// Applied is told of each batch once readers can see it.
 	Applied func(base.Commit, []byte)
@@ -247,7 +247,7 @@ func (p *Pipeline) apply(writes []*Write) {
 	p.logBytes.Add(int64(logBytes))
 }
 
-// Pause runs fn with the turn, so between writes.
+// Pause runs fn between writes, and holds them back until it returns.
 func (p *Pipeline) Pause(fn func() error) error {
 	p.turn.Lock()
 	defer p.turn.Unlock()

@@ -20,10 +20,11 @@ import (
 var summary = Summary{Settings: base.DefaultSettings, Flushed: 9, NextFile: 8, Logs: []Log{{6, 0xa6}, {7, 0xa7}}, Lineage: 0xb1}
 
 func table(run compaction.RunID, start, end string) *compaction.Table {
-	return &compaction.Table{Bounds: base.Range{Start: []byte(start), End: []byte(end)}, TableInfo: compaction.TableInfo{
-		Run: run, File: 3, Identity: 0xa3, FileBytes: 500, Bytes: 400, HiddenBytes: 30,
+	return &compaction.Table{
+		Bounds: base.Range{Start: []byte(start), End: []byte(end)},
+		Run:    run, File: 3, Identity: 0xa3, FileBytes: 500, Bytes: 400, HiddenBytes: 30,
 		Props: sstable.Properties{Format: base.DefaultSettings.TableFormat, Commit: 9, Keys: 2},
-	}}
+	}
 }
 
 func edit(removed []*compaction.Table, added ...*compaction.Table) *Edit {
@@ -71,7 +72,7 @@ func TestEveryFieldOfVersion1IsReadAndKept(t *testing.T) {
 		Commit: 1, Keys: 2, Tombstones: 3, RangeDeletes: 4, RawBytes: 5, TombstoneBytes: 6, ExpiringKeys: 7, ExpiringBytes: 8,
 		Expiries: [9]base.Time{9, 10, 11, 12, 13, 14, 15, 16, 17}, FilterKeys: 18, FilterBlockBytes: 19,
 	}
-	want := edit([]*compaction.Table{{Bounds: base.Range{Start: []byte("a")}.Clone(), TableInfo: compaction.TableInfo{Run: 4}}}, added)
+	want := edit([]*compaction.Table{{Bounds: base.Range{Start: []byte("a")}.Clone(), Run: 4}}, added)
 	want.Lineage, want.Settings = 0, base.Settings{
 		TableFormat: base.TableFormat{BitsPerKey: 10, PrefixBytes: 5, Filter: filter.KindRibbon, Snappy: true}, Strategy: base.Tiered,
 	}

@@ -51,7 +51,7 @@ func (l *lease) release() {
 }
 
 // wait waits out the current lease unless it is own. It does not wait for the next, so a
-// queue of leases cannot starve plain writers; each can spoil only one try of a holder's.
+// queue of leases cannot starve plain writers; each of those can make a holder conflict only once.
 func (ls *leases) wait(ctx context.Context, own *lease) {
 	if l := ls.current.Load(); l != nil && l != own {
 		select {
