@@ -13,6 +13,7 @@ import (
 
 	"github.com/siftkv/sift"
 	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/base/vfs"
 )
 
 // meddling is what another program does to a store's directory, or to one of its files.
@@ -186,7 +187,7 @@ func (m *meddler) checkImages(when string, mayRefuse bool) (images int) {
 		return 0 // What is at the path is not the store.
 	}
 	p := m.crashPoint(fmt.Sprint(when, ", after ", m))
-	holdsData := !slices.Contains([]string{base.LockName, base.ReserveName}, path.Base(m.target))
+	holdsData := !slices.Contains([]string{vfs.LockName, base.ReserveName}, path.Base(m.target))
 	if m.undo != nil {
 		if err := m.undo(p.image, m.target); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			m.t.Fatal(err)

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/siftkv/sift"
-	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/vfs"
 )
 
@@ -27,7 +26,7 @@ func TestRemovingTheLockFileAdmitsNoSecondWriter(t *testing.T) {
 	dir, g := t.TempDir(), newGenerator(1, 200, 6, 20)
 	db := openReal(t, dir, sift.Options{})
 	want := fill(t, db, g, state{}, 1)
-	mustMeddle(t, os.Remove(filepath.Join(dir, base.LockName)))
+	mustMeddle(t, os.Remove(filepath.Join(dir, vfs.LockName)))
 	wantError(t, "a second Open", second(sift.Open(dir, sift.Options{})), sift.ErrLocked)
 	want = fill(t, db, g, want, 100)
 	must(t, db.Close())

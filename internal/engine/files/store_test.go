@@ -80,7 +80,7 @@ func (s store) newFile(kind base.FileKind) base.FileNum {
 
 // replaceTables makes a new table the only one, and counts the edit in Flushed.
 func (s store) replaceTables() error {
-	table := &compaction.Table{TableInfo: compaction.TableInfo{Run: 1, File: s.newFile(base.TableFile), FileBytes: fileBytes}}
+	table := &compaction.Table{Run: 1, File: s.newFile(base.TableFile), FileBytes: fileBytes}
 	table.Props.Format = base.DefaultSettings.TableFormat
 	logs := s.State().Logs
 	for len(logs) < 2 {
