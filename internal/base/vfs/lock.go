@@ -64,10 +64,12 @@ func (d *osDir) lock(exclusive bool, lockFile func() error) error {
 // directory, and after that the file it locked is the one in here.
 func (d *osDir) tryLockFile(flag int, try func(*flock.Flock) (bool, error)) error {
 	info, err := os.Stat(d.Path())
-	if err != nil {
-		return ErrGone
+	if err == nil {
+		err = d.named(".", info)
+	} else if errors.Is(err, fs.ErrNotExist) {
+		err = ErrGone
 	}
-	if err := d.named(".", info); err != nil {
+	if err != nil {
 		return err
 	}
 	file := flock.New(d.pathOf(LockName), flock.SetFlag(flag|nonblocking))

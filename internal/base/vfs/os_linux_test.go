@@ -226,3 +226,19 @@ func BenchmarkWriteAndSync(b *testing.B) {
 		}
 	}
 }
+
+// BenchmarkSyncAndNamed shows what it costs to check a log's name after each sync.
+func BenchmarkSyncAndNamed(b *testing.B) {
+	record := randomBytes(140)
+	for _, named := range []bool{false, true} {
+		b.Run(fmt.Sprint("named=", named), func(b *testing.B) {
+			log := created(b, tempDir(b).CreateLog, "log")
+			for b.Loop() {
+				must(b, second(log.Write(record)), log.Sync())
+				if named {
+					must(b, log.Named("log"))
+				}
+			}
+		})
+	}
+}
