@@ -13,6 +13,8 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/gofrs/flock"
+
 	"github.com/siftkv/sift/internal/base/vfs"
 	"github.com/siftkv/sift/internal/base/vfs/faultfs"
 )
@@ -292,6 +294,62 @@ func TestLockHoldsWithoutItsFile(t *testing.T) {
 		}
 		wantError(t, vfs.ErrLocked, other.Lock(anyone), other.LockShared())
 	})
+}
+
+// lockFileOnly is the lock of a build that writes format 1.
+func lockFileOnly(t *testing.T, path string) *flock.Flock {
+	lock := flock.New(filepath.Join(path, vfs.LockName))
+	t.Cleanup(func() { must(t, lock.Close()) })
+	return lock
+}
+
+func TestLockAndOlderBuildsKeepEachOtherOut(t *testing.T) {
+	path := t.TempDir()
+	older, dir := lockFileOnly(t, path), openDir(t, vfs.OS, path)
+	must(t, older.Lock())
+	wantError(t, vfs.ErrLocked, dir.Lock(anyone), dir.LockShared())
+	must(t, older.Unlock())
+	for _, lock := range []func(vfs.Dir) error{vfs.Dir.LockShared, func(d vfs.Dir) error { return d.Lock(anyone) }} {
+		dir := openDir(t, vfs.OS, path)
+		must(t, lock(dir))
+		if held, err := older.TryLock(); held || err != nil {
+			t.Errorf("the older build was not kept out: %v", err)
+		}
+		must(t, dir.Close())
+	}
+}
+
+// Unless both sides ask otherwise, Windows refuses to open what is being removed, and the reverse.
+func TestReaderAndWriterNeverRefuseEachOther(t *testing.T) {
+	path := t.TempDir()
+	writer, reader, done := openDir(t, vfs.OS, path), openDir(t, vfs.OS, path), make(chan error, 1)
+	go func() {
+		var err error
+		for i := 0; i < 300 && err == nil; i++ {
+			var f vfs.File
+			if f, err = writer.CreateLog(fmt.Sprint(i, ".new"), anyone); err == nil {
+				name := fmt.Sprint(i)
+				err = errors.Join(f.Append([]byte("data")), writer.Rename(name+".new", name), f.Close(), writer.Remove(name))
+			}
+		}
+		done <- err
+	}()
+	for len(done) == 0 {
+		names, err := reader.List()
+		for _, name := range names {
+			r, openErr := reader.Open(name)
+			if openErr == nil {
+				err = errors.Join(err, second(vfs.ReadAll(r)), r.Close())
+			} else if !errors.Is(openErr, fs.ErrNotExist) {
+				err = errors.Join(err, openErr)
+			}
+		}
+		if err != nil {
+			t.Error(err)
+			break
+		}
+	}
+	must(t, <-done)
 }
 
 func TestSharedLockCreatesNothing(t *testing.T) {
