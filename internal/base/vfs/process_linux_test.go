@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -19,6 +20,9 @@ import (
 // The tests here change their limits, user or mounts, so each has a process of its own.
 
 const childDirVariable = "SIFT_TEST_CHILD_DIR"
+
+// ampleAddressSpace is a finite limit that the process never reaches.
+const ampleAddressSpace = min(math.MaxUint-1, 1<<50)
 
 // runChild runs the calling test again in a new process, where body gets an empty directory
 // that any user can reach. In the first process, it returns how that one ended.
@@ -81,7 +85,7 @@ func TestLimitedAddressSpaceIsLeftToTheHeap(t *testing.T) {
 		writeFile(t, dir, "before", data)
 		writeFile(t, dir, "after", data)
 		opened(t, dir.Map, "before")
-		setLimit(t, unix.RLIMIT_AS, 1<<50)
+		setLimit(t, unix.RLIMIT_AS, ampleAddressSpace)
 		if !bytes.Equal(readAll(t, opened(t, dir.Map, "after")), data) {
 			t.Error("wrong bytes")
 		}
@@ -94,7 +98,7 @@ func TestLimitedAddressSpaceIsLeftToTheHeap(t *testing.T) {
 func TestUnmappedTablesTakeHalfTheDescriptors(t *testing.T) {
 	must(t, runChild(t, 0, func(path string) {
 		const limit, stores, tables = 64, 4, 100
-		setLimit(t, unix.RLIMIT_AS, 1<<50)
+		setLimit(t, unix.RLIMIT_AS, ampleAddressSpace)
 		setLimit(t, unix.RLIMIT_NOFILE, limit)
 		var readers []vfs.Reader
 		var dir vfs.Dir

@@ -263,8 +263,12 @@ func TestNamedFollowsTheFile(t *testing.T) {
 		must(t, log.Append([]byte("data")), log.Sync(), log.Named("a"), dir.Rename("a", "b"), log.Named("b"))
 		wantError(t, vfs.ErrGone, log.Named("a"))
 		writeFile(t, dir, "a", []byte("data"))
+		wantError(t, vfs.ErrGone, log.Named("a"))
 		must(t, dir.Remove("b"))
-		wantError(t, vfs.ErrGone, log.Named("a"), log.Named("b"))
+		if names, _ := dir.List(); runtime.GOOS == "windows" && slices.Contains(names, "b") {
+			t.Skip("without POSIX deletion, as under Wine, a name stays until its file is closed")
+		}
+		wantError(t, vfs.ErrGone, log.Named("b"))
 	})
 }
 
