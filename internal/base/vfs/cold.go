@@ -10,7 +10,7 @@ import (
 )
 
 // coldness guesses, from how long its reads take, whether a mapping's pages are in memory.
-// It is the number of quick reads in a row that it would still take to count as warm.
+// Each read counts it down towards zero, which is warm, and one that proves slow resets it.
 //
 // A major fault blocks its thread without Go's scheduler knowing, so no more reads would
 // be in flight than there are processors. A cold file's pages are therefore fetched by
@@ -19,8 +19,12 @@ import (
 type coldness struct{ atomic.Int32 }
 
 const (
-	fullyCold = 32
-	timeEvery = 16 // one read of a warm file in this many is timed
+	// A batch of reads that were all prefetched in time must not be enough to make a file warm.
+	fullyCold = 256
+	// A new file's first reads find out.
+	newlyMapped = 16
+	// One read of a warm file in this many is timed, and one slow hint of a cold file is checked.
+	sampleEvery = 16
 
 	slowCopy = 25 * time.Microsecond // plus a nanosecond a byte
 	slowHint = 2 * time.Microsecond  // plus a nanosecond for 32 bytes
@@ -42,7 +46,7 @@ func (c *coldness) read(p, data []byte, off int) bool {
 		for at, end := int(pageStart(int64(off))), off+len(p); at < end; at += maxHintBytes {
 			c.fetch(data[at:min(at+maxHintBytes, end)])
 		}
-	} else if rand.Uint32()%timeEvery != 0 {
+	} else if rand.Uint32()%sampleEvery != 0 {
 		return copyMapped(p, data[off:])
 	}
 	began := uptime()
@@ -65,33 +69,37 @@ func (c *coldness) prefetch(data []byte, off, end int64) {
 	}
 }
 
-// hint starts to read some pages, and reports whether any seemed to need it. Sending a
-// request to the disk takes far longer than the same call made again, which finds it sent.
+// hint starts to read some pages, and reports whether any seemed to need it.
 func (c *coldness) hint(pages []byte) (absent bool) {
-	began := uptime()
+	began, cold := uptime(), c.Load()
 	startReading(pages)
-	if took := uptime() - began; took > slowHint+time.Duration(len(pages)/32) {
+	took := uptime() - began
+	absent = took > slowHint+time.Duration(len(pages)/32)
+	if absent && cold <= fullyCold-sampleEvery {
+		// On some systems every hint is slow. One that went to the disk is quicker when repeated.
 		startReading(pages)
 		if again := uptime() - began - took; took > again*3/2 {
 			c.Store(fullyCold)
 			return true
 		}
+		absent = false
 	}
-	if n := c.Load(); n > 0 {
-		c.CompareAndSwap(n, n-1)
+	if cold > 0 {
+		c.CompareAndSwap(cold, cold-1)
 	}
-	return false
+	return absent
 }
 
 var fetching atomic.Int32
 
 // fetch returns when some pages are likely to be in memory.
 func (c *coldness) fetch(pages []byte) {
+	alone := fetching.Add(1) == 1
+	defer fetching.Add(-1)
 	if !c.hint(pages) {
 		return
 	}
-	defer fetching.Add(-1)
-	if fetching.Add(1) > 1 {
+	if !alone {
 		// Let other goroutines start their reads. The scheduler would take about as long as
 		// the disk to notice a blocked thread and replace it.
 		runtime.Gosched()

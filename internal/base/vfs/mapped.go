@@ -25,7 +25,7 @@ func (d *osDir) mapFile(name string, f *os.File, size int64) Reader {
 		return nil
 	}
 	m := &mappedReader{data: data, dir: d, name: name}
-	m.cold.Store(fullyCold)
+	m.cold.Store(newlyMapped)
 	return m
 }
 
