@@ -3,7 +3,6 @@
 package vfs
 
 import (
-	"errors"
 	"io/fs"
 	"math"
 	"os"
@@ -18,10 +17,6 @@ func (d *osDir) openFile(name string, flag int, _ fs.FileMode) (*os.File, error)
 
 // Sync does nothing, since Windows cannot sync a directory.
 func (d *osDir) Sync() error { return nil }
-
-// Link is refused. Windows may not remove a mapped file by any of its names, so two
-// stores that shared one would be in each other's way.
-func (d *osDir) Link(_ Dir, name string) error { return d.fail("link", name, errors.ErrUnsupported) }
 
 // The directory needs no lock of its own, since Windows does not remove a lock file that is held.
 func (d *osDir) tryLockSelf(bool) bool { return true }

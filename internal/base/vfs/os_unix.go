@@ -51,16 +51,6 @@ func (d *osDir) openFile(name string, flag int, mode fs.FileMode) (*os.File, err
 
 func (d *osDir) Sync() error { return d.fail("sync", ".", d.self.Sync()) }
 
-func (d *osDir) Link(from Dir, name string) error {
-	source, ok := from.(*osDir)
-	if !ok {
-		return d.fail("link", name, errors.ErrUnsupported)
-	}
-	return d.fail("link", name, control(source.self, func(src int) error {
-		return control(d.self, func(dst int) error { return unix.Linkat(src, name, dst, name, unix.AT_SYMLINK_FOLLOW) })
-	}))
-}
-
 // tryLockSelf reports false only if another holds the lock. Some file systems cannot lock a directory.
 func (d *osDir) tryLockSelf(exclusive bool) bool {
 	how := unix.LOCK_SH
