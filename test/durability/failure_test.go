@@ -122,8 +122,11 @@ func TestAnErrorAtEveryOperationLosesNothing(t *testing.T) {
 				continue // It would end the workload before anything was reclaimed.
 			}
 			inBubble(t, fmt.Sprint(w.name, " ", o), func(t *testing.T) {
-				tried, images := 0, 0
-				for n := 0; ; n += stride(29) {
+				tried, images, step := 0, 0, stride(29)
+				if w.small && o.effect == faultfs.NoEffect {
+					step *= 3 // Most are reads and looks at the free space. The other outages miss no change.
+				}
+				for n := int(*seedFlag) % step; ; n += step {
 					checked := w.survive(t, &breaker{outage: o, n: int64(n)})
 					if checked == 0 {
 						break

@@ -5,6 +5,7 @@ import (
 	"path"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/siftkv/sift"
 	"github.com/siftkv/sift/internal/base"
@@ -105,4 +106,21 @@ func TestRecoveryOnAFullDiskSurvivesACrashAtEveryOperation(t *testing.T) {
 			t.Logf("%d images", tried)
 		})
 	}
+}
+
+// Such a store has no log of its own, and time or a call may ask for a flush meanwhile.
+func TestStoreThatOpenedWithNoRoomAtAllTakesWritesOnceThereIsSome(t *testing.T) {
+	t.Parallel()
+	inBubble(t, "after a flush was due", func(t *testing.T) {
+		r := healthyRun(t)
+		r.hurry()
+		must(t, r.write(), r.writeNoSync(), r.kill(), r.RemoveAll(path.Join(r.dir, base.ReserveName)), r.openFull())
+		time.Sleep(time.Minute)
+		if flushErr, writeErr := r.flush(), r.deleteOne(); !isRefusal(flushErr) || !isRefusal(writeErr) {
+			t.Fatalf("with no room, Flush gives %v, and a delete %v", flushErr, writeErr)
+		}
+		r.SetCapacity(-1)
+		must(t, r.write(), r.flush(), r.write())
+		r.crashPoint("once there was room").check(survivals(6, 0)...)
+	})
 }

@@ -245,6 +245,8 @@ func (c *Catalog) Close() error {
 func (c *Catalog) Undo() {
 	switch l, err := List(c.dir); {
 	case err != nil || c.manifest.checkAlone(l) != nil:
+	case errors.Is(c.dir.Health.Err(), vfs.ErrGone) && !l.has(base.ManifestFile, c.manifest.unfinished):
+		// Whoever took the new manifest away may put it back.
 	case c.created:
 		_ = l.removeNewStore()
 	default:

@@ -142,3 +142,30 @@ func TestSyncManifestsKeepsWhatAKilledWriterLeftReadable(t *testing.T) {
 		}
 	}
 }
+
+func TestManifestThatIsReplacedBeforeItIsWholeRetiresNothing(t *testing.T) {
+	s := newStore(t)
+	writing := faultfs.On(openManifest, faultfs.Write)
+	s.disk.Inject(func(op faultfs.Op) faultfs.Fault {
+		if writing(op) {
+			must(t, s.disk.ReplaceByCopy(op.Path))
+		}
+		return faultfs.Fault{}
+	})
+	wantError(t, s.ForgetEdits(), base.ErrFailed, vfs.ErrGone)
+	if must(t, s.dir.Sweep()); stateOf(t, s.disk).Flushed != 1 {
+		t.Error("the older manifest is not in force")
+	}
+}
+
+func TestUndoKeepsTheFilesOfAManifestThatWasMovedAway(t *testing.T) {
+	s := open(t, newStore(t).disk.Kill())
+	must(t, s.replaceTables())
+	name := s.newest(base.ManifestFile)
+	must(t, s.disk.Rename(name, "/.aside"))
+	wantError(t, s.CheckFiles(), vfs.ErrGone)
+	must(t, s.Close())
+	s.Undo()
+	must(t, s.disk.Rename("/.aside", name))
+	wantWholeOrNone(t)(s.disk)
+}

@@ -1,6 +1,7 @@
 package files
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -117,7 +118,7 @@ func (w *manifestWriter) putInForce(partial, named *File) error {
 	w.unfinished = named.Num
 	if err = w.dir.Rename(partial.Name(), named.Name()); err == nil {
 		// Or a power cut could bring back the older manifest, whose files are about to go.
-		err = w.dir.Sync()
+		err = cmp.Or(w.dir.Sync(), named.Check())
 	} else if errors.Is(err, fs.ErrPermission) || partial.Named(partial.Name()) == nil {
 		return err // Nothing has changed.
 	}

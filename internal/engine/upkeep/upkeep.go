@@ -184,7 +184,14 @@ func (u *Upkeep) tend(ctx context.Context) {
 	})
 }
 
-func (u *Upkeep) seal() error { return u.writers.Pause(func() error { return u.flusher.seal(u.open) }) }
+func (u *Upkeep) seal() error {
+	return u.writers.Pause(func() error {
+		if !u.Logs.Writable() { // There is no spare log to move on to.
+			return u.space.errFull()
+		}
+		return u.flusher.seal(u.open)
+	})
+}
 
 // Flush returns when every commit so far is in a table.
 func (u *Upkeep) Flush() error { return u.call(context.Background(), u.flush) }
