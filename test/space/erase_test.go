@@ -2,8 +2,10 @@ package space
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"math/rand/v2"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -65,4 +67,59 @@ func TestErasedKeysAndValuesAreInNoFile(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestCompactReportsAFileThatItCannotRemove(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
+		disk, secret := faultfs.New(), []byte("zoe@example.com")
+		s := openSimulated(t, disk, sift.Options{}, 10)
+		disk.Inject(faultfs.On("*", faultfs.Remove).Fail(faultfs.Fault{Err: faultfs.ErrInjected}))
+		ok(t, s.Put(secret, nil), s.Delete(secret))
+		if err := s.Compact(t.Context(), sift.Range{}); !errors.Is(err, faultfs.ErrInjected) {
+			t.Errorf("got %v", err)
+		}
+		disk.Inject(nil)
+		ok(t, s.Compact(t.Context(), sift.Range{}))
+		findsNo(t, disk, "after Compact", secret)
+	})
+}
+
+// A cursor that passes many deletes may leave a range delete in the memtable, from the key it sought.
+func TestCursorDoesNotBringAnErasedKeyBackToAFile(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
+		disk, secret := faultfs.New(), append(key(0), "zoe@example.com"...)
+		s := openSimulated(t, disk, sift.Options{NoSync: true, Compression: sift.NoCompression}, 100)
+		s.fill(3000)
+		ok(t, s.Put(secret, nil), s.Flush(), s.Delete(secret))
+		for i := range 300 {
+			ok(t, s.delete(1+i))
+		}
+		ok(t, s.Flush())
+		for range s.Scan(sift.Range{Start: secret}) {
+			break
+		}
+		ok(t, s.Compact(t.Context(), sift.Range{}), s.put(0), s.Flush())
+		findsNo(t, disk, "after the next flush", secret[len(key(0)):])
+	})
+}
+
+func TestCompactWaitsForAFlushThatHoldsTheOldTables(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
+		disk, secret := faultfs.New(), []byte("zoe@example.com")
+		s := openSimulated(t, disk, sift.Options{Compression: sift.NoCompression}, 10)
+		s.fill(100)
+		ok(t, s.Put(secret, nil), s.Flush(), s.Delete(secret), s.Flush())
+		var tables atomic.Int64 // The merge's comes first, and takes a second. The flush's takes two.
+		disk.Inject(func(op faultfs.Op) faultfs.Fault {
+			if faultfs.On("*.sst", faultfs.Create)(op) {
+				time.Sleep(time.Duration(tables.Add(1)) * time.Second)
+			}
+			return faultfs.Fault{}
+		})
+		flushed := make(chan error, 1)
+		time.AfterFunc(time.Second/2, func() { flushed <- errors.Join(s.put(0), s.Flush()) })
+		ok(t, s.Compact(t.Context(), sift.Range{}))
+		findsNo(t, disk, "after Compact", secret)
+		ok(t, <-flushed)
+	})
 }

@@ -25,7 +25,6 @@ type flusher struct {
 	monitor
 	sealed         *memtable.Memtable // a clone
 	flushed        base.Commit
-	running        bool
 	waiters        int // callers of awaitFlushed
 	flushes, bytes int64
 	stallSeen      time.Duration // at the last flush
@@ -79,7 +78,7 @@ func (f *flusher) run(ctx context.Context) {
 		runtime.Gosched() // Otherwise a writer may wait 10 ms for a processor.
 		return nil
 	}}
-	due := func() bool { return f.sealed != nil && !f.running && !f.backingOff() }
+	due := func() bool { return f.sealed != nil && len(f.busy) == 0 && !f.backingOff() }
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for f.wait(ctx, due) == nil {
@@ -115,16 +114,33 @@ func (f *flusher) helpers() int {
 func (f *flusher) drain() error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for f.running {
+	for len(f.busy) > 0 {
 		f.changed.Wait()
 	}
 	return f.flush(&RunWriter{Files: f.Dir, Helpers: Workers() - 1}, true)
 }
 
 // flush is called with the lock held, and releases it for the work.
-func (f *flusher) flush(writer *RunWriter, all bool) error {
-	f.running = true
+func (f *flusher) flush(writer *RunWriter, all bool) (err error) {
+	var last base.Commit
+	var bytes int64
+	f.unlocked(func() { last, bytes, err = f.flushMemtables(writer, all) })
+	if err != nil {
+		f.fail("flush", err)
+		err = f.err
+	} else {
+		f.succeed()
+		f.retryNow()
+		f.sealed, f.flushed = nil, last
+		f.flushes, f.bytes = f.flushes+1, f.bytes+bytes
+	}
 	f.mu.Unlock()
+	_ = f.Dir.Sweep() // The next sweep tries again.
+	f.mu.Lock()
+	return err
+}
+
+func (f *flusher) flushMemtables(writer *RunWriter, all bool) (last base.Commit, bytes int64, err error) {
 	f.chargeMemtables()
 	f.merges.setFlushing(true)
 	start, memtables := time.Now(), f.Views.Current().Memtables
@@ -133,7 +149,7 @@ func (f *flusher) flush(writer *RunWriter, all bool) error {
 		clones = append([]*memtable.Memtable{active.Clone()}, clones...)
 		active, retire = memtable.New(f.MemtableBytes, clones[0].Commit()), f.Logs.RetireAll
 	}
-	bytes, err := f.writeRun(writer, clones, active, retire)
+	bytes, err = f.writeRun(writer, clones, active, retire)
 	if took, size := time.Since(start), clones[0].Bytes(); err != nil {
 		f.Logger.Warn("sift: flush failed", "error", err)
 	} else if size > 0 {
@@ -145,21 +161,7 @@ func (f *flusher) flush(writer *RunWriter, all bool) error {
 	f.merges.setFlushing(false)
 	f.merges.flushed(bytes)
 	_ = f.checkFiles() // The store's health has the result.
-
-	f.mu.Lock()
-	if f.running = false; err != nil {
-		f.fail("flush", err)
-		err = f.err
-	} else {
-		f.succeed()
-		f.retryNow()
-		f.sealed, f.flushed = nil, clones[0].Commit()
-		f.flushes, f.bytes = f.flushes+1, f.bytes+bytes
-	}
-	f.mu.Unlock()
-	_ = f.Dir.Sweep() // The next sweep tries again.
-	f.mu.Lock()
-	return err
+	return clones[0].Commit(), bytes, err
 }
 
 // writeRun writes clones as the newest run, and in the same edit retires their logs.
@@ -191,6 +193,11 @@ func (f *flusher) extendLogs() error {
 			return nil
 		}, f.Views.SetTree)
 	})
+	if err == nil && f.Views.Active().Bytes() == 0 {
+		f.mu.Lock()
+		f.succeed() // The flush that failed had nothing else to do.
+		f.mu.Unlock()
+	}
 	_ = f.Dir.Sweep() // The next sweep tries again.
 	return err
 }

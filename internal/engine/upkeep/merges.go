@@ -1,6 +1,7 @@
 package upkeep
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -24,7 +25,6 @@ type merges struct {
 
 	monitor
 	queue    *compaction.Queue
-	steps    int  // being carried out
 	quiet    bool // nothing has been written for a while
 	settling int  // callers of settle
 	flushing bool
@@ -43,7 +43,10 @@ type damage struct {
 // maxDamageBackoff is long, since each try may throw away most of a table's worth of merging.
 const maxDamageBackoff = time.Minute
 
-var errAbandoned = errors.New("merge abandoned")
+var (
+	errAbandoned   = errors.New("merge abandoned")
+	errTooManyRuns = errors.New("no merge can make room for another run")
+)
 
 func newMerges(c *Config) *merges {
 	m := &merges{Config: c, procs: runtime.GOMAXPROCS(0), damaged: map[base.FileNum]damage{}}
@@ -83,7 +86,7 @@ func (m *merges) hold() (resume func()) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.held = true
-	for m.changed.Broadcast(); m.steps > 0; {
+	for m.changed.Broadcast(); len(m.busy) > 0; {
 		m.changed.Wait()
 	}
 	before := m.Catalog.Tree()
@@ -115,10 +118,16 @@ func (m *merges) awaitRoomForRun(ctx context.Context) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	room := func() bool { return len(m.Catalog.Tree().Runs) < compaction.StopRuns }
-	if err := m.wait(ctx, func() bool { return room() || m.backingOff() }); err != nil || room() {
+	if room() {
+		return nil
+	}
+	m.queue.Invalidate()
+	m.changed.Broadcast()
+	// Damaged tables may leave no merge to try.
+	if err := m.wait(ctx, func() bool { return room() || m.backingOff() || m.settled() }); err != nil || room() {
 		return err
 	}
-	return m.lastErr
+	return cmp.Or(m.lastErr, errTooManyRuns)
 }
 
 // compact leaves one run and no dead data in keys.
@@ -142,8 +151,10 @@ func (m *merges) settle(ctx context.Context) error {
 	m.settling++
 	defer func() { m.settling-- }()
 	m.queue.Invalidate()
-	return m.await(ctx, func() bool { return !m.queue.Stale() && m.queue.Empty() })
+	return m.await(ctx, m.settled)
 }
+
+func (m *merges) settled() bool { return !m.queue.Stale() && m.queue.Empty() }
 
 func (m *merges) idle() bool { return m.quiet || m.settling > 0 }
 
@@ -164,15 +175,16 @@ func (m *merges) run(ctx context.Context) {
 		return ok
 	}
 	for m.wait(ctx, next) == nil {
-		m.steps++
-		m.mu.Unlock()
-		done, err := m.carryOut(writer, task)
-		if err != nil && !errors.Is(err, errAbandoned) {
-			m.Logger.Warn("sift: merge failed", "reason", task.Job.Reason, "error", err)
-			_ = m.Catalog.CheckFiles() // The store's health has the result.
-		}
-		_ = m.Dir.Sweep() // The next sweep tries again.
-		m.mu.Lock()
+		var done Counts
+		var err error
+		m.unlocked(func() {
+			done, err = m.carryOut(writer, task)
+			if err != nil && !errors.Is(err, errAbandoned) {
+				m.Logger.Warn("sift: merge failed", "reason", task.Job.Reason, "error", err)
+				_ = m.Catalog.CheckFiles() // The store's health has the result.
+			}
+			_ = m.Dir.Sweep() // The next sweep tries again.
+		})
 		m.finish(task, done, err)
 	}
 }
@@ -200,7 +212,7 @@ func (m *merges) next() (compaction.Task, bool) {
 		}
 		m.changed.Broadcast()
 	}
-	if !m.urgent() && m.steps >= max(m.procs/2, 1) {
+	if !m.urgent() && len(m.busy) >= max(m.procs/2, 1) {
 		return compaction.Task{}, false
 	}
 	return m.queue.Next()
@@ -229,7 +241,6 @@ func (m *merges) fullSituation() compaction.Situation {
 }
 
 func (m *merges) finish(task compaction.Task, done Counts, err error) {
-	m.steps--
 	switch {
 	case err == nil && !m.backingOff():
 		m.succeed()

@@ -3,6 +3,7 @@ package upkeep
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 )
@@ -13,10 +14,13 @@ const (
 )
 
 // monitor is the lock of one kind of background work, the means to wait for that work, and
-// its record of failures. Its methods need the lock, except for wake, Err and stopTimer.
+// its record of failures. Its methods need the lock, except for wake, Err, awaitBegun and stopTimer.
 type monitor struct {
 	mu      sync.Mutex // never held across I/O
 	changed sync.Cond
+
+	begun int   // pieces of work so far
+	busy  []int // those in progress, oldest first
 
 	err      error // until the work next succeeds
 	lastErr  error
@@ -58,6 +62,26 @@ func (m *monitor) await(ctx context.Context, done func() bool) (err error) {
 		err = m.lastErr
 	}
 	return err
+}
+
+// unlocked does a piece of work without the lock.
+func (m *monitor) unlocked(work func()) {
+	m.begun++
+	own := m.begun
+	m.busy = append(m.busy, own)
+	m.mu.Unlock()
+	work()
+	m.mu.Lock()
+	m.busy = slices.DeleteFunc(m.busy, func(n int) bool { return n == own })
+	m.changed.Broadcast()
+}
+
+// awaitBegun waits for the work in progress, but not for any that starts later.
+func (m *monitor) awaitBegun(ctx context.Context) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	last := m.begun
+	return m.wait(ctx, func() bool { return len(m.busy) == 0 || m.busy[0] > last })
 }
 
 // fail records a failure, and backs off for longer each time.

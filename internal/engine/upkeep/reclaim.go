@@ -3,7 +3,6 @@ package upkeep
 import (
 	"cmp"
 	"context"
-	"errors"
 	"io"
 	"math"
 	"math/rand/v2"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/siftkv/sift/compaction"
 	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/base/batch"
 	"github.com/siftkv/sift/internal/base/vfs"
 	"github.com/siftkv/sift/internal/engine/files"
 	"github.com/siftkv/sift/internal/engine/files/manifest"
@@ -25,6 +25,8 @@ type lastTry struct {
 	after     prospects
 	room      int64
 	notBefore time.Time
+	// awaitedBytes is how much must yet be written, or made dead, to bring the next try forward.
+	awaitedBytes int64
 }
 
 // prospects changes when more of the store is dead, or can be removed.
@@ -34,11 +36,30 @@ func (s *space) prospects() prospects {
 	return prospects{s.unflushedBytes(), s.Catalog.Tree().DeadBytes(s.Views.Clock.Confirmed()), s.Tables.Bytes()}
 }
 
+// leastGain is the part of a table that must be dead for it to be rewritten.
+const leastGain = 64
+
 // promising reports whether another try could do better than the last, and is due. One that may
-// spare a write its refusal always is. The others take at most a fifth of the time.
+// spare a delete its refusal always is. The others wait until writes have changed enough of the
+// store, or else take at most a fifth of the time.
 func (s *space) promising(lastChance bool) bool {
-	due := !time.Now().Before(s.fruitless.notBefore)
+	due := s.fruitless.awaitedBytes <= 0 || !time.Now().Before(s.fruitless.notBefore)
 	return (due || lastChance) && s.prospects() != s.fruitless.after || due && min(s.room(), ampleBytes) > s.fruitless.room+writeMarginBytes
+}
+
+// hiddenBy estimates the bytes of tables that a batch makes dead.
+func (s *space) hiddenBy(writes []byte) int64 {
+	tree := s.Catalog.RetainTree()
+	defer tree.Release()
+	older := newOlder(tree.Runs, base.Range{}, 0)
+	for r := (batch.Reader{Rest: writes}); r.Next(); {
+		if r.Record.Kind == base.KindRangeDelete {
+			older.deleteRange(r.Record.Range())
+		} else {
+			older.delete(r.Record.Key)
+		}
+	}
+	return older.takeHidden()
 }
 
 // reclaim spends the reserve on dropping dead data, until merges have room to do the rest.
@@ -62,7 +83,7 @@ func (s *space) reclaim(ctx context.Context, lastChance bool) error {
 		}
 	}
 	if promising && !s.comfortable() {
-		s.fruitless = lastTry{s.prospects(), s.room(), time.Now().Add(4 * time.Since(start))}
+		s.fruitless = lastTry{s.prospects(), s.room(), time.Now().Add(max(4*time.Since(start), tick)), s.Catalog.Tree().Bytes() / leastGain}
 	}
 	return cmp.Or(s.Dir.Health.Err(), err)
 }
@@ -72,7 +93,7 @@ func (s *space) reclaim(ctx context.Context, lastChance bool) error {
 func (s *space) comfortable() bool {
 	room := s.room()
 	needs := s.needs(room)
-	return room >= 2*needs.total+4*needs.table && !s.workRefused()
+	return room >= 2*needs.total+4*needs.table && !s.overQuota && !s.workRefused()
 }
 
 // drainIfWorthwhile frees the logs' space, unless that would add a run for very little.
@@ -109,7 +130,8 @@ func (s *space) shrinkTables(ctx context.Context) error {
 			break
 		}
 		// Another table may fit, or be sound.
-		if err := s.shrink(ctx, t, logged); unlessFull(err) != nil && !errors.Is(err, base.ErrCorrupt) {
+		err := s.shrink(ctx, t, logged)
+		if _, damaged := unreadableTable(err); !damaged && unlessFull(err) != nil {
 			return err
 		}
 		_ = s.Dir.Sweep() // The next sweep tries again.
@@ -147,7 +169,7 @@ func (s *space) shrink(ctx context.Context, t *compaction.Table, logged *memtabl
 	now := s.Views.Clock.Confirmed()
 	writer := &RunWriter{Files: discardFiles{}, Yield: func() error { return context.Cause(ctx) }}
 	trial, err := writer.shrink(t, tree, logged, now)
-	if size := fileBytes(trial); err != nil || size > t.FileBytes-t.FileBytes/64 || size > 0 && size+writeMarginBytes > s.Reserve.FreeBytes() {
+	if size := fileBytes(trial); err != nil || size > t.FileBytes-t.FileBytes/leastGain || size > 0 && size+writeMarginBytes > s.Reserve.FreeBytes() {
 		return err
 	}
 	writer.Files = s.Dir

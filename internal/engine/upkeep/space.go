@@ -1,6 +1,7 @@
 package upkeep
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,6 +37,7 @@ type space struct {
 
 	credit    int64 // how much may be written before the disk is looked at again
 	fruitless lastTry
+	overQuota bool // the disk has refused room that it claims to have, so the reserve is all there is
 
 	refused atomic.Bool // the disk has refused a write since the last look
 	short   atomic.Bool // the reserve is not whole
@@ -86,11 +88,13 @@ func (s *space) refill(writeBytes int64) (whole bool) {
 	}
 	held := s.Reserve.Bytes()
 	whole = room-want >= writeBytes+writeMarginBytes
+	s.overQuota = false
 	switch {
 	case whole && held >= want && held <= want+want/4:
 	case whole:
 		// Where a reserve cannot be had for another reason, a store does without.
-		whole = !vfs.IsFull(s.Reserve.Resize(min(want+want/8, room-writeBytes-writeMarginBytes)))
+		whole = s.reserveUpTo(min(want+want/8, room-writeBytes-writeMarginBytes))
+		s.overQuota = !whole
 	default:
 		_ = s.Reserve.Resize(max(min(want, room-writeMarginBytes), min(want, held))) // It is short either way.
 	}
@@ -101,12 +105,29 @@ func (s *space) refill(writeBytes int64) (whole bool) {
 	return whole
 }
 
+// reserveUpTo reports whether the disk has room for a reserve of the given size. If not, it
+// finds by halving how much it has, and reserves that.
+func (s *space) reserveUpTo(size int64) bool {
+	if !vfs.IsFull(s.Reserve.Resize(size)) {
+		return true
+	}
+	for size-s.Reserve.Bytes() > writeMarginBytes/2 {
+		if middle := (size + s.Reserve.Bytes()) / 2; s.Reserve.Resize(middle) != nil {
+			size = middle
+		}
+	}
+	return false
+}
+
 // admit is write.Config.Admit.
 func (s *space) admit(ctx context.Context, writes []byte) error {
 	if s.credit -= int64(len(writes)); s.credit < 0 || s.refused.Load() {
 		if err := s.makeRoom(ctx, writes); err != nil {
 			return err
 		}
+	}
+	if s.fruitless.awaitedBytes > 0 {
+		s.fruitless.awaitedBytes -= int64(len(writes)) + s.hiddenBy(writes)
 	}
 	bytes := s.Views.Active().Bytes()
 	if bytes < s.flusher.fullBytes.Load() {
@@ -136,19 +157,24 @@ func (s *space) makeRoom(ctx context.Context, writes []byte) error {
 	if ranges {
 		floor /= 2
 	}
+	left := func() int64 {
+		if s.overQuota {
+			return s.Reserve.Bytes() - size
+		}
+		return s.room() - size
+	}
 	fits := func() bool {
 		// With no reserve left to guard, a delete may as well try the log's own spare room.
-		return whole || !values && s.Logs.Writable() && (s.room()-size >= floor || s.Reserve.Bytes() < floor/2)
+		return whole || !values && s.Logs.Writable() && (left() >= floor || s.Reserve.Bytes() < floor/2)
 	}
 	// Reclaim before deletes have used up the room in which to rewrite a table.
-	if !fits() || refused || s.room()-size < floor+needs.table {
-		if err := s.reclaim(ctx, !fits()); err != nil {
-			return err
-		}
+	var err error
+	if !fits() || refused || left() < floor+needs.table {
+		err = s.reclaim(ctx, !values && (refused || !fits()))
 		whole = s.refill(size)
 	}
 	if !fits() {
-		return s.errFull()
+		return cmp.Or(err, s.errFull())
 	}
 	if held := s.Reserve.Bytes(); !values {
 		s.credit = 0

@@ -175,27 +175,57 @@ func (u *Upkeep) call(ctx context.Context, work func(context.Context) error) err
 	return err
 }
 
-func (u *Upkeep) tend(ctx context.Context) {
-	_ = u.writers.Pause(func() error {
-		if ctx.Err() == nil {
-			u.space.tend(ctx)
-		}
-		return nil
-	})
+// pause runs fn between writes. It returns as soon as ctx ends, even if a stalled writer has the turn.
+func (u *Upkeep) pause(ctx context.Context, fn func() error) error {
+	done := make(chan error, 1)
+	go func() {
+		done <- u.writers.Pause(func() error {
+			if ctx.Err() != nil {
+				return context.Cause(ctx)
+			}
+			return fn()
+		})
+	}()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 }
 
-func (u *Upkeep) seal() error { return u.writers.Pause(func() error { return u.flusher.seal(u.open) }) }
+func (u *Upkeep) tend(ctx context.Context) {
+	_ = u.pause(ctx, func() error { u.space.tend(ctx); return nil }) // Only ctx can fail it.
+}
+
+// seal starts a flush, if there is a spare log to move on to. To wait for one would stop writers.
+func (u *Upkeep) seal(ctx context.Context) error {
+	return u.pause(ctx, func() error {
+		if _, sealed := u.flusher.state(); sealed || !u.Logs.Writable() {
+			return nil
+		}
+		return u.flusher.seal(ctx)
+	})
+}
 
 // Flush returns when every commit so far is in a table.
 func (u *Upkeep) Flush() error { return u.call(context.Background(), u.flush) }
 
 func (u *Upkeep) flush(ctx context.Context) error {
+	err := u.pause(ctx, func() error {
+		if u.Logs.Writable() {
+			return nil
+		}
+		return u.flusher.drain() // Open had no room to.
+	})
+	if err != nil {
+		return err
+	}
 	for target := u.writers.Last(); ; {
-		// Wait first, or writers would wait too.
 		if done, err := u.flusher.awaitFlushed(ctx, target); done || err != nil {
 			return err
 		}
-		if err := u.seal(); err != nil {
+		if err := u.seal(ctx); err != nil {
 			return err
 		}
 	}
@@ -208,11 +238,25 @@ func (u *Upkeep) Compact(ctx context.Context, keys base.Range) error {
 			err = u.merges.compact(ctx, keys)
 		}
 		if err == nil {
-			err = u.Catalog.ForgetEdits()
+			err = u.removeObsolete(ctx)
 		}
-		_ = u.Dir.Sweep() // A file that another process holds open on Windows goes later.
 		return err
 	})
+}
+
+// removeObsolete returns once the files and edits that merges have replaced are gone, but for
+// those that readers hold.
+func (u *Upkeep) removeObsolete(ctx context.Context) error {
+	// A flush or a merge holds every table that there was when it began.
+	err := cmp.Or(u.flusher.awaitBegun(ctx), u.merges.awaitBegun(ctx))
+	if err == nil {
+		err = u.Catalog.ForgetEdits()
+	}
+	// Windows removes no file that a reader in another process holds.
+	if refusal := u.Dir.Sweep(); err == nil && runtime.GOOS != "windows" {
+		err = refusal
+	}
+	return err
 }
 
 // WaitIdle flushes, and then does at once the merges that wait for writes to stop.

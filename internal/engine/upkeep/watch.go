@@ -46,7 +46,7 @@ func (u *Upkeep) watch() {
 		}
 		u.merges.tick(silence >= quietAfter && flushed >= written)
 		if !sealed && flushed < written && (silence >= quietAfter || age >= maxMemtableAge || u.memtableIsDue()) {
-			_ = u.seal() // Its failures are the flush's or the store's, and Err has them.
+			_ = u.seal(u.open) // Its failures are the flush's or the store's, and Err has them.
 		}
 	}
 }
