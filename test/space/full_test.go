@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"errors"
 	"log/slog"
+	"maps"
 	"math/rand/v2"
+	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -57,6 +59,15 @@ var deleteMost = map[string]func(s *store, n int){
 			ok(s.t, s.delete(i))
 		}
 	},
+}
+
+// someDeletes returns deleteMost, or in a short run only the i'th, counting round.
+func someDeletes(i int) map[string]func(*store, int) {
+	if !testing.Short() {
+		return deleteMost
+	}
+	name := slices.Sorted(maps.Keys(deleteMost))[i%len(deleteMost)]
+	return map[string]func(*store, int){name: deleteMost[name]}
 }
 
 // ways are how a store comes to be on a full disk. Each returns it open, with its number of keys.
@@ -117,13 +128,13 @@ var ways = map[string]func(t *testing.T, disk *faultfs.FS) (*store, int){
 func squeeze(disk *faultfs.FS) { disk.SetCapacity(disk.UsedBytes()) }
 
 func TestStoreOnAFullDiskReadsTakesDeletesAndRecovers(t *testing.T) {
-	for way, fillUp := range ways {
-		for deletes, free := range deleteMost {
+	for i, way := range slices.Sorted(maps.Keys(ways)) {
+		for deletes, free := range someDeletes(i) {
 			t.Run(way+"/"+deletes, func(t *testing.T) {
 				inBubble(t, func(t *testing.T) {
 					disk := faultfs.New()
 					disk.SetCapacity(6 * mib)
-					s, n := fillUp(t, disk)
+					s, n := ways[way](t, disk)
 					s.check()
 					free(s, n)
 					s.recovers(n)
@@ -159,6 +170,7 @@ func TestExpiryEmptiesAFullDiskUnasked(t *testing.T) {
 		n := 0
 		for ; s.PutTTL(key(n), s.value(uint64(n)), 30*time.Second) == nil; n++ {
 		}
+		time.Sleep(30 * time.Second)
 		s.recovers(n)
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -51,6 +52,9 @@ func TestStoreWithNoRoomForALogSurvivesIdlenessAndEveryCall(t *testing.T) {
 
 func TestSmallDisksAndLargeValuesRecover(t *testing.T) {
 	for _, c := range []struct{ disk, value int }{{mib, 100}, {2 * mib, 64 * kib}, {16 * mib, mib}, {24 * mib, 3 * mib}} {
+		if testing.Short() && c.disk > 16*mib {
+			continue
+		}
 		t.Run(fmt.Sprint(c), func(t *testing.T) {
 			inBubble(t, func(t *testing.T) {
 				disk := faultfs.New()
@@ -219,4 +223,67 @@ func TestCancelledCallsDoNotWaitForAStalledWriter(t *testing.T) {
 	}
 	release(faultfs.Fault{})
 	ok(t, <-stalled)
+}
+
+func TestCloseEndsEveryCallOnADiskThatFillsAndEmpties(t *testing.T) {
+	t.Parallel()
+	for round := range 3 {
+		disk := faultfs.New()
+		disk.SetCapacity(mib)
+		s := openSimulated(t, disk, sift.Options{MemtableBytes: 32 * kib}, 2000)
+		var all sync.WaitGroup
+		var writes atomic.Int64
+		enough := make(chan struct{})
+		for _, call := range []func(int) error{
+			func(i int) error {
+				if writes.Add(1) == int64(200*(round+1)) {
+					close(enough)
+				}
+				return s.Put(key(i*7%600), s.value(uint64(i)))
+			},
+			func(i int) error { return s.Delete(key(i % 40)) },
+			func(int) error { return s.Flush() },
+			func(int) error { return s.WaitIdle(t.Context()) },
+			func(i int) error { return s.Compact(t.Context(), sift.Range{Start: key(i % 600)}) },
+		} {
+			all.Go(func() {
+				for i := 0; ; i++ {
+					if err := call(i); errors.Is(err, sift.ErrClosed) {
+						return
+					} else if err != nil && !refused(err) {
+						t.Error(err)
+					}
+					runtime.Gosched()
+				}
+			})
+		}
+		<-enough
+		ok(t, s.Close())
+		if all.Wait(); disk.OpenHandles() > 0 {
+			t.Errorf("%d files are still open", disk.OpenHandles())
+		}
+		s.start()
+		ok(t, s.Verify(t.Context()))
+	}
+}
+
+// On a large disk the reserve is too small to flush with, or to rewrite a store's only table.
+func TestDeleteAllFreesALargeDiskThatFilledAtOnce(t *testing.T) {
+	for _, flush := range []bool{false, true} {
+		t.Run(fmt.Sprint("flushed ", flush), func(t *testing.T) {
+			inBubble(t, func(t *testing.T) {
+				const n = 5000
+				disk := faultfs.New()
+				s := openSimulated(t, disk, unsynced, 500)
+				if s.fill(n); flush {
+					ok(t, s.WaitIdle(t.Context()))
+				}
+				squeeze(disk)
+				for i := 0; i < n/2 && s.delete(2*i) == nil; i++ {
+				}
+				deleteMost["all"](s, n)
+				s.recovers(n)
+			})
+		})
+	}
 }

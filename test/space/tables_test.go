@@ -48,8 +48,11 @@ func TestMergesGoRoundADamagedTable(t *testing.T) {
 				ok(t, disk.Overwrite(path, data))
 				s.start()
 
-				var peak int64
-				for written := 0; written < 20*mib; written += n * s.valueBytes {
+				peak, total := int64(0), 20*mib
+				if testing.Short() {
+					total /= 4
+				}
+				for written := 0; written < total; written += n * s.valueBytes {
 					s.fill(n)
 					time.Sleep(time.Duration(n) * 100 * time.Microsecond)
 					peak = max(peak, s.Stats().Disk.TableBytes)

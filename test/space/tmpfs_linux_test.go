@@ -32,7 +32,7 @@ func fillWithJunk(t *testing.T, dir string) {
 }
 
 func TestStoreRecoversOnARealFullDisk(t *testing.T) {
-	for deletes, free := range deleteMost {
+	for deletes, free := range someDeletes(3) {
 		t.Run("it fills the disk/"+deletes, func(t *testing.T) {
 			t.Parallel()
 			dir := smallDisk(t, 16*mib)

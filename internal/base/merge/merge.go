@@ -92,7 +92,7 @@ func (it *Iter) Seek(keys base.Range, backward bool) *base.Record {
 	for i := range it.inputs {
 		in := &it.inputs[i]
 		if deleted, ok := it.deleted(i, keys.Start); ok && !backward {
-			it.seekPast(in, deleted)
+			it.seekPast(i, deleted)
 		} else {
 			in.source.Seek(keys, backward)
 			it.refill(in)
@@ -231,17 +231,18 @@ func (it *Iter) skipDeleted(i int) bool {
 	in := &it.inputs[i]
 	deleted, ok := it.deleted(i, in.records[0].Key)
 	if ok {
-		it.skip(in, deleted)
+		it.skip(i, deleted)
 		it.replay(i)
 	}
 	return ok || it.err != nil
 }
 
 // skip moves an input out of a deleted range. Reading on is cheaper than a seek if that is short.
-func (it *Iter) skip(in *input, deleted base.Range) {
+func (it *Iter) skip(i int, deleted base.Range) {
+	in := &it.inputs[i]
 	for refilled := false; deleted.Contains(in.records[len(in.records)-1].Key); refilled = true {
 		if it.Hidden++; refilled {
-			it.seekPast(in, deleted)
+			it.seekPast(i, deleted)
 			return
 		}
 		if !it.refill(in) {
@@ -253,11 +254,20 @@ func (it *Iter) skip(in *input, deleted base.Range) {
 	}
 }
 
-func (it *Iter) seekPast(in *input, deleted base.Range) {
+func (it *Iter) seekPast(i int, deleted base.Range) {
+	in := &it.inputs[i]
 	in.records = nil
 	rest, ok := it.keys.Beyond(deleted)
 	if it.backward {
 		rest, ok = it.keys.Below(deleted.Start)
+	}
+	// A range delete is cut where its tables end. No block under it is read, so damage there does no harm.
+	for ok && !it.backward {
+		next, covered := it.deleted(i, rest.Start)
+		if !covered {
+			break
+		}
+		rest, ok = rest.Beyond(next)
 	}
 	if ok {
 		in.source.Seek(rest, it.backward)

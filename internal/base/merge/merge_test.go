@@ -121,3 +121,16 @@ func TestWalksMatchAModelOrEndInAnError(t *testing.T) {
 		}
 	}
 }
+
+func TestSourceUnderAdjoiningRangeDeletesIsNotRead(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 0))
+	var it merge.Iter
+	it.Reset([]merge.Source{
+		&source{random: random, deletes: base.Ranges{{End: []byte("b")}}},
+		&source{random: random, deletes: base.Ranges{{Start: []byte("b")}}},
+		&source{random: random, keys: []string{"a", "c"}, failAt: 1},
+	})
+	if record := it.Seek(base.Range{}, false); record != nil || it.Err() != nil {
+		t.Errorf("got %v and %v", record, it.Err())
+	}
+}
