@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"runtime"
 	"sync"
+	"syscall"
 
 	"github.com/siftkv/sift/compaction"
 	"github.com/siftkv/sift/internal/base"
@@ -252,8 +253,8 @@ func (u *Upkeep) removeObsolete(ctx context.Context) error {
 	if err == nil {
 		err = u.Catalog.ForgetEdits()
 	}
-	// Windows removes no file that a reader in another process holds.
-	if refusal := u.Dir.Sweep(); err == nil && runtime.GOOS != "windows" {
+	// Windows removes no file that a reader in another process holds, and does not say that this is why.
+	if refusal := u.Dir.Sweep(); err == nil && runtime.GOOS != "windows" && !errors.Is(refusal, syscall.EBUSY) {
 		err = refusal
 	}
 	return err

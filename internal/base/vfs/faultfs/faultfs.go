@@ -9,7 +9,7 @@
 package faultfs
 
 import (
-	"errors"
+	"fmt"
 	"io/fs"
 	"sync"
 	"syscall"
@@ -18,7 +18,7 @@ import (
 )
 
 // ErrInUse is Windows' refusal to remove a mapped file or an open directory.
-var ErrInUse = errors.New("faultfs: file is in use")
+var ErrInUse = fmt.Errorf("faultfs: file is in use: %w", syscall.EBUSY)
 
 // FS is a simulated file system. It is safe for concurrent use.
 type FS struct {
