@@ -72,6 +72,9 @@ func wantFailure(t *testing.T, file string, contents []byte) {
 			t.Logf("caught by %s", failed[1])
 			return
 		}
+		if strings.Contains(string(out), "[build failed]") {
+			t.Fatalf("%s", out)
+		}
 	}
 	t.Error("no test failed")
 }

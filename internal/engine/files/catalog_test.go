@@ -1,7 +1,6 @@
 package files
 
 import (
-	"errors"
 	"maps"
 	"slices"
 	"syscall"
@@ -126,6 +125,7 @@ func TestUndoLeavesWhatWasFound(t *testing.T) {
 		if s.Undo(); !maps.EqualFunc(disk.Files(), before, slices.Equal) {
 			t.Errorf("%d files became %d", len(before), len(disk.Files()))
 		}
+		must(t, list(t, disk).Dir.Sync()) // One more change, for the power cuts after Undo's last.
 	}
 }
 
@@ -134,7 +134,11 @@ func TestSyncManifestsKeepsWhatAKilledWriterLeftReadable(t *testing.T) {
 	for _, last := range []faultfs.Match{faultfs.On(openManifest, faultfs.Sync).Nth(1), syncDir.Nth(1)} {
 		s := open(t, newStore(t).disk.Kill())
 		s.disk.Inject(last.Fail(faultfs.Fault{Err: faultfs.ErrInjected, Effect: faultfs.PartEffect}))
-		wantError(t, errors.Join(s.replaceTables(), s.replaceTables()), base.ErrFailed)
+		err := s.replaceTables()
+		if err == nil {
+			err = s.replaceTables()
+		}
+		wantError(t, err, base.ErrFailed)
 		want := stateOf(t, s.disk).Flushed
 		must(t, list(t, s.disk).SyncManifests())
 		if got := stateOf(t, s.disk.PowerCut(faultfs.Survival{})).Flushed; got != want {
