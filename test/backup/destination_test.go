@@ -265,7 +265,7 @@ func TestAStoreIsMadeWhereverOpenWorks(t *testing.T) {
 		})
 		t.Run("symbolic link", func(t *testing.T) {
 			target, link := t.TempDir(), filepath.Join(t.TempDir(), "link")
-			if err := os.Symlink(target, link); err != nil {
+			if err := errors.Join(os.Symlink(target, link), os.Chmod(link, 0o700)); err != nil { // Wine only pretends.
 				t.Skip(err)
 			}
 			ok(t, run(t.Context(), link))

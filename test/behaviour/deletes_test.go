@@ -67,6 +67,9 @@ func TestRangeDeleteHidesOnlyOlderKeysWithinIt(t *testing.T) {
 		s.load(all)
 		l.settle(s)
 		snapshot := s.snapshot()
+		if l.reopens {
+			ok(t, snapshot.Close())
+		}
 		check := func(want string) {
 			t.Helper()
 			l.settle(s)

@@ -92,6 +92,9 @@ func (s *store) reopenImage() {
 // stableFiles reads dir until two readings agree, since a merge may be changing it.
 func stableFiles(t testing.TB, dir string) map[string][]byte {
 	t.Helper()
+	root, err := os.OpenRoot(dir)
+	ok(t, err)
+	defer root.Close()
 	var previous map[string][]byte
 	for {
 		files := map[string][]byte{}
@@ -99,8 +102,8 @@ func stableFiles(t testing.TB, dir string) map[string][]byte {
 			if name == "sift.lock" { // Windows refuses to read it
 				continue
 			}
-			data, err := os.ReadFile(filepath.Join(dir, name))
-			if !errors.Is(err, fs.ErrNotExist) {
+			data, err := fs.ReadFile(root.FS(), name)                                 // On Windows, this lets a merge remove the file.
+			if !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission) { // as when it is being removed
 				ok(t, err)
 			}
 			files[name] = data
@@ -152,6 +155,7 @@ func (s *store) snapshot() *sift.Snapshot {
 	s.t.Helper()
 	snapshot, err := s.NewSnapshot()
 	ok(s.t, err)
+	s.t.Cleanup(func() { _ = snapshot.Close() }) // or Windows could not remove its files
 	return snapshot
 }
 

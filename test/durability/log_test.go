@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -124,7 +125,7 @@ func TestDamageInsideASyncedLogIsReportedWithItsPlace(t *testing.T) {
 				what := fmt.Sprintf("a flip at %d, in record %d of %d", off, i, c.records)
 				err := d.with(log.name, flipped(log.data, off, 1<<(off%8))).refusal(what, sift.ErrCorrupt)
 				if at, ok := errors.AsType[*sift.CorruptError](err); !ok || at.Offset != int64(log.offsets[i]) ||
-					!strings.HasSuffix(log.name, at.File) {
+					!strings.HasSuffix(log.name, filepath.ToSlash(at.File)) {
 					t.Fatalf("%s: %v", what, err)
 				}
 				images++

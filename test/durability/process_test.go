@@ -177,7 +177,8 @@ func TestStoreHasOneWriterByAnyPathOrProcess(t *testing.T) {
 	t.Chdir(parent)
 	dir := filepath.Join(parent, "store")
 	paths := []string{dir, "store", filepath.Join("..", filepath.Base(parent), "store")}
-	if os.Symlink(dir, "link") == nil { // Windows may not allow it
+	_ = os.Symlink(dir, "link") // Windows may not allow it, and Wine only pretends.
+	if _, err := os.Lstat("link"); err == nil {
 		paths = append(paths, "link")
 	}
 	wantLocked := func() {

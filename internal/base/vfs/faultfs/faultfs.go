@@ -11,6 +11,7 @@ package faultfs
 import (
 	"errors"
 	"io/fs"
+	"path/filepath"
 	"sync"
 	"syscall"
 
@@ -124,7 +125,7 @@ func (f *FS) do(kind Kind, path string, run func(Effect) error) error {
 	f.mu.Unlock()
 	var fault Fault
 	if inject != nil {
-		fault = inject(Op{Kind: kind, Path: path})
+		fault = inject(Op{Kind: kind, Path: filepath.ToSlash(path)})
 	}
 	if fault.Err == nil {
 		fault.Effect = FullEffect
