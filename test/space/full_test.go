@@ -114,6 +114,16 @@ var ways = map[string]func(t *testing.T, disk *faultfs.FS) (*store, int){
 		s := openSimulated(t, disk, sift.Options{NoSync: true, MemtableBytes: 512 * kib}, 500)
 		return s, s.putUntilFull(0)
 	},
+	"another fills a large disk bit by bit, while it is idle": func(t *testing.T, disk *faultfs.FS) (*store, int) {
+		disk.SetCapacity(-1)
+		s := openSimulated(t, disk, unsynced, 500)
+		s.fill(4000)
+		time.Sleep(10 * time.Second)
+		disk.SetCapacity(512 * mib)
+		time.Sleep(2 * time.Second)
+		squeeze(disk)
+		return s, 4000
+	},
 	"another fills a disk that was large": func(t *testing.T, disk *faultfs.FS) (*store, int) {
 		disk.SetCapacity(-1)
 		s := openSimulated(t, disk, sift.Options{NoSync: true, MemtableBytes: 512 * kib}, 500)

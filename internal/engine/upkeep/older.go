@@ -9,7 +9,7 @@ import (
 )
 
 // older answers for the runs below a merge's output: whether a delete still has anything
-// to shadow, and how much of them the output makes dead. Damage there only makes it keep
+// to hide, and how much of them the output makes dead. Damage there only makes it keep
 // more; reads and merges of those runs report it.
 type older struct {
 	runs   []*files.Run

@@ -209,7 +209,7 @@ func (w *RunWriter) begin(t *task, out *output, first []byte) error {
 	return nil
 }
 
-// finish adds the range deletes that still shadow something, and writes the table out.
+// finish adds the range deletes that still hide something, and writes the table out.
 func (w *RunWriter) finish(t *task, out *output, older *older) (err error) {
 	deletes := base.Ranges(slices.DeleteFunc(t.deletes.AppendClipped(nil, out.replaces),
 		func(r base.Range) bool { return !older.deleteRange(r) }))

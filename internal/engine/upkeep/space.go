@@ -63,6 +63,10 @@ func (s *space) needs(room int64) needs {
 
 func (s *space) ample(room int64) bool { return room >= ampleBytes+4*s.MemtableBytes }
 
+// ampleChanged reports whether the disk has become ample since the last refill, or ceased to be.
+// It needs no turn.
+func (s *space) ampleChanged() bool { return s.ample(s.room()) != (s.merges.freeBytes.Load() == 0) }
+
 func (s *space) room() int64 { return s.Reserve.FreeBytes() + s.Reserve.Bytes() }
 
 func (s *space) unflushedBytes() (total int64) {

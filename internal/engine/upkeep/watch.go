@@ -9,6 +9,8 @@ import (
 
 const (
 	tick = 250 * time.Millisecond
+	// Another program may be filling the disk, however idle the store is.
+	ticksPerDiskCheck = 4
 	// quietAfter is how long without a write makes a store idle.
 	quietAfter = 3 * time.Second
 	// maxMemtableAge gets deletes to the tables even under a trickle of other writes.
@@ -24,7 +26,7 @@ func (u *Upkeep) watch() {
 	var written, lastFlushed base.Commit
 	var silence, age time.Duration
 	var tended *files.Tree
-	for {
+	for ticks := 1; ; ticks++ {
 		select {
 		case <-u.open.Done():
 			return
@@ -32,7 +34,7 @@ func (u *Upkeep) watch() {
 		}
 		_ = u.Dir.Sweep() // The next sweep tries again.
 		u.chargeMemtables()
-		if tree := u.Catalog.Tree(); tree != tended || u.space.wantsTending() {
+		if tree := u.Catalog.Tree(); tree != tended || u.space.wantsTending() || ticks%ticksPerDiskCheck == 0 && u.space.ampleChanged() {
 			tended = tree
 			u.tend(u.open)
 		}
