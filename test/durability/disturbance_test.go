@@ -31,11 +31,11 @@ func (m moment) String() string {
 
 // moments returns all of a workload's, or with -short a sample.
 func (w workload) moments(t *testing.T) (all []moment) {
-	for n := 1; n < len(w.script); n += stride(6) {
+	for n := 1; n < len(w.script); n += stride(13) {
 		all = append(all, moment{false, n})
 	}
 	_, points := w.record(newDisk(t), bounds{acked: allowed{{}}}, w.script)
-	for n := 0; n < len(points); n += stride(11) {
+	for n := 0; n < len(points); n += stride(31) {
 		all = append(all, moment{true, n})
 	}
 	return all

@@ -3,6 +3,7 @@ package durability
 import (
 	"fmt"
 	"math/rand/v2"
+	"path"
 	"testing"
 	"testing/synctest"
 
@@ -73,7 +74,7 @@ func TestAcknowledgedWritesSurviveACrashAtEveryOperation(t *testing.T) {
 	for _, w := range []workload{adaptive, leveled, longKeys, smallDisk} {
 		inBubble(t, w.name, func(t *testing.T) {
 			points, tried, images := w.crashPoints(t), 0, 0
-			for i := 0; i < len(points); i += stride(5) {
+			for i := 0; i < len(points); i += stride(17) {
 				tried++
 				images += points[i].check(survivals(10, i)...)
 			}
@@ -95,7 +96,7 @@ func TestRecoverySurvivesACrashAtEveryOperation(t *testing.T) {
 	for name, crash := range firstCrashes {
 		inBubble(t, name, func(t *testing.T) {
 			points, recoveries, tried, images := adaptive.crashPoints(t), 0, 0, 0
-			for i := 0; i < len(points); i += stride(17) {
+			for i := 0; i < len(points); i += stride(53) {
 				image, from := crash(points[i], i)
 				_, nested := adaptive.record(image, from, []step{(*run).open, (*run).write})
 				for j, p := range nested {
@@ -119,7 +120,7 @@ func TestRecoverySurvivesACrashAtEveryOperation(t *testing.T) {
 func TestCreationSurvivesAnyChainOfCrashes(t *testing.T) {
 	t.Parallel()
 	const length = 6
-	chains, rng := 3000/stride(10), rand.New(rand.NewPCG(*seedFlag, 0))
+	chains, rng := 3000/stride(20), rand.New(rand.NewPCG(*seedFlag, 0))
 	for chain := range chains {
 		d := newDisk(t)
 		for range length {
@@ -158,4 +159,22 @@ func TestWritesToACheckpointLeftByACrashSurvive(t *testing.T) {
 		}
 		t.Fatal("no crash point lies between the rename and the end of Checkpoint")
 	})
+}
+
+// Another program that makes or copies a directory seldom syncs its parent.
+func TestDirectoryWhoseNameWasNeverSyncedKeepsItsStore(t *testing.T) {
+	t.Parallel()
+	d, g := newDisk(t), newGenerator(1, 40, 6, 50)
+	db := d.open(roomy)
+	want := fill(t, db, g, state{}, 3)
+	checkpoint, copied := d.sibling(checkpointName), d.sibling("copy")
+	must(t, d.Mkdir(checkpoint.dir, 0o755), db.Checkpoint(t.Context(), checkpoint.dir), db.Close())
+	checkpoint.powerCut(faultfs.Survival{}).holds("a checkpoint", want)
+
+	must(t, d.Mkdir(copied.dir, 0o755))
+	for name, data := range d.own() {
+		must(t, d.Overwrite(path.Join(copied.dir, path.Base(name)), data))
+	}
+	want = fill(t, copied.open(roomy), g, want, 1)
+	copied.powerCut(faultfs.Survival{}).holds("a copy", want)
 }

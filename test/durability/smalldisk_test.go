@@ -86,7 +86,7 @@ func TestRecoveryOnAFullDiskSurvivesACrashAtEveryOperation(t *testing.T) {
 	for _, reserve := range []bool{true, false} {
 		inBubble(t, fmt.Sprint("reserve=", reserve), func(t *testing.T) {
 			points, tried := adaptive.crashPoints(t), 0
-			for i := 0; i < len(points); i += stride(17) {
+			for i := 0; i < len(points); i += stride(37) {
 				image := points[i].image.killed()
 				if len(points[i].current()) == 0 {
 					continue
