@@ -53,16 +53,22 @@ func (r *Reader) keepHot(s *segment, q *Query) {
 // noteMiss counts a point read or a seek that had to read a segment from the file. Such misses
 // cache one segment at a time, so that the other processors stay free for reads.
 func (r *Reader) noteMiss(s *segment, x *index) {
-	if r.admits(s, 2+x.blocks()/blocksPerMiss) && r.cache.Workers.Load() == 0 {
+	// Reads that are spread over a much larger store would fill memory, and gain little by it.
+	worthwhile := r.cache.CouldHoldFiles(r.growth()/2) || s.popularity.Miss(r.cache, int64(x.dataBytes))
+	if worthwhile && r.admits(s, 2+x.blocks()/blocksPerMiss) && r.cache.Workers.Load() == 0 {
 		r.startCaching(s)
 	}
+}
+
+// growth returns how many times larger the table is in the cache than on disk.
+func (r *Reader) growth() float64 {
+	return float64(r.loaded.Load().cachedBytes) / float64(r.file.Size())
 }
 
 // noteScan is noteMiss for a segment that a long walk is nearing. Caching slows the walk, so it
 // is worth it only if all open tables would about fit.
 func (r *Reader) noteScan(s *segment) {
-	growth := float64(r.loaded.Load().cachedBytes) / float64(r.file.Size())
-	if s.all.Load() == nil && r.cache.CouldHoldFiles(growth) && r.admits(s, 0) {
+	if s.all.Load() == nil && r.cache.CouldHoldFiles(r.growth()) && r.admits(s, 0) {
 		r.startCaching(s)
 	}
 }

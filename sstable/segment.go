@@ -25,6 +25,7 @@ type segment struct {
 
 	filling    sync.Mutex  // held to add to hot, and while all is being read
 	unreadable atomic.Bool // a try to read all has failed
+	popularity cache.Popularity
 }
 
 // index finds a segment's data blocks.

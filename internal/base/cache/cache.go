@@ -52,6 +52,7 @@ type budget struct {
 	// are filling slots. Tables keep both.
 	Admitted, Workers atomic.Int64
 	lentBytes         atomic.Int64
+	missRounds        atomic.Int64 // of every Popularity
 
 	mu    sync.Mutex
 	rings [priorities]list.List // of *entry, with the hand at the front

@@ -160,7 +160,13 @@ func (ls *Logs) replace(kept []*log, added int, install Install) (err error) {
 		if file, err = ls.dir.New(base.LogFile); err == nil {
 			writer := wal.NewWriter(file, base.LogFile)
 			next = append(next, &log{Log: manifest.Log{File: file.Num, Identity: writer.Identity}, file: file, writer: writer})
-			err = writer.Sync()
+			err = writer.Flush()
+		}
+	}
+	// With all of them written first, the file system's journal is committed once.
+	for _, l := range next[len(kept):] {
+		if err == nil {
+			err = l.writer.Sync()
 		}
 	}
 	if err == nil {
