@@ -198,6 +198,7 @@ func (d *disk) killMidMerge(t *testing.T, db *sift.DB, nth int, meanwhile func()
 	d.Inject(block)
 	go db.Compact(t.Context(), sift.Range{}) //nolint:errcheck // Only its start matters.
 	synctest.Wait()
+	d.Inject(nil) // If the merge had fewer tables, a flush must not be held in its place.
 	meanwhile()
 	synctest.Wait()
 	return d.Kill()

@@ -154,6 +154,7 @@ func (s *space) makeRoom(ctx context.Context, writes []byte) error {
 	if whole && !refused {
 		return nil
 	}
+	s.overQuota = s.overQuota || refused && s.ample(s.room())
 	values, ranges := kindsOf(writes)
 	needs := s.needs(s.room())
 	// The last of the slack is for the manifest, and for the range delete that ends it all.
