@@ -13,7 +13,7 @@ import (
 
 // Options configure a store. The zero value is durable, checksummed and filtered.
 type Options struct {
-	// ReadOnly changes no file and takes no lock. It works beside a writer in another
+	// ReadOnly changes no file and keeps no lock. It works beside a writer in another
 	// process, and shows the store as it was at Open.
 	ReadOnly bool
 	// MustExist makes Open fail, with an error that matches fs.ErrNotExist, rather than

@@ -1,6 +1,8 @@
 package sstable
 
 import (
+	"math/rand/v2"
+
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/cache"
 )
@@ -17,6 +19,8 @@ const (
 	// A segment is cached once it has missed once for every so many of its blocks, by when the
 	// misses have cost a fair part of reading it whole.
 	blocksPerMiss = 16
+	// One miss in so many counts towards a segment's popularity, since counting costs a cache miss.
+	popularitySample = 8
 )
 
 func (r *Reader) cachesData(b *Buffers) bool { return b.cached() && r.cache != nil && !r.cache.NoData }
@@ -54,7 +58,8 @@ func (r *Reader) keepHot(s *segment, q *Query) {
 // cache one segment at a time, so that the other processors stay free for reads.
 func (r *Reader) noteMiss(s *segment, x *index) {
 	// Reads that are spread over a much larger store would fill memory, and gain little by it.
-	worthwhile := r.cache.CouldHoldFiles(r.growth()/2) || s.popularity.Miss(r.cache, int64(x.dataBytes))
+	worthwhile := r.cache.CouldHoldFiles(r.growth()/2) ||
+		rand.Uint32()%popularitySample == 0 && s.popularity.Miss(r.cache, int64(x.dataBytes))
 	if worthwhile && r.admits(s, 2+x.blocks()/blocksPerMiss) && r.cache.Workers.Load() == 0 {
 		r.startCaching(s)
 	}

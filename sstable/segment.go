@@ -8,6 +8,7 @@ import (
 
 	"github.com/siftkv/sift/filter"
 	"github.com/siftkv/sift/internal/base/cache"
+	"github.com/siftkv/sift/internal/base/cpu"
 	"github.com/siftkv/sift/internal/base/fence"
 )
 
@@ -160,6 +161,7 @@ func (r *Reader) index(s *segment, b *Buffers) (*index, error) {
 
 // data reads a data block's contents, which are valid until b next reads one.
 func (r *Reader) data(x *index, at extent, b *Buffers) ([]byte, error) {
+	cpu.Prefetch(x.dictionary)
 	stored, err := r.readBlock(DataBlock, at.offset, at.size, &b.stored)
 	if err != nil {
 		return nil, err

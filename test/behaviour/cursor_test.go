@@ -287,8 +287,10 @@ func TestWritingIntoWhatACursorLendsChangesNothing(t *testing.T) {
 		want := letters("abcde")
 		s.load(want)
 		l.settle(s)
-		s.load(want)   // so that each key hides an older record
-		for range 40 { // until whatever can be cached is
+		for i := range 80 { // until whatever can be cached is
+			if i == 40 {
+				s.load(want) // so that each key hides an older record
+			}
 			c, err := s.NewCursor(everything)
 			ok(t, err)
 			n := 0

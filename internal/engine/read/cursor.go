@@ -26,6 +26,7 @@ type walker struct {
 	stripe   base.Stripe
 	bounds   base.Range
 	position position
+	loneRun  bool // the only source is a run, and no transaction notes what is read
 
 	// The walk since the last seek.
 	keys         base.Range
@@ -80,6 +81,7 @@ func (r *Reader) Open(c *Cursor, keys base.Range) error {
 		w.sources = append(w.sources, w.runs[i])
 	}
 	w.iter.Reset(w.sources)
+	w.loneRun = len(w.sources) == 1 && len(runs) == 1 && r.txn == nil
 	w.skipped = append(w.skipped[:0], make([]int64, len(w.sources))...)
 	*c = Cursor{walker: w}
 	if r.txn != nil {
@@ -173,10 +175,14 @@ func (w *walker) totalSkipped() (total int64) {
 // memtableSources returns how many of the sources, which come first, are memtables.
 func (w *walker) memtableSources() int { return len(w.sources) - len(w.frame.view.Tree.Runs) }
 
-// Key returns a copy of the current record's key, since a caller who changed it would derail the walk.
+// Key returns the current record's key, or a copy if a memtable, a merge of runs or a
+// transaction depends on it.
 func (c *Cursor) Key() []byte {
 	if c.Record == nil {
 		return nil
+	}
+	if c.walker.loneRun {
+		return c.Record.Key
 	}
 	return lend(&c.walker.key, c.Record.Key)
 }
@@ -187,7 +193,7 @@ func (c *Cursor) Value() []byte {
 	if c.Record == nil {
 		return nil
 	}
-	if w := c.walker; w.iter.Source() < w.memtableSources() {
+	if w := c.walker; !w.loneRun && w.iter.Source() < w.memtableSources() {
 		return lend(&w.value, c.Record.Value)
 	}
 	return c.Record.Value
