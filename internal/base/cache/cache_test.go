@@ -110,13 +110,13 @@ func TestKeysReadInALongCycleAreAllSeenToMissAgain(t *testing.T) {
 	for range 50_000 {
 		waiting[random.Uint64()] = true
 	}
-	for pass := range 20 {
+	for pass := range 100 { // Replacement is random, so the last few keys may take dozens.
 		for hash := range waiting {
 			if c.MissedLately(hash) {
 				delete(waiting, hash)
 			}
 		}
-		if pass == 0 && len(waiting) < 49_950 || pass == 19 && len(waiting) > 0 {
+		if pass == 0 && len(waiting) < 49_950 || pass == 99 && len(waiting) > 0 {
 			t.Errorf("%d keys are waiting after pass %d", len(waiting), pass)
 		}
 	}
