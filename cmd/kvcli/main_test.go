@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
@@ -19,6 +20,10 @@ import (
 func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"kvcli": main}) }
 
 func TestScripts(t *testing.T) {
+	err := exec.Command("kvcli", "--version").Run()
+	if errors.Is(err, syscall.ENOEXEC) {
+		t.Skip("an emulated process cannot start another")
+	}
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata",
 		Setup: func(env *testscript.Env) error {

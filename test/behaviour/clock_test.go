@@ -45,7 +45,7 @@ func TestClockThatWasAheadForAMomentLeavesNoTrace(t *testing.T) {
 		}{{key(2), time.Minute}, {key(1), time.Hour - time.Minute}} {
 			time.Sleep(entry.left - 1)
 			s.wantLive("just before its time", entry.key, true)
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 			s.wantLive("at its time", entry.key, false)
 		}
 	})

@@ -3,12 +3,14 @@ package behaviour
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"os"
 	"os/exec"
 	"strconv"
+	"syscall"
 	"testing"
 
 	"github.com/siftkv/sift"
@@ -77,7 +79,11 @@ func TestReadOnlyWorksBesideAWriterInAnotherProcess(t *testing.T) {
 	ok(t, err)
 	stdout, err := writer.StdoutPipe()
 	ok(t, err)
-	ok(t, writer.Start())
+	err = writer.Start()
+	if errors.Is(err, syscall.ENOEXEC) {
+		t.Skip("an emulated process cannot start another")
+	}
+	ok(t, err)
 	defer func() { _, _ = stdin.Close(), writer.Wait() }()
 
 	lines, acknowledged := bufio.NewScanner(stdout), -1

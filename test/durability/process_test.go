@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"strconv"
+	"syscall"
 	"testing"
 	"time"
 
@@ -56,7 +57,11 @@ func startChild(t *testing.T, role, dir string) child {
 	c.Stderr = os.Stderr
 	_, inErr := c.StdinPipe()
 	out, outErr := c.StdoutPipe()
-	must(t, inErr, outErr, c.Start())
+	err = c.Start()
+	if errors.Is(err, syscall.ENOEXEC) {
+		t.Skip("an emulated process cannot start another")
+	}
+	must(t, inErr, outErr, err)
 	c.lines = bufio.NewScanner(out)
 	return c
 }
