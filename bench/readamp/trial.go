@@ -119,7 +119,7 @@ func (t *trial) open() error {
 		return err
 	}
 	t.store, err = e.Open(t.dir, engine.Config{
-		SiftEnv:       &siftengine.Env{FS: t.files, EvenFilters: t.setup.Even},
+		SiftEnv:       &siftengine.Env{FS: t.files, EvenFilters: t.Even},
 		MemtableBytes: t.MemtableBytes,
 		// Room for filters and indexes, and for little data.
 		CacheBytes: max(t.MemtableBytes, 4<<20+8*int64(t.Keys)),
