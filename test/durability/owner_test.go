@@ -1,10 +1,12 @@
 package durability
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"testing"
 	"time"
 
@@ -71,7 +73,7 @@ func TestStoreStaysInItsDirectoryWhenThePathLeadsElsewhere(t *testing.T) {
 			must(t, db.Close())
 			if how == "symlink" {
 				must(t, os.Mkdir(first, 0o777))
-				mustMeddle(t, os.Symlink(first, current))
+				mustMeddle(t, errors.Join(os.Symlink(first, current), second(os.Lstat(current)))) // Wine only pretends.
 			}
 			db = openReal(t, current, sift.Options{})
 			want := fill(t, db, g, state{}, 5)
@@ -126,7 +128,9 @@ func TestWritesInMemoryAreSavedWhenALogOrTheManifestIsRemoved(t *testing.T) {
 			must(t, db.Flush())
 			want = fill(t, db, g, want, 5)
 			for _, name := range glob(t, dir, pattern) {
-				mustMeddle(t, os.Remove(name))
+				if mustMeddle(t, os.Remove(name)); slices.Contains(glob(t, dir, pattern), name) {
+					t.Skip("this system keeps a removed file's name while it is open")
+				}
 			}
 			if err := db.Close(); err != nil {
 				wantError(t, "Close", err, sift.ErrFailed, vfs.ErrGone)

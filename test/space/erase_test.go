@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"runtime"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -70,6 +71,9 @@ func TestErasedKeysAndValuesAreInNoFile(t *testing.T) {
 }
 
 func TestCompactReportsAFileThatItCannotRemove(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("there any refusal may be for a reader in another process")
+	}
 	inBubble(t, func(t *testing.T) {
 		disk, secret := faultfs.New(), []byte("zoe@example.com")
 		s := openSimulated(t, disk, sift.Options{}, 10)
