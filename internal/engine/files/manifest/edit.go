@@ -42,6 +42,8 @@ func (s *Summary) fields(f *base.Fields) {
 	base.IntField(f, 3, &s.NextFile)
 	base.ListField(f, 4, "a log's entry", &s.Logs, (*Log).fields)
 	base.IntField(f, base.Ignorable, &s.Lineage)
+	base.IntField(f, 130, &s.Store)
+	base.ListField(f, 131, "an earlier lineage", &s.Earlier, (*base.Position).Fields)
 }
 
 func (l *Log) fields(f *base.Fields) {

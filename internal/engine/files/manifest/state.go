@@ -27,6 +27,11 @@ type Summary struct {
 	// Lineage tells apart commits that have the same number, as they may after a power cut or a
 	// restore. Each writable Open draws a new one. It is 0 in format version 1.
 	Lineage base.Identity
+	// Store is the same for a store's whole life, and in its checkpoints.
+	Store base.Identity
+	// Earlier has the last commit of each recent lineage before this one, oldest first. It changes
+	// only with the manifest, so an edit may leave it out.
+	Earlier []base.Position
 }
 
 // State is what a manifest says. Its tables never change; an edit replaces them.
@@ -63,5 +68,9 @@ func (s State) Apply(e *Edit) (State, bool) {
 	if !ok {
 		return s, false
 	}
-	return State{e.Summary, tables}, true
+	earlier := s.Earlier
+	if s.Summary, s.Tables = e.Summary, tables; len(e.Earlier) == 0 {
+		s.Earlier = earlier
+	}
+	return s, true
 }
