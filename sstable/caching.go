@@ -19,22 +19,30 @@ const (
 	// A segment is cached once it has missed once for every so many of its blocks, by when the
 	// misses have cost a fair part of reading it whole.
 	blocksPerMiss = 16
+	// A cached segment's hot keys never miss, so nothing knows them. Once it is evicted, one in so
+	// many of its records may be cached on a first miss.
+	trustedShare = 8
 	// One miss in so many counts towards a segment's popularity, since counting costs a cache miss.
 	popularitySample = 8
 )
 
 func (r *Reader) cachesData(b *Buffers) bool { return b.cached() && r.cache != nil && !r.cache.NoData }
 
-// keepHot caches the record that a point read has found, if its key has missed lately too.
-func (r *Reader) keepHot(s *segment, q *Query) {
+// keepHot caches the record that a point read has found, if its key has missed lately too or
+// its segment has been evicted. It reports whether the record is then cached.
+func (r *Reader) keepHot(s *segment, q *Query) bool {
 	size := 1 + base.MaxRecordHeaderBytes + len(q.Key) + len(q.Record.Value)
-	if size > maxHotRecordBytes || !r.cache.MissedLately(uint64(q.Hash)) || !s.filling.TryLock() {
-		return
+	trusted := s.trusted.Load() > 0
+	if size > maxHotRecordBytes || !trusted && !r.cache.MissedLately(uint64(q.Hash)) || !s.filling.TryLock() {
+		return false
 	}
 	defer s.filling.Unlock()
+	if trusted {
+		s.trusted.Add(-1)
+	}
 	hot := s.hot.Load()
 	if s.all.Load() != nil || hot != nil && hot.get(q.Key, q.Hash, new(base.Record)) {
-		return // Another goroutine was first.
+		return true // Another goroutine was first.
 	}
 	if hot == nil {
 		hot = new(recordSet)
@@ -45,13 +53,14 @@ func (r *Reader) keepHot(s *segment, q *Query) {
 			if hot.refused++; hot.count > 0 && hot.refused > staleRatio*hot.count {
 				s.hot.Drop(r.cache)
 			}
-			return
+			return false
 		}
 		hot = hot.grown(2*(hot.count+1), grownBytes)
 		hot.add(&q.Record)
 		s.hot.Put(r.cache, cache.HotRecords, hot, hot.bytes())
 	}
 	r.cache.Admitted.Add(1)
+	return true
 }
 
 // noteMiss counts a point read or a seek that had to read a segment from the file. Such misses
@@ -111,8 +120,9 @@ func (r *Reader) startCaching(s *segment) {
 			s.all.Drop(r.cache)
 			return
 		}
-		s.hot.Drop(r.cache)
 		s.all.Put(r.cache, cache.Segments, all, s.cachedBytes())
+		s.hot.Drop(r.cache)
+		s.trusted.Store(int32(s.keys / trustedShare))
 		r.cache.Admitted.Add(int64(len(all.blocks) - 1))
 	})
 }

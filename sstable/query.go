@@ -80,10 +80,8 @@ func (r *Reader) search(s *segment, q *Query) (bool, error) {
 	if !ok {
 		return false, r.corrupt(at.offset, "malformed data block")
 	}
-	if r.cachesData(&q.Buffers) {
-		if found {
-			r.keepHot(s, q)
-		}
+	// A miss that caches its record will not recur, so it is no reason to cache the whole segment.
+	if r.cachesData(&q.Buffers) && (!found || !r.keepHot(s, q)) {
 		r.noteMiss(s, x)
 	}
 	return found, nil

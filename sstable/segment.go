@@ -24,8 +24,9 @@ type segment struct {
 	filterSize, indexSize    uint32
 	keys, entryBytes         uint32
 
-	filling    sync.Mutex  // held to add to hot, and while all is being read
-	unreadable atomic.Bool // a try to read all has failed
+	filling    sync.Mutex   // held to add to hot, and while all is being read
+	trusted    atomic.Int32 // how many more records may enter hot on their first miss
+	unreadable atomic.Bool  // a try to read all has failed
 	popularity cache.Popularity
 }
 

@@ -99,13 +99,16 @@ func (b *budget) Room(p Priority) int64 {
 func (b *budget) MissedLately(hash uint64) bool {
 	word, tag := &b.missed[hash%uint64(len(b.missed))], hash>>48|1
 	tags := word.Load()
-	for shift := 0; shift < 64; shift += 16 {
+	shift := 0
+	for ; shift < 64 && tags>>shift != 0; shift += 16 {
 		if tags>>shift&math.MaxUint16 == tag {
 			return true
 		}
 	}
-	// Replacing the oldest would for ever forget keys that are read in a long cycle.
-	shift := 16 * rand.IntN(4)
+	if shift == 64 {
+		// Replacing the oldest would for ever forget keys that are read in a long cycle.
+		shift = 16 * rand.IntN(4)
+	}
 	word.Store(tags&^(math.MaxUint16<<shift) | tag<<shift)
 	return false
 }
@@ -146,7 +149,7 @@ func (b *budget) step(p Priority, since int64) bool {
 	if front == nil {
 		return false
 	}
-	if e := front.Value.(*entry); e.used.Swap(false) {
+	if e := front.Value.(*entry); e.used.Swap(false) || e.reserved {
 		e.since = b.now
 	} else if e.since <= since {
 		b.evict(e)

@@ -28,6 +28,7 @@ type entry struct {
 	element  *list.Element // nil unless charged
 	bytes    int64
 	priority Priority
+	reserved bool // the value is still being read, so it has had no chance to be used
 	empty    func()
 }
 
@@ -72,7 +73,7 @@ func (s *Slot[T]) Put(c *Cache, p Priority, value *T, bytes int64) {
 	}
 	bytes += bookkeepingBytes
 	c.cachedBytes[s.priority].Add(bytes - s.bytes)
-	s.bytes, s.since = bytes, c.now
+	s.bytes, s.since, s.reserved = bytes, c.now, value == nil
 	s.misses.Store(0)
 	s.value.Store(value)
 	c.trim()
