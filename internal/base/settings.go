@@ -25,12 +25,13 @@ type TableFormat struct {
 
 // Settings are the options that a store remembers.
 type Settings struct {
-	TableFormat // with BitsPerKey as the budget
-	Strategy    Strategy
+	TableFormat  // with BitsPerKey as the budget
+	Strategy     Strategy
+	HistoryBytes int64 // how much log to keep; 0 for none
 }
 
 // DefaultSettings are those of a new store.
-var DefaultSettings = Settings{TableFormat{BitsPerKey: 10, Filter: filter.KindBloom, Snappy: true}, Adaptive}
+var DefaultSettings = Settings{TableFormat: TableFormat{BitsPerKey: 10, Filter: filter.KindBloom, Snappy: true}, Strategy: Adaptive}
 
 // Fields lists the fields on disk.
 func (t *TableFormat) Fields(f *Fields) {
@@ -44,6 +45,7 @@ func (t *TableFormat) Fields(f *Fields) {
 func (s *Settings) Fields(f *Fields) {
 	f.Struct(1, "a table format", s.TableFormat.Fields)
 	ChoiceField(f, 2, &s.Strategy, Tiered)
+	IntField(f, 3, &s.HistoryBytes)
 }
 
 // Valid reports whether every field is in range.
@@ -53,5 +55,5 @@ func (t TableFormat) Valid() bool {
 
 // Valid reports whether every field is in range.
 func (s Settings) Valid() bool {
-	return s.TableFormat.Valid() && s.Strategy >= Adaptive && s.Strategy <= Tiered
+	return s.TableFormat.Valid() && s.Strategy >= Adaptive && s.Strategy <= Tiered && s.HistoryBytes >= 0
 }

@@ -34,6 +34,8 @@ func (e *Edit) fields(f *base.Fields) {
 	f.Struct(4, "a summary", e.Summary.fields)
 	base.ListField(f, 5, "a removed table", &e.Removed, removedFields)
 	base.ListField(f, 6, "an added table", &e.Added, addedFields)
+	base.ListField(f, 9, "a kept log", &e.Kept, (*KeptLog).fields)
+	base.IntField(f, 10, &e.Dropped)
 }
 
 func (s *Summary) fields(f *base.Fields) {

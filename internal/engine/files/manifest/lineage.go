@@ -37,6 +37,10 @@ func (s *State) Fork(last base.Commit) {
 	if last > 0 && s.lineageOf(last) == len(s.Earlier) { // One that made no commit leaves no trace.
 		s.Earlier = append(slices.Clip(s.Earlier), s.At(last))
 	}
-	s.Earlier = s.Earlier[min(s.lineageOf(s.Flushed), max(len(s.Earlier)-minEarlier, 0)):]
+	start := s.Flushed
+	if len(s.History) > 0 {
+		start = s.History[0].First - 1
+	}
+	s.Earlier = s.Earlier[min(s.lineageOf(start), max(len(s.Earlier)-minEarlier, 0)):]
 	s.Lineage, s.Store = base.NewIdentity(), cmp.Or(s.Store, base.NewIdentity())
 }

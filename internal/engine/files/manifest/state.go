@@ -37,10 +37,11 @@ type Summary struct {
 // State is what a manifest says. Its tables never change; an edit replaces them.
 type State struct {
 	Summary
-	Tables []*compaction.Table // sorted by compaction.Order
+	Tables  []*compaction.Table // sorted by compaction.Order
+	History History
 }
 
-// Files yields the tables and logs that the state names. A table may come more than once.
+// Files yields the tables and logs that hold the data, which kept logs do not. A table may come more than once.
 func (s *State) Files() iter.Seq2[base.FileKind, base.FileNum] {
 	return func(yield func(base.FileKind, base.FileNum) bool) {
 		for _, t := range s.Tables {
@@ -60,16 +61,18 @@ func (s *State) Files() iter.Seq2[base.FileKind, base.FileNum] {
 type Edit struct {
 	Summary
 	compaction.Change
+	Retention
 }
 
 // Apply returns the state after an edit, or false if the edit does not fit it.
 func (s State) Apply(e *Edit) (State, bool) {
 	tables, ok := e.Apply(s.Tables)
-	if !ok {
+	history, fits := s.History.apply(e.Retention)
+	if !ok || !fits {
 		return s, false
 	}
 	earlier := s.Earlier
-	if s.Summary, s.Tables = e.Summary, tables; len(e.Earlier) == 0 {
+	if s.Summary, s.Tables, s.History = e.Summary, tables, history; len(e.Earlier) == 0 {
 		s.Earlier = earlier
 	}
 	return s, true

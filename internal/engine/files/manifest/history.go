@@ -1,0 +1,66 @@
+package manifest
+
+import (
+	"math"
+	"slices"
+
+	"github.com/siftkv/sift/internal/base"
+)
+
+// KeptLog is a log whose commits are in tables, and which stays as history.
+type KeptLog struct {
+	Log
+	First base.Commit // the number of its first record
+	Bytes int64       // on the disk
+}
+
+// History is a store's kept logs, oldest first. They hold every commit from the first one's first
+// to the last that was flushed.
+type History []KeptLog
+
+// Bytes returns the size of the logs.
+func (h History) Bytes() (total int64) {
+	for _, log := range h {
+		total += log.Bytes
+	}
+	return total
+}
+
+// Retention is what an edit does to the history.
+type Retention struct {
+	Kept    []KeptLog // are added first
+	Dropped int64     // and then this many of the oldest go
+}
+
+// Gap is the Retention of an edit that flushes a commit which no kept log will hold, so that readers
+// of the history must start again after it.
+var Gap = Retention{Dropped: math.MaxInt64}
+
+// Trim makes the edit also drop the logs without which the history still has the size that the
+// settings ask for. It returns all that the edit drops.
+func (e *Edit) Trim(before History) History {
+	all := slices.Concat(before, e.Kept)
+	needed, bytes := len(all), int64(0)
+	for needed > 0 && bytes < e.Settings.HistoryBytes {
+		needed--
+		bytes += all[needed].Bytes
+	}
+	e.Dropped = min(max(e.Dropped, int64(needed)), int64(len(all)))
+	return all[:e.Dropped]
+}
+
+func (h History) apply(r Retention) (History, bool) {
+	if len(r.Kept) > 0 {
+		h = slices.Concat(h, r.Kept)
+	}
+	if r.Dropped < 0 || r.Dropped > int64(len(h)) {
+		return nil, false
+	}
+	return h[r.Dropped:], true
+}
+
+func (l *KeptLog) fields(f *base.Fields) {
+	f.Struct(1, "a log's entry", l.Log.fields)
+	base.IntField(f, 2, &l.First)
+	base.IntField(f, 3, &l.Bytes)
+}
