@@ -35,18 +35,21 @@ func main() {
 }
 
 type options struct {
-	suite                              string
+	suite                              suite
 	engines, workloads, data, profiles []string
 	override                           dataset.Spec // zero fields, and ValueBytes of -1, change nothing
 	repeats                            int
 	time, fillCap                      time.Duration
+	pace                               workload.Pace
+	peerBits                           float64
+	spareMiB                           int64
 	keep, out                          string
 	reportOnly, latency, thorough      bool
 	saved                              []string
 }
 
 func parseFlags(args []string, stderr io.Writer) (options, error) {
-	o := options{engines: engine.Available()}
+	var o options
 	flags := flag.NewFlagSet("compare", flag.ContinueOnError)
 	flags.SetOutput(stderr)
 	list := func(target *[]string, name, usage string, choices []string) {
@@ -60,8 +63,8 @@ func parseFlags(args []string, stderr io.Writer) (options, error) {
 			return nil
 		})
 	}
-	flags.StringVar(&o.suite, "suite", "base", "base, json or wide")
-	list(&o.engines, "engines", "engines (default all; rocksdb needs -tags rocksdb)", engine.Available())
+	suiteName := flags.String("suite", "base", "one of "+strings.Join(slices.Sorted(maps.Keys(suites)), ", "))
+	list(&o.engines, "engines", "engines (default the suite's; rocksdb needs -tags rocksdb)", engine.Available())
 	list(&o.workloads, "workloads", "workloads, in place of the suite's", workload.Names())
 	list(&o.data, "data", "data sets, in place of the suite's", slices.Sorted(maps.Keys(dataSets)))
 	list(&o.profiles, "profile", "profiles to write for each workload", []string{"cpu", "mutex", "block", "allocs"})
@@ -70,34 +73,59 @@ func parseFlags(args []string, stderr io.Writer) (options, error) {
 	flags.IntVar(&o.override.ValueBytes, "value-bytes", -1, "change the data's value size")
 	flags.StringVar((*string)(&o.override.ValueKind), "value-kind", "", "change the data's values: half, incompressible or json")
 	flags.BoolVar(&o.override.Sequential, "sequential", false, "load in key order")
-	flags.IntVar(&o.repeats, "repeats", 3, "runs of each engine, of which the median is reported")
+	flags.IntVar(&o.repeats, "repeats", 0, "runs of each engine, of which the median is reported (default 3, or 1 in the long suites)")
 	flags.BoolVar(&o.thorough, "thorough", false, "repeat a workload even for peers that the first run left far behind")
-	flags.DurationVar(&o.time, "time", 0, "time for each workload that is not a fill (default 1s, less in the wide suite)")
+	flags.DurationVar(&o.time, "time", 0, "time for each workload that is not a fill (default 1s; less in the wide suite; 1m for bursts and 20s for trickle); it also cuts a load or overwrites short")
+	flags.IntVar(&o.pace.Rate, "rate", 0, "puts a second in service (default 50,000 in bursts, and full speed otherwise)")
+	flags.DurationVar(&o.pace.Burst, "burst", 4*time.Second, "length of each of the bursts")
+	flags.DurationVar(&o.pace.Pause, "pause", 4*time.Second, "pause after each burst, and after each put of trickle")
+	flags.IntVar(&o.pace.Passes, "passes", 0, "times that each key is overwritten (default 3, or 1 in the oversize suite)")
+	flags.IntVar(&o.pace.ReadRate, "read-rate", 2000, "gets a second beside the writer, half of them for absent keys")
+	flags.Float64Var(&o.peerBits, "peer-bits", 0, "filter bits a key for the peers, to give them as many as sift used (default 10)")
+	flags.Int64Var(&o.spareMiB, "spare-mib", 2048, "memory that the oversize suite leaves available")
 	flags.DurationVar(&o.fillCap, "fill-cap", 0, "stop Badger's and goleveldb's fills after this long (default 10s for each 5M keys or 580 MB, and 6s at least)")
 	flags.StringVar(&o.keep, "keep", "", "keep loaded stores in this `directory`, and reuse those that are there")
 	flags.StringVar(&o.out, "out", "results/compare", "`prefix` of the .json, .md, .png and .pprof files")
 	flags.BoolVar(&o.reportOnly, "report", false, "run nothing, and only report the saved results")
 	flags.BoolVar(&o.latency, "latency", false, "print the latency tables, which the .md file always has")
-	err := flags.Parse(args)
-	o.saved = flags.Args()
-	return o, err
+	if err := flags.Parse(args); err != nil {
+		return o, err
+	}
+	var ok bool
+	if o.suite, ok = suites[*suiteName]; !ok {
+		return o, fmt.Errorf("unknown suite %q", *suiteName)
+	}
+	if p := o.pace; p.Rate < 0 || p.Pause < 0 || p.Passes < 0 || o.time < 0 || o.peerBits < 0 {
+		return o, errors.New("-rate, -pause, -passes, -time and -peer-bits cannot be negative")
+	}
+	if o.pace.Burst <= 0 || o.pace.ReadRate <= 0 || o.spareMiB <= 0 {
+		return o, errors.New("-burst, -read-rate and -spare-mib must be positive")
+	}
+	if o.engines == nil {
+		o.engines = slices.DeleteFunc(engine.Available(), func(name string) bool {
+			return o.suite.engines != nil && !slices.Contains(o.suite.engines, name)
+		})
+	}
+	o.repeats, o.saved = cmp.Or(o.repeats, o.suite.repeats), flags.Args()
+	return o, nil
 }
 
 // jobs returns a job, with no engine yet, for each data set.
 func (o options) jobs() (jobs []workload.Job, err error) {
-	parts, ok := suites[o.suite]
-	if !ok {
-		return nil, fmt.Errorf("unknown suite %q", o.suite)
-	}
+	parts := o.suite.choose(o.workloads)
 	if o.data != nil {
 		// The workloads are those of the part that has the first data set, if one does.
 		i := slices.IndexFunc(parts, func(p part) bool { return slices.Contains(p.data, o.data[0]) })
-		parts = []part{{o.data, parts[max(0, i)].workloads, parts[max(0, i)].time}}
+		parts = []part{parts[max(0, i)]}
+		if parts[0].data = o.data; o.workloads != nil {
+			parts[0].workloads = o.workloads
+		}
+	}
+	var spareBytes int64
+	if o.suite.oversize {
+		spareBytes = o.spareMiB << 20
 	}
 	for _, p := range parts {
-		if o.workloads != nil {
-			p.workloads = o.workloads
-		}
 		for _, name := range p.data {
 			data := o.apply(dataSets[name])
 			if _, err := dataset.New(data); err != nil {
@@ -108,6 +136,7 @@ func (o options) jobs() (jobs []workload.Job, err error) {
 				Data: data, Workloads: p.workloads, Time: cmp.Or(o.time, p.time), Profiles: o.profiles,
 				FillCap:       cmp.Or(o.fillCap, time.Duration(scale*float64(10*time.Second))),
 				ProfilePrefix: o.out + "-" + name,
+				Pace:          o.pace, PeerBits: o.peerBits, OneCore: p.oneCore, SpareBytes: spareBytes,
 			})
 		}
 	}
@@ -160,10 +189,17 @@ func (o options) measure(progress io.Writer) (measured results, err error) {
 		}
 		defer os.RemoveAll(root)
 	}
+	if o.suite.oversize {
+		release, holdErr := workload.HoldMemory(o.spareMiB << 20)
+		if holdErr != nil {
+			return nil, holdErr
+		}
+		defer func() { err = errors.Join(err, release()) }()
+	}
 	start := time.Now()
 	record := func(s workload.Sample) {
 		measured = append(measured, s)
-		fmt.Fprintf(progress, "%6.1fs  %-10s %-15s %s\n", time.Since(start).Seconds(), s.Engine, s.Row, rowNamed(s.Row).unit.format(s.Value))
+		fmt.Fprintf(progress, "%6.1fs  %-10s %-22s %s\n", time.Since(start).Seconds(), s.Engine, s.Row, rowNamed(s.Row).unit.format(s.Value))
 	}
 	for _, job := range jobs {
 		dir, profilePrefix := filepath.Join(root, strings.NewReplacer(", ", "-", " ", "-").Replace(job.Data.String())), job.ProfilePrefix
@@ -172,6 +208,9 @@ func (o options) measure(progress io.Writer) (measured results, err error) {
 			fmt.Fprintf(progress, "%v: run %d of %d\n", job.Data, repeat+1, o.repeats)
 			for _, name := range o.engines {
 				job.Engine, job.Dir, job.ProfilePrefix = name, filepath.Join(dir, name), profilePrefix+"-"+name
+				if name != engine.Sift && o.peerBits > 0 { // so that a kept store has the bits too
+					job.Dir += fmt.Sprintf("-%g-bits", o.peerBits)
+				}
 				job.Workloads = slices.DeleteFunc(slices.Clone(chosen), func(w string) bool {
 					return repeat > 0 && !o.thorough && measured.outOfContention(job.Data, w, name)
 				})

@@ -46,17 +46,50 @@ func TestEveryEngineAnswersEveryWorkload(t *testing.T) {
 		engine.LevelDB: {"put-ttl", "delete-range", "scan-deleted", "checkpoint", "verify"},
 		engine.Bolt:    {"put-ttl", "delete-range", "scan-deleted"},
 	}
+	workloads := slices.DeleteFunc(workload.Names(), func(name string) bool {
+		return !slices.ContainsFunc(afterLoad, func(r row) bool { return r.id == name })
+	})
 	for _, name := range engine.Available() {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			_, samples := quickRun(t, "-engines", name, "-data", "url", "-workloads", strings.Join(workload.Names(), ","))
-			for _, row := range rows {
+			_, samples := quickRun(t, "-engines", name, "-data", "url", "-workloads", strings.Join(workloads, ","))
+			for _, row := range afterLoad {
 				_, got := samples.median(samples[0].Data, row.id, name)
 				if want := row.id != "memory-no-fill" && !slices.Contains(lacks[name], row.id); got != want {
 					t.Errorf("has row %s: %t, want %t", row.id, got, want)
 				}
 			}
 		})
+	}
+}
+
+// wantRows checks that every engine has a figure in each row, on some data.
+func wantRows(t *testing.T, samples results, rows []row, engines ...string) {
+	t.Helper()
+	for _, row := range rows {
+		for _, name := range engines {
+			if !slices.ContainsFunc(samples, func(s workload.Sample) bool { return s.Row == row.id && s.Engine == name }) {
+				t.Errorf("%s has no row %s", name, row.id)
+			}
+		}
+	}
+}
+
+func TestServiceSuitesHaveEveryRow(t *testing.T) {
+	t.Parallel()
+	_, service := quickRun(t, "-suite", "service", "-engines", "sift", "-burst", "1ms", "-pause", "1ms")
+	// More is spared than any machine has, so that nothing is held.
+	_, oversize := quickRun(t, "-suite", "oversize", "-engines", "sift", "-spare-mib", "1000000000")
+	wantRows(t, slices.Concat(service, oversize), inService, engine.Sift)
+}
+
+func TestPeersGetTheBitsAskedFor(t *testing.T) {
+	t.Parallel()
+	_, samples := quickRun(t, "-suite", "service", "-workloads", "overwrite", "-keys", "5000", "-peer-bits", "16")
+	for name, bits := range samples.compareRow(samples[0].Data, rowNamed("overwrite/bits-most")).cells {
+		if name != engine.Sift && (bits.Value < 15.5 || bits.Value > 18) {
+			t.Errorf("%s has %.1f bits a key, want about 16", name, bits.Value)
+		}
 	}
 }
 
@@ -101,6 +134,8 @@ func TestVerdicts(t *testing.T) {
 		{"level on other data", "get", dataSets["uuid"], figures{"sift": {11}, "rocksdb": {10}, "bbolt": {41}}, "1.10x rocksdb 1x yes"},
 		{"less is better", "write-amp", baseData, figures{"sift": {3}, "rocksdb": {2.6}, "pebble": {4}}, "0.867x rocksdb 0.83x yes"},
 		{"a large store", "write-amp", large, figures{"sift": {5}, "rocksdb": {5}}, "1.00x rocksdb 1.5x NO"},
+		{"no floor", "overwrite/cpu", baseData, figures{"sift": {1}, "pebble": {2}}, "2.00x pebble  "},
+		{"a bound", "load/wasted-worst", large, figures{"sift": {21}}, "  at most 20.0 NO"},
 		{"named peers", "pause", baseData, figures{"sift": {20}, "pebble": {30}, "rocksdb": {5}}, "1.50x pebble 1x yes"},
 	} {
 		var samples results
@@ -116,7 +151,10 @@ func TestVerdicts(t *testing.T) {
 }
 
 func TestBadArgumentsAreErrors(t *testing.T) {
-	for _, args := range []string{"-suite x", "-engines x", "-workloads x", "-key-shape x", "-keys 5", "-report", "-report missing.json"} {
+	for _, args := range []string{
+		"-suite x", "-engines x", "-workloads x", "-key-shape x", "-keys 5", "-report", "-report missing.json",
+		"-rate -1", "-burst 0", "-read-rate 0", "-engines sift -keys 100 -workloads oversize-get",
+	} {
 		if err := run(strings.Fields(args), io.Discard, io.Discard); err == nil {
 			t.Errorf("%s: no error", args)
 		}

@@ -56,16 +56,23 @@ func writeSummary(w io.Writer, group []comparison) {
 }
 
 func (c comparison) verdict() []string {
-	lead, met := "", ""
+	var lead, floor, met string
 	if ratio := c.lead(engine.Sift); ratio > 0 {
-		lead, met = report.Number(ratio)+"x", "NO"
-		if c.meetsFloor() {
-			met = "yes"
-		}
+		lead = report.Number(ratio) + "x"
 	}
-	floor := fmt.Sprintf("%.2gx", c.floorOn(c.data))
-	if c.beatsBolt && hasFloors(c.data) {
-		floor += ", bbolt"
+	answer := map[bool]string{true: "yes", false: "NO"}
+	switch own, ran := c.cells[engine.Sift]; {
+	case c.atMost > 0:
+		if floor = "at most " + c.unit.format(c.atMost); ran {
+			met = answer[own.Value <= c.atMost]
+		}
+	case c.floorOn(c.data) > 0:
+		if floor = fmt.Sprintf("%.2gx", c.floorOn(c.data)); lead != "" {
+			met = answer[c.meetsFloor()]
+		}
+		if c.beatsBolt && hasFloors(c.data) {
+			floor += ", bbolt"
+		}
 	}
 	return []string{lead, c.best, floor, met}
 }
@@ -120,7 +127,7 @@ func saveChart(path string, groups [][]comparison) error {
 			labels = append(labels, plot.Tick{Value: y, Label: "— " + group[0].data.String() + " —"})
 		}
 		for _, c := range group {
-			if c.lead(c.best) == 0 || c.id == "space-amp" { // which would repeat the disk row
+			if c.lead(c.best) == 0 || c.floorOn(c.data) == 0 || c.id == "space-amp" { // which would repeat the disk row
 				continue
 			}
 			y--

@@ -48,7 +48,8 @@ type row struct {
 	unit       unit
 	floor      float64  // on the base and JSON data; 0 means level, as on all other data
 	largeFloor float64  // from 50M keys, if it differs
-	allowance  bool     // the floor is below 1 on all data
+	anyData    bool     // the floor is the same on all data, and 0 means that there is none
+	atMost     float64  // a bound on sift's own figure, in place of a floor
 	against    []string // the peers that count, if not every LSM
 	beatsBolt  bool     // the floor also asks for a lead over bbolt
 }
@@ -58,8 +59,10 @@ var (
 	coldPeers = []string{engine.Pebble, engine.RocksDB}
 )
 
-var rows = []row{
-	{id: "fill", title: "Fill, single puts", floor: 2.5, largeFloor: 3},
+var rows = slices.Concat(afterLoad, inService)
+
+var afterLoad = []row{
+	{id: "fill", title: "Fill, single puts", floor: 3},
 	{id: "fill-batch", title: "Fill, batches of 1,000", floor: 2.5},
 	{id: "get", title: "Get, uniform", floor: 3.5, beatsBolt: true},
 	{id: "get-2", title: "Get, 2 goroutines", floor: 3.5},
@@ -98,15 +101,19 @@ var rows = []row{
 	{id: "close", title: "Close after writes", unit: seconds},
 	{id: "reopen", title: "Open after that Close", unit: seconds},
 	{id: "pause", title: "Longest pause in the fill", unit: seconds, against: []string{engine.Pebble}},
-	{id: "write-amp", title: "Bytes written per byte put", unit: factor, floor: 1 / 1.2, largeFloor: 1.5, allowance: true},
-	{id: "disk", title: "Disk after the fill", unit: byteCount, floor: 1 / 1.15, allowance: true},
-	{id: "space-amp", title: "Disk per byte put", unit: factor, floor: 1 / 1.15, allowance: true},
+	{id: "write-amp", title: "Bytes written per byte put", unit: factor, floor: 1 / 1.2, largeFloor: 1.5, anyData: true},
+	{id: "disk", title: "Disk after the fill", unit: byteCount, floor: 1 / 1.15, anyData: true},
+	{id: "space-amp", title: "Disk per byte put", unit: factor, floor: 1 / 1.15, anyData: true},
 	{id: "memory", title: "Anonymous memory after the reads", unit: byteCount},
 	{id: "memory-no-fill", title: "Anonymous memory, reads alone", unit: byteCount},
 }
 
+// rowNamed returns the zero row for a workload that has no row of its own name.
 func rowNamed(id string) row {
-	return rows[slices.IndexFunc(rows, func(r row) bool { return r.id == id })]
+	if i := slices.IndexFunc(rows, func(r row) bool { return r.id == id }); i >= 0 {
+		return rows[i]
+	}
+	return row{}
 }
 
 // hasFloors reports whether data is the base or the JSON data, at full size or more.
@@ -123,7 +130,7 @@ func (r row) floorOn(data dataset.Spec) float64 {
 	switch {
 	case hasFloors(data) && data.Keys >= 50e6 && r.largeFloor > 0:
 		return r.largeFloor
-	case r.floor > 0 && (hasFloors(data) || r.allowance):
+	case r.anyData || r.floor > 0 && hasFloors(data):
 		return r.floor
 	}
 	return 1

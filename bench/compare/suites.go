@@ -1,9 +1,11 @@
 package main
 
 import (
+	"slices"
 	"time"
 
 	"github.com/siftkv/sift/bench/internal/dataset"
+	"github.com/siftkv/sift/bench/internal/engine"
 )
 
 var (
@@ -15,6 +17,9 @@ var (
 var dataSets = map[string]dataset.Spec{
 	"base":       baseData,
 	"json":       jsonData,
+	"2M":         {Keys: 2e6, KeyShape: dataset.Random, ValueBytes: 100, ValueKind: dataset.Half},
+	"13k":        {Keys: 13e3, KeyShape: dataset.Random, ValueBytes: 100, ValueKind: dataset.Half},
+	"6GB":        {Keys: 6e6, KeyShape: dataset.Random, ValueBytes: 1 << 10, ValueKind: dataset.Incompressible},
 	"1M":         {Keys: 1e6, KeyShape: dataset.Random, ValueBytes: 100, ValueKind: dataset.Half},
 	"100k":       {Keys: 1e5, KeyShape: dataset.Random, ValueBytes: 100, ValueKind: dataset.Half},
 	"sequential": {Keys: 1e6, KeyShape: dataset.Random, ValueBytes: 100, ValueKind: dataset.Half, Sequential: true},
@@ -25,11 +30,21 @@ var dataSets = map[string]dataset.Spec{
 	"1MiB":       {Keys: 250, KeyShape: dataset.Random, ValueBytes: 1 << 20, ValueKind: dataset.Incompressible},
 }
 
+// A suite is what one command runs.
+type suite struct {
+	parts   []part
+	engines []string // if not all
+	repeats int
+	// oversize suites run while another process holds most of the memory.
+	oversize bool
+}
+
 // A part of a suite runs some workloads on some data sets.
 type part struct {
 	data      []string
 	workloads []string
-	time      time.Duration
+	time      time.Duration // 0 leaves it to each workload
+	oneCore   bool
 }
 
 var floorWorkloads = []string{
@@ -37,18 +52,46 @@ var floorWorkloads = []string{
 	"scan", "ycsb-a", "queue", "sync", "sync-64", "cold", "cold-32", "memory",
 }
 
-var suites = map[string][]part{
-	"base": {{[]string{"base"}, floorWorkloads, time.Second}},
-	"json": {{[]string{"json"}, floorWorkloads, time.Second}},
-	"wide": {
-		{[]string{"1M"}, []string{
+var serviceEngines = []string{engine.Sift, engine.Pebble, engine.RocksDB}
+
+var suites = map[string]suite{
+	"base": {repeats: 3, parts: []part{{data: []string{"base"}, workloads: floorWorkloads, time: time.Second}}},
+	"json": {repeats: 3, parts: []part{{data: []string{"json"}, workloads: floorWorkloads, time: time.Second}}},
+	"wide": {repeats: 3, parts: []part{
+		{data: []string{"1M"}, time: time.Second / 2, workloads: []string{
 			"fill", "ycsb-a", "ycsb-b", "ycsb-c", "ycsb-d", "ycsb-e", "ycsb-f", "get-64", "get-many", "seek-reverse",
 			"scan-prefix", "scan-reverse", "txn", "snapshot", "put-ttl", "delete-range", "checkpoint", "verify",
 			"open", "open-crash", "close",
-		}, time.Second / 2},
+		}},
 		{
-			[]string{"100k", "sequential", "int", "uuid", "url", "8KiB", "1MiB"},
-			[]string{"fill", "get", "get-absent", "seek", "scan"}, time.Second / 3,
+			data: []string{"100k", "sequential", "int", "uuid", "url", "8KiB", "1MiB"}, time: time.Second / 3,
+			workloads: []string{"fill", "get", "get-absent", "seek", "scan"},
 		},
-	},
+	}},
+	"service": {repeats: 1, engines: serviceEngines, parts: []part{
+		{data: []string{"base"}, workloads: []string{"load", "overwrite", "bursts"}},
+		{data: []string{"13k"}, workloads: []string{"trickle"}},
+		{data: []string{"2M"}, workloads: []string{"one-core-load", "one-core-overwrite"}, oneCore: true},
+	}},
+	"oversize": {repeats: 1, engines: serviceEngines, oversize: true, parts: []part{
+		{data: []string{"6GB"}, workloads: []string{"oversize-load", "oversize-overwrite", "oversize-get", "oversize-seek"}},
+	}},
+}
+
+// choose returns the parts that run some workloads, or all the suite's if there are none.
+// A workload runs in the parts that have it, or in every part if none does.
+func (s suite) choose(workloads []string) (chosen []part) {
+	if workloads == nil {
+		return s.parts
+	}
+	for _, p := range s.parts {
+		p.workloads = slices.DeleteFunc(slices.Clone(workloads), func(name string) bool {
+			has := func(p part) bool { return slices.Contains(p.workloads, name) }
+			return !has(p) && slices.ContainsFunc(s.parts, has)
+		})
+		if len(p.workloads) > 0 {
+			chosen = append(chosen, p)
+		}
+	}
+	return chosen
 }

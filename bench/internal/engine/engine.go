@@ -82,7 +82,8 @@ func DefaultConfig() Config {
 type Store interface {
 	// NewClient returns a client for one goroutine, valid until Close.
 	NewClient(path ReadPath) Client
-	// ReadPaths lists the engine's ways to read a key. Workloads take the best.
+	// ReadPaths lists the engine's ways to read a key. Workloads take the best. The
+	// last one asks every filter.
 	ReadPaths() []ReadPath
 	// Settle waits until flushes and merges have caught up. It returns how much of
 	// the wait only confirmed that they had, which is not charged to the engine.
@@ -92,6 +93,8 @@ type Store interface {
 	Verify() error
 	Compact() error // to one run
 	Filters() (FilterCounts, error)
+	// FilterPasses returns FilterCounts.Passed alone, cheaply enough to be called often.
+	FilterPasses() (int64, error)
 	Close() error
 }
 
@@ -160,6 +163,7 @@ type (
 func (basicStore) ReadPaths() []ReadPath          { return []ReadPath{PlainGet} }
 func (basicStore) Checkpoint(string) error        { return errors.ErrUnsupported }
 func (basicStore) Compact() error                 { return errors.ErrUnsupported }
+func (basicStore) FilterPasses() (int64, error)   { return 0, errors.ErrUnsupported }
 func (basicStore) Verify() error                  { return errors.ErrUnsupported }
 func (basicStore) Filters() (FilterCounts, error) { return FilterCounts{}, errors.ErrUnsupported }
 

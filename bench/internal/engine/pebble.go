@@ -100,6 +100,8 @@ func (s *pebbleStore) Filters() (FilterCounts, error) {
 	return counts, err
 }
 
+func (s *pebbleStore) FilterPasses() (int64, error) { return s.db.Metrics().Filter.Misses, nil }
+
 type pebbleClient struct {
 	basicClient
 	*pebbleStore

@@ -16,6 +16,7 @@ import (
 	"regexp"
 	"runtime"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 	"unsafe"
@@ -31,6 +32,8 @@ type rocksStore struct {
 	options *C.rocksdb_options_t
 	write   *C.rocksdb_writeoptions_t
 
+	passesTicker C.uint32_t // 0 until FilterPasses has found it
+
 	mu       sync.Mutex
 	releases []func() // of the clients' C memory
 }
@@ -40,8 +43,13 @@ func rocksError(message *C.char) error {
 	if message == nil {
 		return nil
 	}
-	defer C.rocksdb_free(unsafe.Pointer(message))
-	return errors.New("rocksdb: " + C.GoString(message))
+	return errors.New("rocksdb: " + rocksText(message))
+}
+
+// rocksText takes ownership of a string from RocksDB.
+func rocksText(text *C.char) string {
+	defer C.rocksdb_free(unsafe.Pointer(text))
+	return C.GoString(text)
 }
 
 // rocksCall serves the calls that are not timed one by one.
@@ -90,6 +98,7 @@ func rocksOptions(c Config) (*C.rocksdb_options_t, error) {
 	}
 	if c.CountFilters {
 		C.rocksdb_options_enable_statistics(options)
+		C.rocksdb_options_set_statistics_level(options, C.rocksdb_statistics_level_except_histogram_or_timers)
 	}
 	return options, nil
 }
@@ -158,14 +167,28 @@ func (s *rocksStore) Checkpoint(dir string) error {
 	})
 }
 
+const rocksPassesLabel = "rocksdb.bloom.filter.full.positive COUNT : "
+
+func (s *rocksStore) statistics() string {
+	return rocksText(C.rocksdb_options_statistics_get_string(s.options))
+}
+
+func (s *rocksStore) FilterPasses() (int64, error) {
+	if s.passesTicker == 0 {
+		// The C API does not name the counters, but the statistics list them in order.
+		earlier, _, ok := strings.Cut(s.statistics(), rocksPassesLabel)
+		if !ok {
+			return 0, fmt.Errorf("rocksdb: no %q in its statistics", rocksPassesLabel)
+		}
+		s.passesTicker = C.uint32_t(strings.Count(earlier, "\n"))
+	}
+	return int64(C.rocksdb_options_statistics_get_ticker_count(s.options, s.passesTicker)), nil
+}
+
 func (s *rocksStore) Filters() (FilterCounts, error) {
 	property := C.CString("rocksdb.aggregated-table-properties")
 	defer C.free(unsafe.Pointer(property))
-	var text string
-	for _, part := range []*C.char{C.rocksdb_property_value(s.db, property), C.rocksdb_options_statistics_get_string(s.options)} {
-		text += C.GoString(part) + "\n"
-		C.rocksdb_free(unsafe.Pointer(part))
-	}
+	text := rocksText(C.rocksdb_property_value(s.db, property)) + "\n" + s.statistics()
 	var err error
 	number := func(label string) int64 {
 		match := regexp.MustCompile(regexp.QuoteMeta(label) + `(\d+)`).FindStringSubmatch(text)
@@ -177,7 +200,7 @@ func (s *rocksStore) Filters() (FilterCounts, error) {
 		return n
 	}
 	counts := FilterCounts{
-		Passed: number("rocksdb.bloom.filter.full.positive COUNT : "),
+		Passed: number(rocksPassesLabel),
 		Bytes:  number("filter block size="),
 		Keys:   number("# entries="),
 	}

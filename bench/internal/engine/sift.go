@@ -80,6 +80,9 @@ func (s *SiftStore) Filters() (FilterCounts, error) {
 	return counts, nil
 }
 
+// FilterPasses implements Store.
+func (s *SiftStore) FilterPasses() (int64, error) { return s.DB.Stats().Reads.BlocksRead, nil }
+
 type siftClient struct {
 	db    *sift.DB
 	value []byte

@@ -2,7 +2,10 @@
 
 package host
 
-import "errors"
+import (
+	"errors"
+	"os/exec"
+)
 
 var errNotLinux = errors.New("the benchmarks measure through Linux's /proc and page cache")
 
@@ -14,3 +17,9 @@ func Evict(string) error { return errNotLinux }
 
 // DiskBytes fails, except on Linux.
 func DiskBytes(string) (int64, error) { return 0, errNotLinux }
+
+// StartOnOneCore fails, except on Linux.
+func StartOnOneCore(*exec.Cmd) error { return errNotLinux }
+
+// HoldAllBut fails, except on Linux.
+func HoldAllBut(int64) (int64, error) { return 0, errNotLinux }

@@ -44,6 +44,17 @@ var workloads = []struct {
 	{"sync-64", syncedPuts(64)},
 	{"put-ttl", expiringPuts},
 	{"fill-batch", fillInBatches},
+
+	{"load", loadInService},
+	{"overwrite", overwriteInService(3)},
+	{"bursts", bursts},
+	{"trickle", trickle},
+	{"one-core-load", onOneCore(loadInService)},
+	{"one-core-overwrite", onOneCore(overwriteInService(3))},
+	{"oversize-load", inLittleMemory(loadInService)},
+	{"oversize-overwrite", inLittleMemory(overwriteInService(1))},
+	{"oversize-get", inLittleMemory(oversizeReads(getUniform, true))},
+	{"oversize-seek", inLittleMemory(oversizeReads(seekForward, false))},
 }
 
 // Names lists the workloads.

@@ -2,13 +2,9 @@
 package workload
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"runtime"
 	"runtime/pprof"
@@ -30,9 +26,20 @@ type Job struct {
 	Profiles  []string      // "cpu", "mutex", "block" or "allocs"
 	// ProfilePrefix starts the profiles' paths.
 	ProfilePrefix string
-	// Crash makes the process write to the scratch store and exit without closing it.
-	Crash bool
+	Pace          Pace
+	PeerBits      float64 // filter bits a key for every engine but sift; 0 means the default
+	OneCore       bool    // the process may use only one processor
+	SpareBytes    int64   // if not 0, another process holds all the memory but this much
+	Role          role
 }
+
+// A role is what a process does for another, in place of workloads.
+type role string
+
+const (
+	crashing role = "crash" // writes to the scratch store, and exits without closing it
+	holding  role = "hold"  // holds memory
+)
 
 // Sample is one measurement of one row.
 type Sample struct {
@@ -48,66 +55,10 @@ type Sample struct {
 	Path    engine.ReadPath `json:",omitempty"`
 }
 
-const jobVariable = "SIFT_BENCH_JOB"
-
-// Spawn runs a job in a new process of this program, which must call [ServeJob]
-// first, and passes on each sample as it is measured.
-func Spawn(job Job, emit func(Sample)) error {
-	self, err := os.Executable()
-	if err != nil {
-		return err
-	}
-	encoded, err := json.Marshal(job)
-	if err != nil {
-		return err
-	}
-	var stderr bytes.Buffer
-	child := exec.Command(self)
-	child.Env, child.Stderr = append(os.Environ(), jobVariable+"="+string(encoded)), &stderr
-	stdout, err := child.StdoutPipe()
-	if err != nil {
-		return err
-	}
-	if err := child.Start(); err != nil {
-		return err
-	}
-	for samples := json.NewDecoder(stdout); err == nil; {
-		var sample Sample
-		if err = samples.Decode(&sample); err == nil {
-			emit(sample)
-		}
-	}
-	if errors.Is(err, io.EOF) {
-		err = nil
-	}
-	stdout.Close()
-	if err = errors.Join(err, child.Wait()); err != nil {
-		return fmt.Errorf("%s on %v: %w\n%s", job.Engine, job.Data, err, bytes.TrimSpace(stderr.Bytes()))
-	}
-	return nil
-}
-
-// ServeJob runs the job and exits, if [Spawn] started this process.
-func ServeJob() {
-	encoded, ok := os.LookupEnv(jobVariable)
-	if !ok {
-		return
-	}
-	var job Job
-	err := json.Unmarshal([]byte(encoded), &job)
-	if err == nil {
-		out := json.NewEncoder(os.Stdout)
-		// If the parent is gone, the write raises SIGPIPE and ends this process too.
-		err = job.run(func(s Sample) { _ = out.Encode(s) })
-	}
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-	os.Exit(0)
-}
-
 func (job Job) run(emit func(Sample)) (err error) {
+	if job.Role == holding {
+		return hold(job.SpareBytes, emit)
+	}
 	s := &session{Job: job, emit: emit}
 	if s.engine, err = engine.Named(job.Engine); err != nil {
 		return err
@@ -115,7 +66,7 @@ func (job Job) run(emit func(Sample)) (err error) {
 	if s.data, err = dataset.New(job.Data); err != nil {
 		return err
 	}
-	if job.Crash {
+	if job.Role == crashing {
 		return s.writeAndAbandon()
 	}
 	if err := os.MkdirAll(job.Dir, 0o755); err != nil {

@@ -59,7 +59,7 @@ func openAfterCrash(s *session, row string) error {
 		return err
 	}
 	crash := s.Job
-	crash.Crash = true
+	crash.Role = crashing
 	if err := Spawn(crash, nil); err != nil {
 		return err
 	}

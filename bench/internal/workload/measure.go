@@ -47,6 +47,9 @@ func (t timing) operations() (total int) {
 	return total
 }
 
+func (t timing) cpu() time.Duration    { return t.after.CPU - t.before.CPU }
+func (t timing) writtenBytes() float64 { return float64(t.after.WrittenBytes - t.before.WrittenBytes) }
+
 func newHistogram() *hdrhistogram.Histogram { return hdrhistogram.New(1, int64(time.Hour), 2) }
 
 // timed runs work and records its time and what it used. An earlier workload's
@@ -145,10 +148,9 @@ func (s *session) bestPath(store engine.Store, l loop, op operation, point bool)
 func (t timing) sample(value float64) Sample {
 	s := Sample{Value: value, Longest: t.longest}
 	if t.latency != nil {
-		at := func(percent float64) time.Duration { return time.Duration(t.latency.ValueAtPercentile(percent)) }
-		s.P50, s.P99, s.P999 = at(50), at(99), at(99.9)
+		s.P50, s.P99, s.P999 = percentile(t.latency, 50), percentile(t.latency, 99), percentile(t.latency, 99.9)
 	}
-	if cpu := t.after.CPU - t.before.CPU; cpu > 0 {
+	if cpu := t.cpu(); cpu > 0 {
 		s.CollectorShare = min(1, float64(t.after.CollectorCPU-t.before.CollectorCPU)/float64(cpu))
 	}
 	return s

@@ -33,8 +33,12 @@ func (r reading) run(s *session, row string) error {
 	if err := s.openLoaded(c, false); err != nil {
 		return err
 	}
-	l, op := loop{workers: r.workers, box: s.Time}, r.op(s.data)
-	path, err := s.bestPath(s.store, l, op, r.point)
+	return s.timeReads(row, loop{workers: r.workers, box: s.Time}, r.op(s.data), r.point, max(1, r.units))
+}
+
+// timeReads reports the rate of a loop on the open store, by the best read path.
+func (s *session) timeReads(row string, l loop, op operation, point bool, units int) error {
+	path, err := s.bestPath(s.store, l, op, point)
 	if err != nil {
 		return err
 	}
@@ -42,7 +46,7 @@ func (r reading) run(s *session, row string) error {
 	if err != nil {
 		return err
 	}
-	sample := t.rate(max(1, r.units))
+	sample := t.rate(units)
 	sample.Path = path
 	s.report(row, sample)
 	return nil

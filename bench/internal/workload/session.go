@@ -33,6 +33,10 @@ func (s *session) scratchDir() string { return filepath.Join(s.Dir, "scratch") }
 func (s *session) defaults() engine.Config {
 	c := engine.DefaultConfig()
 	c.LargeValues = s.data.ValueBytes >= engine.LargeValueBytes
+	c.Cold = s.SpareBytes > 0
+	if s.Engine != engine.Sift && s.PeerBits > 0 {
+		c.FilterBits = s.PeerBits
+	}
 	return c
 }
 

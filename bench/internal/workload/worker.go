@@ -38,6 +38,7 @@ type Worker struct {
 
 	// Bound once, as a method value made in a timed loop would allocate.
 	onValue   func(value []byte)
+	onFetched func(value []byte)
 	onIndexed func(i int, value []byte)
 	onRow     func(key, value []byte)
 
@@ -65,7 +66,7 @@ func NewWorker(client engine.Client, data *dataset.Set, seed uint64) *Worker {
 		Rand: dataset.NewRand(seed), count: 1, client: client, data: data,
 		keys: data.NewKeyMaker(), rowKeys: data.NewKeyMaker(),
 	}
-	w.onValue, w.onIndexed, w.onRow = w.checkValue, w.checkIndexed, w.checkRow
+	w.onValue, w.onFetched, w.onIndexed, w.onRow = w.checkValue, w.keepValue, w.checkIndexed, w.checkRow
 	return w
 }
 
@@ -129,6 +130,19 @@ func (w *Worker) verdict(err error, want int) error {
 func (w *Worker) Get(id dataset.ID, v dataset.Version) error {
 	w.id, w.version = id, v
 	return w.verdict(w.client.Get(w.keys.Key(id), w.onValue), 1)
+}
+
+// fetch reads a key for a caller that checks the value itself, before the next call.
+func (w *Worker) fetch(id dataset.ID) (value []byte, found bool, err error) {
+	w.value = w.value[:0]
+	err = w.client.Get(w.keys.Key(id), w.onFetched)
+	found, w.seen = w.seen > 0, 0
+	return w.value, found, err
+}
+
+func (w *Worker) keepValue(value []byte) {
+	w.seen++
+	w.value = append(w.value, value...)
 }
 
 // GetAbsent reads a random key that was never written.

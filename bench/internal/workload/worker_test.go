@@ -4,17 +4,39 @@ import (
 	"bytes"
 	"errors"
 	"testing"
+	"time"
 
 	"github.com/siftkv/sift/bench/internal/dataset"
 	"github.com/siftkv/sift/bench/internal/engine"
 )
 
-// A benchmark that accepted any of these stores could be won by being wrong.
-func TestWrongAnswersAreCaught(t *testing.T) {
+func tinyData(t *testing.T) *dataset.Set {
+	t.Helper()
 	data, err := dataset.New(dataset.Spec{Keys: 100, KeyShape: dataset.Random, ValueBytes: 100, ValueKind: dataset.Half})
 	if err != nil {
 		t.Fatal(err)
 	}
+	return data
+}
+
+// siftWorker returns a worker on an empty store.
+func siftWorker(t *testing.T, data *dataset.Set) *Worker {
+	t.Helper()
+	sift, err := engine.Named(engine.Sift)
+	if err != nil {
+		t.Fatal(err)
+	}
+	store, err := sift.Open(t.TempDir(), engine.DefaultConfig())
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { store.Close() })
+	return NewWorker(store.NewClient(engine.PlainGet), data, 1)
+}
+
+// A benchmark that accepted any of these stores could be won by being wrong.
+func TestWrongAnswersAreCaught(t *testing.T) {
+	data := tinyData(t)
 	id := data.Loaded(99)
 	get := func(w *Worker) error { return w.Get(id, 0) }
 	scan := func(w *Worker) error { return w.scanAll(false) }
@@ -35,16 +57,7 @@ func TestWrongAnswersAreCaught(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			sift, err := engine.Named(engine.Sift)
-			if err != nil {
-				t.Fatal(err)
-			}
-			store, err := sift.Open(t.TempDir(), engine.DefaultConfig())
-			if err != nil {
-				t.Fatal(err)
-			}
-			defer store.Close()
-			w := NewWorker(store.NewClient(engine.PlainGet), data, 1)
+			w := siftWorker(t, data)
 			if err := errors.Join(w.Load(0, data.Keys), test.read(w), test.spoil(w)); err != nil {
 				t.Fatal(err)
 			}
@@ -52,5 +65,28 @@ func TestWrongAnswersAreCaught(t *testing.T) {
 				t.Errorf("got %v, want a wrong answer", err)
 			}
 		})
+	}
+}
+
+func TestReaderKnowsTheVersionFromTheCountOfPuts(t *testing.T) {
+	data := tinyData(t)
+	w, p := siftWorker(t, data), newPasses(data, 0)
+	for i := range 5 * data.Keys {
+		if err := errors.Join(p.get(w, i), p.put(w, i)); err != nil {
+			t.Fatalf("after %d puts: %v", i, err)
+		}
+	}
+	p.done.Add(int64(data.Keys / 2)) // as if the store had lost these
+	if err := p.readBack(w); !errors.Is(err, ErrWrongAnswer) {
+		t.Errorf("stale values: got %v, want a wrong answer", err)
+	}
+}
+
+func TestScheduleRestsBetweenBursts(t *testing.T) {
+	s := schedule{rate: 50_000, burst: 4 * time.Second, pause: time.Second}
+	for i, want := range map[int]time.Duration{49: 0, 50: tick, 199_999: 4*time.Second - tick, 200_000: 5 * time.Second} {
+		if got := s.due(i); got != want {
+			t.Errorf("put %d is due at %v, want %v", i, got, want)
+		}
 	}
 }

@@ -49,7 +49,7 @@ func fill(s *session, row string) error {
 	}
 	report(row, t.rate(1))
 	report("pause", Sample{Value: t.longest.Seconds()})
-	report("write-amp", Sample{Value: float64(t.after.WrittenBytes-t.before.WrittenBytes) / (float64(n) * w.entryBytes())})
+	report("write-amp", Sample{Value: t.writtenBytes() / (float64(n) * w.entryBytes())})
 	if n == s.data.Keys || !s.hasLoaded() {
 		if err := s.finishLoading(n); err != nil {
 			return err

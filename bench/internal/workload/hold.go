@@ -1,0 +1,40 @@
+package workload
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/siftkv/sift/bench/internal/host"
+)
+
+// HoldMemory starts a process that holds all the available memory but spareBytes. If the
+// machine runs out, the kernel kills that process first, and release then fails.
+func HoldMemory(spareBytes int64) (release func() error, err error) {
+	holder, err := start(Job{Role: holding, SpareBytes: spareBytes})
+	if err != nil {
+		return nil, err
+	}
+	release = func() error {
+		if err := holder.wait(); err != nil {
+			return fmt.Errorf("the process that held the memory: %w", err)
+		}
+		return nil
+	}
+	if _, err := holder.next(); err != nil {
+		return nil, errors.Join(err, release())
+	}
+	return release, nil
+}
+
+// hold reports once it has the memory, and keeps it until its parent lets go or dies.
+func hold(spareBytes int64, emit func(Sample)) error {
+	held, err := host.HoldAllBut(spareBytes)
+	if err != nil {
+		return err
+	}
+	emit(Sample{Value: float64(held)})
+	_, err = io.Copy(io.Discard, os.Stdin)
+	return err
+}
