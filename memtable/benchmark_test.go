@@ -24,7 +24,7 @@ func put(dst []byte, key string) []byte {
 	return (&base.Record{Kind: base.KindValue, Key: []byte(key), Value: value}).Append(dst, 0)
 }
 
-// filled returns a memtable of a shape's first n keys, with no backlog.
+// filled returns a memtable of a shape's first n keys.
 func filled(n int, shape func(int) string) *memtable.Memtable {
 	table := memtable.New(capacityBytes, 0)
 	var batch []byte
@@ -36,20 +36,26 @@ func filled(n int, shape func(int) string) *memtable.Memtable {
 	return table
 }
 
-// The backlog, its helper and its sort; and with URLs, the learned prefixes.
+// The backlog, its helper and the shortcut; with URLs, the prefixes of pages.
 func BenchmarkFill(b *testing.B) {
-	for _, name := range []string{"random", "url"} {
-		b.Run(name, func(b *testing.B) {
-			var batch []byte
-			for i := range capacityKeys {
-				batch = put(batch, shapes[name](i))
-			}
-			for b.Loop() {
-				table := memtable.New(capacityBytes, 0)
-				table.Apply(1, batch, nil)
-				table.Clone()
-			}
-		})
+	for _, name := range []string{"random", "url", "decimal"} {
+		for _, each := range []int{1, 1000, capacityKeys} {
+			b.Run(fmt.Sprint(name, "/batch=", each), func(b *testing.B) {
+				batches := make([][]byte, capacityKeys/each)
+				for i := range capacityKeys {
+					batches[i/each] = put(batches[i/each], shapes[name](i))
+				}
+				for b.Loop() {
+					table := memtable.New(capacityBytes, 0)
+					for _, batch := range batches {
+						table.Prefetch(batch)
+						table.Apply(1, batch, nil)
+					}
+					table.Clone()
+				}
+				b.ReportMetric(float64(b.Elapsed())/float64(b.N*capacityKeys), "ns/key")
+			})
+		}
 	}
 }
 
@@ -68,7 +74,7 @@ func BenchmarkPutInLargeMemtable(b *testing.B) {
 	}
 }
 
-// The backlog of range deletes.
+// Each range is a pointer, in a tree of small nodes.
 func BenchmarkRangeDeletes(b *testing.B) {
 	var batch []byte
 	for i := range 20_000 {
@@ -95,7 +101,7 @@ func BenchmarkAbsentGet(b *testing.B) {
 	}
 	table := filled(capacityKeys, shapes["random"])
 	run("Full", table)                   // the filter
-	run("Empty", memtable.New(4<<30, 0)) // hasKeys
+	run("Empty", memtable.New(4<<30, 0)) // no filter until there is a key
 
 	deletion := base.RangeDelete(base.Prefix([]byte("abc")))
 	table.Apply(1, deletion.Append(nil, 0), nil)
@@ -118,7 +124,7 @@ func BenchmarkAbsentGet(b *testing.B) {
 	<-stopped
 }
 
-// With puts, the plain mutex; with none, the clone that reads switch to.
+// Readers take no lock.
 func BenchmarkConcurrentGetsAndPuts(b *testing.B) {
 	for _, putPercent := range []int{0, 50} {
 		b.Run(fmt.Sprint("puts=", putPercent, "%"), func(b *testing.B) {

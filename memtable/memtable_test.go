@@ -12,6 +12,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 
 	"github.com/siftkv/sift/filter"
 	"github.com/siftkv/sift/internal/base"
@@ -20,7 +21,7 @@ import (
 
 func scrambled(i int) uint64 { return uint64(i) * 0x9e3779b97f4a7c15 }
 
-// shapes make the i'th key. A memtable fits its order to its first 4,096.
+// shapes make the i'th key.
 var shapes = map[string]func(i int) string{
 	"random":  func(i int) string { return string(binary.BigEndian.AppendUint64(nil, scrambled(i))) },
 	"decimal": func(i int) string { return fmt.Sprintf("%020d", i) },
@@ -172,7 +173,7 @@ func TestReadersNeverSeeHalfABatch(t *testing.T) {
 	readers.Wait()
 }
 
-// Enough writes with no read between them for other goroutines to take over both trees.
+// Enough writes with no read between them for the helper to take over.
 func TestLongBacklogsKeepTheOrderOfWrites(t *testing.T) {
 	const keys, ranges = 20_000, 10_000
 	random, key := rand.New(rand.NewPCG(3, 4)), func(i int) []byte { return []byte(shapes["decimal"](i)) }
@@ -226,14 +227,19 @@ func TestBytesIsCloseToTheHeapUsed(t *testing.T) {
 		runtime.ReadMemStats(&stats)
 		return int64(stats.HeapAlloc)
 	}
-	grow := func(keys int) (used, counted int64) {
-		before := heap()
-		table := filled(keys, shapes["random"])
-		return heap() - before, table.Bytes()
-	}
 	// The difference leaves out the filter and the backlog, whose sizes are fixed.
-	used, counted := grow(80_000)
-	usedByHalf, countedByHalf := grow(40_000)
+	var used, counted, usedByHalf, countedByHalf int64
+	synctest.Test(t, func(*testing.T) {
+		grow := func(keys int) (used, counted int64) {
+			table := filled(keys, shapes["random"])
+			synctest.Wait() // for the helper, which holds the memtable
+			with := heap()
+			counted = table.Bytes()
+			return with - heap(), counted
+		}
+		used, counted = grow(80_000)
+		usedByHalf, countedByHalf = grow(40_000)
+	})
 	if ratio := float64(used-usedByHalf) / float64(counted-countedByHalf); ratio < 0.9 || ratio > 1.1 {
 		t.Errorf("the heap grew %.2f times as much as Bytes", ratio)
 	}

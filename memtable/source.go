@@ -6,58 +6,41 @@ import (
 	"github.com/siftkv/sift/internal/base"
 )
 
-// walk visits the items in r, in either direction, until visit returns false.
-func (m *Memtable) walk(r base.Range, backward bool, visit func(item) bool) {
-	if m.keys.Len() == 0 {
-		return
-	}
-	from := r.Start
-	if backward {
-		from = r.End
-	}
-	at := m.arena.hold(from)
-	defer m.arena.release(at)
-	pivot := m.classes.item(from, at)
-	within := func(i item) bool {
-		if backward {
-			key := m.arena.key(i.address())
-			return !r.EndsAfter(key) || r.Contains(key) && visit(i)
-		}
-		return r.EndsAfter(m.arena.key(i.address())) && visit(i)
-	}
-	switch {
-	case !backward && len(r.End) == 0:
-		m.keys.AscendGreaterOrEqual(pivot, visit)
-	case !backward:
-		m.keys.AscendGreaterOrEqual(pivot, within)
-	case len(r.End) == 0:
-		m.keys.Descend(within)
-	default:
-		m.keys.DescendLessOrEqual(pivot, within)
-	}
-}
-
-// Empty reports whether a clone has neither keys nor range deletes.
-func (m *Memtable) Empty() bool { return m.keys.Len() == 0 && m.deletes == nil }
-
-// Len returns the number of keys in a clone.
-func (m *Memtable) Len() int { return m.keys.Len() }
-
 // Hull returns a range that covers a clone's keys, or the open range if it has none.
 func (m *Memtable) Hull() base.Range {
-	first, ok := m.keys.Min()
-	if !ok {
+	s := Source{table: m}
+	s.Seek(base.Range{}, false)
+	if !s.fill() {
 		return base.Range{}
 	}
-	last, _ := m.keys.Max()
-	return base.Range{Start: m.arena.key(first.address()), End: base.Successor(m.arena.key(last.address()))}
+	first := m.arena.key(s.items[0].at)
+	s.Seek(base.Range{}, true)
+	s.fill()
+	return base.Range{Start: first, End: base.Successor(m.arena.key(s.items[0].at))}
 }
 
-// The B-tree has no cursor, so a Source walks it afresh for each batch. Batches start
-// small, for short scans, and grow.
+// Divide cuts the whole key space into at most n ranges that hold about as many of a clone's
+// keys each.
+func (m *Memtable) Divide(n int) []base.Range {
+	parts, seen, pages := []base.Range{{}}, 0, m.fixed.pages
+	if n > 1 && pages != nil {
+		pages.Ascend(func(l leaf) bool {
+			if seen == len(parts)*max(pages.Len()/n, 1) {
+				parts[len(parts)-1].End = l.start
+				parts = append(parts, base.Range{Start: l.start})
+			}
+			seen++
+			return len(parts) < n
+		})
+	}
+	return parts
+}
+
+// Each record costs a cache miss, so batches start small, for short scans, and grow.
 const (
-	firstBatch = 4
-	maxBatch   = 128
+	firstBatch      = 4
+	maxBatch        = 128
+	usualValueBytes = 112
 )
 
 // Source is a merge.Source over a clone. Its zero value is ready for Reset.
@@ -65,12 +48,12 @@ type Source struct {
 	table    *Memtable
 	rest     base.Range
 	backward bool
-	done     bool
+	more     bool   // rest is not empty
+	items    []item // of the current page, in the walk's order
+	page     []item // their memory
 	want     int
-	items    []item
 	records  []base.Record
 	used     int // the most records since Reset
-	resume   []byte
 }
 
 // Reset points the source at a clone, or at nil to let go of the last one.
@@ -81,49 +64,54 @@ func (s *Source) Reset(clone *Memtable) {
 
 // Seek implements merge.Source.
 func (s *Source) Seek(r base.Range, backward bool) {
-	s.rest, s.backward, s.done, s.want = r, backward, false, firstBatch
+	s.rest, s.backward, s.more, s.items, s.want = r, backward, true, nil, firstBatch
+}
+
+// fill moves on through the pages until there are items, and reports whether there are.
+func (s *Source) fill() bool {
+	for m := s.table; len(s.items) == 0 && s.more; {
+		l, part := firstLeaf(m.fixed.pages, s.rest, s.backward)
+		s.page = l.page.settle(m.arena, m.fixed.limit, s.page)
+		for _, e := range m.waitingIn(part) {
+			s.page = m.arena.place(s.page, item{l.page.head(m.arena.key(e.at)), e.at})
+		}
+		lo, hi := l.page.within(m.arena, s.page, part)
+		if s.items = s.page[lo:hi]; s.backward {
+			slices.Reverse(s.items)
+			s.rest, s.more = s.rest.Below(part.Start)
+		} else {
+			s.rest, s.more = s.rest.Beyond(part)
+		}
+	}
+	return len(s.items) > 0
 }
 
 // Next implements merge.Source.
 func (s *Source) Next() ([]base.Record, error) {
-	if s.done {
+	if !s.fill() {
 		return nil, nil
 	}
-	s.items = s.items[:0]
-	s.table.walk(s.rest, s.backward, func(i item) bool {
-		s.items = append(s.items, i)
-		return len(s.items) < s.want
-	})
-	for _, each := range s.items {
-		s.table.arena.prefetch(each.address())
+	batch := s.items[:min(s.want, len(s.items))]
+	s.items, s.want = s.items[len(batch):], min(4*s.want, maxBatch)
+	for _, each := range batch {
+		s.table.arena.prefetch(each.at, usualValueBytes)
 	}
-	s.records = slices.Grow(s.records[:0], len(s.items))[:len(s.items)]
-	s.used = max(s.used, len(s.items))
-	for i, each := range s.items {
-		s.table.arena.read(each.address(), &s.records[i])
-	}
-	if s.done = len(s.items) < s.want; s.done {
-		return s.records, nil
-	}
-	s.want = min(4*s.want, maxBatch)
-	last := s.records[len(s.records)-1].Key
-	if s.backward {
-		s.rest.End, s.done = last, len(last) == 0
-	} else {
-		s.resume = append(append(s.resume[:0], last...), 0)
-		s.rest.Start = s.resume
+	s.records = slices.Grow(s.records[:0], len(batch))[:len(batch)]
+	s.used = max(s.used, len(batch))
+	for i, each := range batch {
+		s.table.arena.read(each.at, &s.records[i])
 	}
 	return s.records, nil
 }
 
 // HasRangeDeletes implements merge.Source.
-func (s *Source) HasRangeDeletes() bool { return s.table.deletes != nil }
+func (s *Source) HasRangeDeletes() bool { return s.table.fixed.deletes != nil }
 
 // Deleted implements merge.Source.
 func (s *Source) Deleted(key []byte) (base.Range, bool, error) {
-	r, deleted := s.table.deleted(key)
+	r, deleted := s.table.fixed.deleted(key)
 	if !deleted {
-		r.Start = s.table.lastDeleteEnd(key)
+		r.Start = s.table.fixed.lastDeleteEnd(key)
 	}
 	return r, deleted, nil
 }

@@ -1,0 +1,189 @@
+package memtable
+
+import (
+	"bytes"
+	"math"
+	"slices"
+	"sort"
+	"sync/atomic"
+
+	"github.com/siftkv/sift/internal/base"
+)
+
+// item is a write in a page. It has no pointers, and enough of the key that a
+// comparison seldom has to visit the arena.
+type item struct {
+	head uint64 // the key's eight bytes after its page's prefix
+	at   address
+}
+
+const (
+	pageItems      = 69 // fills one of the allocator's sizes
+	maxSortedItems = pageItems * 2 / 3
+)
+
+// page holds the writes to a range of keys. It is made with sorted items, and later ones are
+// appended as they come, so readers can use it meanwhile. Once full it is replaced. The nil
+// page is empty.
+type page struct {
+	prefix   []byte // that most of its keys share
+	length   atomic.Int32
+	sorted   uint8
+	erasures uint8 // among the appended items
+	replaced bool
+	items    [pageItems]item
+}
+
+// newPage takes sorted items whose heads follow prefix. If that leaves some of them
+// alike, it looks for a better one.
+func newPage(a *arena, prefix []byte, items []item) *page {
+	const slack = 1 // leaves room for keys beyond the first and the last
+	p := &page{prefix: prefix, sorted: uint8(len(items))}
+	p.length.Store(int32(copy(p.items[:], items)))
+	alike := false
+	for i := 1; i < len(items); i++ {
+		alike = alike || items[i].head == items[i-1].head
+	}
+	if !alike {
+		return p
+	}
+	first, last := a.key(items[0].at), a.key(items[len(items)-1].at)
+	if p.prefix = first[:max(base.SharedPrefix(first, last)-slack, 0)]; !bytes.Equal(p.prefix, prefix) {
+		p.prefix = slices.Clone(p.prefix)
+		for _, each := range items {
+			a.prefetch(each.at, 0)
+		}
+		for i, each := range items {
+			p.items[i].head = p.head(a.key(each.at))
+		}
+	}
+	return p
+}
+
+func (p *page) keyPrefix() []byte {
+	if p == nil {
+		return nil
+	}
+	return p.prefix
+}
+
+// head returns a number that sorts as key does, or ties.
+func (p *page) head(key []byte) uint64 {
+	switch prefix := p.keyPrefix(); {
+	case len(prefix) == 0 || bytes.HasPrefix(key, prefix):
+		return base.Head(key[len(prefix):])
+	case bytes.Compare(key, prefix) < 0:
+		return 0
+	}
+	return math.MaxUint64
+}
+
+// append adds an item, and reports whether the page must now be replaced: it is full, or so
+// much may be erased that walks would pass it for nothing.
+func (p *page) append(key []byte, at address) (replace bool) {
+	n := p.length.Load()
+	p.items[n] = item{p.head(key), at}
+	p.length.Store(n + 1)
+	if at.erases() {
+		p.erasures++
+	}
+	return n+1 == pageItems || 2*p.erasures > p.sorted
+}
+
+// upTo returns the items that are older than limit.
+func (p *page) upTo(limit address) []item {
+	if p == nil {
+		return nil
+	}
+	n := int(p.length.Load())
+	for n > int(p.sorted) && p.items[n-1].at.place() >= limit {
+		n--
+	}
+	return p.items[:n]
+}
+
+// find returns the address of key's newest item that is older than limit.
+func (p *page) find(a *arena, key []byte, limit address) (address, bool) {
+	if p == nil {
+		return 0, false
+	}
+	items, head := p.upTo(limit), p.head(key)
+	for _, each := range slices.Backward(items[p.sorted:]) {
+		if each.head == head && bytes.Equal(a.key(each.at), key) {
+			return each.at, true
+		}
+	}
+	lo, hi := ties(items[:p.sorted], head)
+	if i, found := a.search(items[lo:hi], key); found {
+		return items[lo+i].at, true
+	}
+	return 0, false
+}
+
+// settle returns, in the memory of dst, each key's newest item older than limit, in order.
+func (p *page) settle(a *arena, limit address, dst []item) []item {
+	if p == nil {
+		return dst[:0]
+	}
+	dst = append(dst[:0], p.items[:p.sorted]...)
+	for _, each := range p.upTo(limit)[p.sorted:] {
+		dst = a.place(dst, each)
+	}
+	return dst
+}
+
+// within returns the interval of a page's settled items that lies in r.
+func (p *page) within(a *arena, items []item, r base.Range) (lo, hi int) {
+	from := func(key []byte) int {
+		lo, hi := ties(items, p.head(key))
+		i, _ := a.search(items[lo:hi], key)
+		return lo + i
+	}
+	if len(r.End) == 0 {
+		return from(r.Start), len(items)
+	}
+	return from(r.Start), from(r.End)
+}
+
+// place applies a newer item to sorted ones.
+func (a *arena) place(items []item, newer item) []item {
+	i, hi := ties(items, newer.head)
+	found := false
+	if i < hi {
+		var tie int
+		tie, found = a.search(items[i:hi], a.key(newer.at))
+		i += tie
+	}
+	switch {
+	case found && newer.at.erases():
+		return slices.Delete(items, i, i+1)
+	case found:
+		items[i] = newer
+	case !newer.at.erases():
+		items = append(items, newer)
+		copy(items[i+1:], items[i:])
+		items[i] = newer
+	}
+	return items
+}
+
+// ties returns the interval of sorted items that have the given head.
+func ties(items []item, head uint64) (lo, hi int) {
+	for n := len(items); n > 0; n /= 2 {
+		// Arithmetic instead of a branch, which would be mispredicted half the time.
+		var below int
+		if items[lo+n/2].head < head {
+			below = 1
+		}
+		lo += (n - n/2) & -below
+	}
+	for hi = lo; hi < len(items) && items[hi].head == head; {
+		hi++
+	}
+	return lo, hi
+}
+
+// search finds key among sorted items by their whole keys.
+func (a *arena) search(items []item, key []byte) (int, bool) {
+	return sort.Find(len(items), func(i int) int { return bytes.Compare(key, a.key(items[i].at)) })
+}
