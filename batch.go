@@ -3,6 +3,7 @@ package sift
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"time"
 
 	"github.com/siftkv/sift/internal/base"
@@ -41,8 +42,11 @@ func (b *Batch) Put(key, value []byte) { b.note(b.writes.Put(key, value, time.Ti
 
 // PutTTL adds a [DB.PutTTL], counted from this call.
 func (b *Batch) PutTTL(key, value []byte, ttl time.Duration) {
-	b.ttls = append(b.ttls, pendingTTL{len(b.writes.Data), time.Now(), ttl})
-	b.note(b.writes.PutTTL(key, value, 0, ttl))
+	p := pendingTTL{len(b.writes.Data), time.Now(), ttl}
+	err := b.writes.PutTTL(key, value, 0, ttl)
+	if b.note(err); err == nil {
+		b.ttls = append(b.ttls, p)
+	}
 }
 
 // PutEntry adds a [DB.PutEntry].
@@ -54,8 +58,15 @@ func (b *Batch) Delete(key []byte) { b.note(b.writes.Delete(key)) }
 // DeleteRange adds a [DB.DeleteRange].
 func (b *Batch) DeleteRange(r Range) { b.note(b.writes.DeleteRange(base.Range(r))) }
 
+// DeleteFrom adds a [DB.DeleteFrom].
+func (b *Batch) DeleteFrom(start []byte) { b.note(b.writes.DeleteFrom(start)) }
+
 // DeleteAll adds a [DB.DeleteAll].
 func (b *Batch) DeleteAll() { b.note(b.writes.DeleteAll()) }
+
+// Grow makes room for writes of so many more bytes, as [Batch.Size] counts them. A negative
+// number, or one that would pass [MaxBatchBytes], counts as a bad write.
+func (b *Batch) Grow(bytes int) { b.note(b.writes.Grow(bytes)) }
 
 // Reset empties the batch. It keeps its memory and NoSync.
 func (b *Batch) Reset() {
@@ -69,19 +80,72 @@ func (b *Batch) Len() int { return b.writes.Count }
 // Size returns the bytes of the keys and values, and a few more for each write.
 func (b *Batch) Size() int { return len(b.writes.Data) }
 
-// Apply commits all of b's writes or none. It leaves b as it is.
-func (db *DB) Apply(b *Batch) error {
+// OpKind says what an [Op] does.
+type OpKind int
+
+// The kinds of write.
+const (
+	OpPut         OpKind = iota + 1 // sets Key to Value, until Expires
+	OpDelete                        // removes Key
+	OpDeleteRange                   // removes the keys from Key up to but excluding End
+)
+
+// Op is one write of a batch.
+type Op struct {
+	Kind OpKind
+	Entry
+	End []byte // of an OpDeleteRange; nil is open
+}
+
+// All yields the batch's writes in order. Their bytes are lent until the batch next changes.
+func (b *Batch) All() iter.Seq[Op] {
+	return func(yield func(Op) bool) {
+		data, ttls := b.writes.Data, b.ttls
+		for r, offset := (batch.Reader{Rest: data}), 0; r.Next(); offset = len(data) - len(r.Rest) {
+			op := opOf(&r.Record)
+			if len(ttls) > 0 && ttls[0].record == offset {
+				op.Expires, ttls = base.TimeOf(ttls[0].called).Add(ttls[0].ttl).Std(), ttls[1:]
+			}
+			if !yield(op) {
+				return
+			}
+		}
+	}
+}
+
+func opOf(r *base.Record) Op {
+	op := Op{Entry: Entry{Key: r.Key}}
+	switch r.Kind {
+	case base.KindValue, base.KindExpiring:
+		op.Kind, op.Value, op.Expires = OpPut, r.Value, r.Expires.Std()
+	case base.KindTombstone:
+		op.Kind = OpDelete
+	case base.KindRangeDelete:
+		if op.Kind = OpDeleteRange; len(r.Value) > 0 {
+			op.End = r.Value
+		}
+	}
+	return op
+}
+
+// ready returns what is wrong with the batch, or else sets its expiries by a store's clock.
+func (b *Batch) ready(clock *base.Clock) error {
 	if b == nil {
 		return invalid("nil batch")
 	}
-	if err := cmp.Or(db.writable(), b.err); err != nil {
-		return err
-	}
 	if len(b.ttls) > 0 {
-		applied, now := time.Now(), db.store.Views.Clock.Now()
+		applied, now := time.Now(), clock.Now()
 		for _, p := range b.ttls {
 			b.writes.SetExpiry(p.record, (now - min(now, base.Time(applied.Sub(p.called)))).Add(p.ttl))
 		}
+	}
+	return b.err
+}
+
+// Apply commits all of b's writes or none. It leaves b as it is.
+func (db *DB) Apply(b *Batch) error {
+	if err := cmp.Or(db.writable(), b.ready(db.store.Views.Clock)); err != nil {
+		return err
 	}
 	return db.commitBatch(&b.commit, &b.writes, b.NoSync)
 }

@@ -6,10 +6,14 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
+	"math/bits"
 	"time"
 
 	"github.com/siftkv/sift/internal/base"
 )
+
+// minBytes spares a batch of a few short writes from growing for each.
+const minBytes = 144
 
 // Batch is a list of checked writes. The zero Batch is empty.
 type Batch struct {
@@ -20,6 +24,32 @@ type Batch struct {
 
 // Reset empties the batch and keeps its memory.
 func (b *Batch) Reset() { *b = Batch{Data: b.Data[:0]} }
+
+// Grow makes room for n more bytes of Data.
+func (b *Batch) Grow(n int) error {
+	switch {
+	case n < 0:
+		return fmt.Errorf("%w: a batch cannot grow by %d bytes", base.ErrInvalid, n)
+	case n > base.MaxBatchBytes-len(b.Data):
+		return fmt.Errorf("%w: %d more bytes would take the batch over the limit of %d", base.ErrInvalid, n, base.MaxBatchBytes)
+	case n <= cap(b.Data)-len(b.Data):
+		return nil
+	}
+	// Double, where append would add a quarter and so copy a large batch five times over. Callers
+	// fill a batch until it passes a round size, so its sizes lie an eighth above those.
+	doubled := min(9<<bits.Len(uint(cap(b.Data)/9)), base.MaxBatchBytes)
+	b.Data = append(make([]byte, 0, max(len(b.Data)+n, doubled, minBytes)), b.Data...)
+	return nil
+}
+
+// Append adds another batch's writes.
+func (b *Batch) Append(other *Batch) error {
+	if err := b.Grow(len(other.Data)); err != nil {
+		return err
+	}
+	b.Data, b.Count, b.UserBytes = append(b.Data, other.Data...), b.Count+other.Count, b.UserBytes+other.UserBytes
+	return nil
+}
 
 // Put adds a write of a value that expires at the given time, or never if that is zero.
 func (b *Batch) Put(key, value []byte, expires time.Time) error {
@@ -52,7 +82,7 @@ func (b *Batch) Delete(key []byte) error {
 // DeleteRange adds the deletion of a range that has an end.
 func (b *Batch) DeleteRange(r base.Range) error {
 	if len(r.End) == 0 {
-		return fmt.Errorf("%w: range to delete has no end (DeleteAll empties a store)", base.ErrInvalid)
+		return fmt.Errorf("%w: range to delete has no end (see DeleteFrom and DeleteAll)", base.ErrInvalid)
 	}
 	if err := CheckKey(r.End); err != nil {
 		return err
@@ -67,6 +97,14 @@ func (b *Batch) DeleteRange(r base.Range) error {
 	return b.Add(&record)
 }
 
+// DeleteFrom adds the deletion of start and of every key after it.
+func (b *Batch) DeleteFrom(start []byte) error {
+	if len(start) == 0 {
+		return fmt.Errorf("%w: no key to delete from (DeleteAll empties a store)", base.ErrInvalid)
+	}
+	return b.Add(&base.Record{Kind: base.KindRangeDelete, Key: start})
+}
+
 // DeleteAll adds the deletion of every key.
 func (b *Batch) DeleteAll() error { return b.Add(&base.Record{Kind: base.KindRangeDelete}) }
 
@@ -79,17 +117,24 @@ func (b *Batch) Add(r *base.Record) error {
 		return tooLarge("value", len(r.Value), base.MaxValueBytes)
 	}
 	userBytes := len(r.Key) + len(r.Value)
-	if size := len(b.Data) + userBytes; size > base.MaxBatchBytes {
-		return tooLarge("batch", size, base.MaxBatchBytes)
+	if userBytes+base.MaxRecordHeaderBytes > cap(b.Data)-len(b.Data) {
+		if err := b.Grow(encodedBytes(r)); err != nil {
+			return err
+		}
 	}
-	data := r.Append(b.Data, 0)
-	if len(data) > base.MaxBatchBytes { // by the record's header
-		return tooLarge("batch", len(data), base.MaxBatchBytes)
-	}
-	b.Data = data
+	b.Data = r.Append(b.Data, 0)
 	b.Count++
 	b.UserBytes += userBytes
 	return nil
+}
+
+func encodedBytes(r *base.Record) int {
+	uvarintBytes := func(p []byte) int { return (bits.Len(uint(len(p))|1) + 6) / 7 }
+	n := 1 + uvarintBytes(r.Key) + uvarintBytes(r.Value) + len(r.Key) + len(r.Value)
+	if r.Kind == base.KindExpiring {
+		n += 8
+	}
+	return n
 }
 
 // CheckKey refuses a key that no store can hold.
