@@ -18,7 +18,7 @@ import (
 // Writes go on meanwhile, and a read-only or in-memory store can make one too. On one file
 // system the copy shares tables with the store through hard links, so it is quick, but no
 // guard against a failing disk; a table that is copied instead is checked. The copy is as
-// private as the store. After a crash, dir holds the whole copy or no store.
+// private as the store, and has its key. After a crash, dir holds the whole copy or no store.
 func (db *DB) Checkpoint(ctx context.Context, dir string) error {
 	to, err := db.options.destination(ctx, dir)
 	if err != nil {
@@ -31,13 +31,17 @@ func (o *Options) destination(ctx context.Context, dir string) (to newstore.Dest
 	if _, err := o.withDefaults(); err != nil {
 		return to, err
 	}
+	if to.Keys, err = base.NewKeys(o.Key); err != nil {
+		return to, err
+	}
 	to.Env, to.Settings = o.env(), o.settings
 	to.Path, err = absolute(to.FS, dir)
 	return to, cmp.Or(checkContext(ctx), err)
 }
 
 // WriteTo writes the snapshot's entries, with their expiries, the store's permissions and the
-// options that it remembers, as a checksummed stream for [Restore]. The stream is not compressed.
+// options that it remembers, as a checksummed stream for [Restore]. The stream is not compressed,
+// and is encrypted under the store's key if that has one.
 func (s *Snapshot) WriteTo(w io.Writer) (int64, error) {
 	if w == nil {
 		return 0, invalid("nil writer")
@@ -49,7 +53,7 @@ func (s *Snapshot) WriteTo(w io.Writer) (int64, error) {
 	defer c.Close() //nolint:errcheck // Its error is returned below.
 	c.KeepUnconfirmed()
 	access := files.AccessOf(s.db.store.Dir)
-	out := stream.NewWriter(w, base.NewIdentity(), stream.Preamble{
+	out := stream.NewWriter(w, base.NewIdentity(), s.db.store.Keys, stream.Preamble{
 		Settings: s.db.store.Opened.Settings, DirMode: access.Dir.Mode, FileMode: access.File.Mode,
 	})
 	for c.Step(false) {
@@ -72,6 +76,7 @@ func Restore(ctx context.Context, dir string, r io.Reader) error {
 }
 
 // Restore is [Restore], with those of o's options that a store remembers in place of the stream's.
+// o.Key must be the key that the stream was written under, and becomes the new store's.
 func (o Options) Restore(ctx context.Context, dir string, r io.Reader) error {
 	if r == nil {
 		return invalid("nil reader")
@@ -83,7 +88,7 @@ func (o Options) Restore(ctx context.Context, dir string, r io.Reader) error {
 	if err != nil {
 		return err
 	}
-	in, err := stream.NewReader(r)
+	in, err := stream.NewReader(r, to.Keys.Clone())
 	if err == nil {
 		access := files.Access{Dir: vfs.Access{Mode: in.DirMode}, File: vfs.Access{Mode: in.FileMode}}
 		_, err = to.Load(ctx, in.Settings, access, in)

@@ -38,6 +38,10 @@ func Open(dir string, opts Options) (*DB, error) {
 		Cache: cache.New(opts.MemoryBytes), Logger: opts.Logger, Settings: opts.settings,
 	}
 	config.Cache.NoData = opts.NoCache
+	if config.Keys, err = base.NewKeys(opts.Key); err != nil {
+		return nil, err
+	}
+	opts.Key = nil // The caller may wipe it, and Rekey outdates it.
 	if opts.InMemory {
 		config.Path, config.FS = "/", vfs.NewMem()
 	} else if config.Path, err = absolute(config.FS, dir); err != nil {

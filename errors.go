@@ -22,6 +22,9 @@ var (
 	ErrInvalid = base.ErrInvalid
 	// ErrCorrupt means that stored bytes are damaged. The error is a *[CorruptError].
 	ErrCorrupt = base.ErrCorrupt
+	// ErrKey means that [Options.Key] is missing or wrong, or was given for a store or stream
+	// that is not encrypted. Nothing was changed.
+	ErrKey = base.ErrKey
 	// ErrFailed means that a write to the log or the manifest failed, or that a file of the
 	// store is gone, and wraps the cause. Reads go on, but writes fail until the store is reopened.
 	ErrFailed = base.ErrFailed

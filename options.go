@@ -24,6 +24,9 @@ type Options struct {
 	// NoSync makes writes survive a killed process, but not a power cut until the next
 	// Sync, Flush or Close.
 	NoSync bool
+	// Key encrypts and authenticates every file of a new store, and is then needed to open it.
+	// It is 32 random bytes, not a password. Nil means a plain store. See [DB.Rekey].
+	Key []byte
 
 	// MemoryBytes is the budget for memtables, filters, indexes and the cache
 	// together. The default is 256 MiB, or four memtables if that is more.

@@ -15,7 +15,7 @@ func (db *DB) Verify(ctx context.Context) error {
 	if err := checkContext(ctx); err != nil {
 		return err
 	}
-	err := verify.Store(ctx, db.store.Dir, db.store.Views)
+	err := verify.Store(ctx, db.store.Dir, db.store.Keys, db.store.Views)
 	if err == nil && !db.options.ReadOnly {
 		err = db.store.Writer.Catalog.VerifyManifest()
 	}
@@ -51,6 +51,7 @@ func Repair(ctx context.Context, src, dst string) (RepairReport, error) {
 }
 
 // Repair is [Repair], with those of o's options that a store remembers in place of src's.
+// o.Key must be src's key, and becomes the new store's.
 func (o Options) Repair(ctx context.Context, src, dst string) (RepairReport, error) {
 	to, err := o.destination(ctx, dst)
 	if err != nil {

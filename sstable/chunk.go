@@ -55,6 +55,9 @@ func (c *chunk) read(r *Reader, at extent, dictionary []byte, oneBlock bool) err
 		if !ok || b.kind != DataBlock {
 			return r.corrupt(offset, "block checksum mismatch")
 		}
+		if !b.decrypt(r.cipher, offset) {
+			return r.corrupt(offset, base.Altered)
+		}
 		err = c.addBlock(r, &b, offset, dictionary)
 		stored, offset = stored[b.size:], offset+int64(b.size)
 	}

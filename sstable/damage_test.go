@@ -121,7 +121,7 @@ func exercise(t *testing.T, data, key []byte) {
 	}
 	defer r.Close()
 	backward, backwardErr := walk(r, base.Range{}, true)
-	if _, err := Salvage(memoryFile{bytes.NewReader(data)}, "table", testIdentity, new([]byte)); errors.Is(err, base.ErrInvalid) && verifyErr != nil {
+	if _, err := Salvage(memoryFile{bytes.NewReader(data)}, "table", testIdentity, nil, new([]byte)); errors.Is(err, base.ErrInvalid) && verifyErr != nil {
 		return // It looks like the work of a later release.
 	}
 	_, salvaged := salvage(t, data)

@@ -22,8 +22,9 @@ import (
 //	base.Header, whose field is the newest commit that the table may hold
 //	data blocks
 //	for each segment: its filter block, if any, and its index block
+//	if it is encrypted, a header block
 //	the directory block, the range-delete block, the properties block and the sizes block
-//	a footer: another base.Header, whose field is the directory block's offset
+//	a footer: another base.Header, whose field is the offset of the header block or else the directory
 //
 // Later releases may add blocks between the directory and the footer. A block:
 //
@@ -31,7 +32,7 @@ import (
 //	4        checksum of the rest, seeded with the table's identity and this offset
 //	1        BlockKind in the high four bits, codec in the low four
 //	uvarint  payload length n
-//	n        payload
+//	n        payload; in an encrypted table, sealed with the kind and codec as its label
 //
 // The payloads, little-endian:
 //
@@ -42,6 +43,7 @@ import (
 //	               with where the block after it starts, then 4 bytes for where the last
 //	               ends; both count from the start of the first. Then the segment's
 //	               dictionary, if any block needs it
+//	header         the header again, with its extension; the one payload that is never sealed
 //	directory      a fence.List of the keys that separate the segments, then each one's
 //	               data offset (8), filter offset (8), filter size (4) and index size (4)
 //	range deletes  base.Records, sorted and disjoint
@@ -67,6 +69,7 @@ const (
 	version1PropertiesBlock
 	SizesBlock
 	PropertiesBlock
+	HeaderBlock
 
 	// A reader skips a block of this kind or a later one, and refuses any other that it does not know.
 	firstIgnorableBlock BlockKind = 12
@@ -104,6 +107,7 @@ type Properties struct {
 	Expiries         [9]base.Time // the first, then when each eighth of ExpiringBytes is gone
 	FilterKeys       int64        // keys and prefixes
 	FilterBlockBytes int64
+	DataKey          base.Identity // 0 in a plain table
 }
 
 // count adds a value or tombstone of the given raw size.
@@ -136,6 +140,7 @@ func (p *Properties) Fields(f *base.Fields) {
 	}
 	base.IntField(f, 19, &p.FilterKeys)
 	base.IntField(f, 20, &p.FilterBlockBytes)
+	base.IntField(f, 23, &p.DataKey)
 }
 
 func (p *Properties) parse(b block) error {
@@ -149,10 +154,11 @@ func (p *Properties) parse(b block) error {
 	return err
 }
 
-func appendBlock(dst []byte, id base.Identity, offset int64, kind BlockKind, codec byte, payload []byte) []byte {
+func appendBlock(dst []byte, id base.Identity, cipher *base.Cipher, offset int64, kind BlockKind, codec byte, payload []byte) []byte {
 	start := len(dst)
 	dst = append(dst, 0, 0, 0, 0, byte(kind)<<4|codec)
-	dst = append(binary.AppendUvarint(dst, uint64(len(payload))), payload...)
+	dst = binary.AppendUvarint(dst, uint64(len(payload)+cipher.Overhead()))
+	dst = cipher.Seal(dst, offset, dst[start+blockKindOffset:][:1], payload)
 	binary.LittleEndian.PutUint32(dst[start:], id.Checksum(offset, dst[start+blockKindOffset:]))
 	return dst
 }
@@ -182,6 +188,12 @@ func frameBlock(src []byte) (b block, ok bool) {
 func parseBlock(src []byte, id base.Identity, offset int64) (b block, ok bool) {
 	b, ok = frameBlock(src)
 	return b, ok && binary.LittleEndian.Uint32(src) == id.Checksum(offset, src[blockKindOffset:b.size])
+}
+
+// decrypt replaces the payload of a block whose checksum has passed, where it lies.
+func (b *block) decrypt(cipher *base.Cipher, offset int64) (ok bool) {
+	b.payload, ok = cipher.Open(b.payload, offset, []byte{byte(b.kind)<<4 | b.codec}, b.payload)
+	return ok
 }
 
 func resize(buffer *[]byte, n int) []byte {

@@ -21,7 +21,7 @@ func rewrite(table []byte, change func(block) []block) []byte {
 		old, _ := frameBlock(rest)
 		rest, old.payload = rest[old.size:], bytes.Clone(old.payload)
 		for _, b := range change(old) {
-			out = appendBlock(out, testIdentity, int64(len(out)), b.kind, b.codec, b.payload)
+			out = appendBlock(out, testIdentity, nil, int64(len(out)), b.kind, b.codec, b.payload)
 		}
 	}
 	return append(out, table[end:]...)
@@ -79,7 +79,7 @@ func TestAnythingElseFromALaterReleaseIsRefusedAndNotSalvaged(t *testing.T) {
 			return []block{b}
 		}),
 	}
-	for kind := PropertiesBlock + 1; kind < firstIgnorableBlock; kind++ {
+	for kind := HeaderBlock + 1; kind < firstIgnorableBlock; kind++ {
 		tables[fmt.Sprint("block kind ", kind)] = withBlock(sound, kind)
 	}
 	for named, data := range tables {
@@ -88,7 +88,7 @@ func TestAnythingElseFromALaterReleaseIsRefusedAndNotSalvaged(t *testing.T) {
 		_, getErr := readerOf(data, nil).Get(&q)
 		_, walkErr := walk(readerOf(data, nil), base.Range{}, false)
 		_, verifyErr := readerOf(data, nil).Verify(t.Context())
-		_, salvageErr := Salvage(memoryFile{bytes.NewReader(data)}, "table", testIdentity, new([]byte))
+		_, salvageErr := Salvage(memoryFile{bytes.NewReader(data)}, "table", testIdentity, nil, new([]byte))
 		for _, err := range []error{getErr, walkErr, verifyErr, salvageErr} {
 			if !errors.Is(err, base.ErrInvalid) || errors.Is(err, base.ErrCorrupt) || !strings.HasSuffix(err.Error(), named) {
 				t.Errorf("%s gave %v", named, err)

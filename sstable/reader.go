@@ -22,6 +22,8 @@ type Reader struct {
 	file        vfs.Reader
 	cache       *cache.Cache
 	identity    base.Identity
+	keys        *base.Keys
+	cipher      *base.Cipher // set before loaded is
 	path        string
 	loading     sync.Mutex
 	filtersKept atomic.Int32
@@ -38,14 +40,14 @@ type directory struct {
 }
 
 // NewReader returns a reader that owns file. The cache may be nil.
-func NewReader(file vfs.Reader, path string, id base.Identity, c *cache.Cache) *Reader {
+func NewReader(file vfs.Reader, path string, id base.Identity, keys *base.Keys, c *cache.Cache) *Reader {
 	c.AddFileBytes(file.Size())
-	return &Reader{file: file, path: path, identity: id, cache: c}
+	return &Reader{file: file, path: path, identity: id, keys: keys, cache: c}
 }
 
 // Open returns a reader for a table that no manifest vouches for.
-func Open(file vfs.Reader, path string) (*Reader, error) {
-	r := &Reader{file: file, path: path}
+func Open(file vfs.Reader, path string, keys *base.Keys) (*Reader, error) {
+	r := &Reader{file: file, path: path, keys: keys}
 	footer, err := r.readHeader(file.Size() - base.HeaderBytes)
 	r.identity = footer.Identity
 	return r, err
@@ -139,6 +141,9 @@ func (r *Reader) readBlock(kind BlockKind, offset, size int64, buffer *[]byte) (
 	if !ok || binary.LittleEndian.Uint32(p) != sum || b.kind != kind || b.size != len(p) {
 		return block{}, r.corrupt(offset, "block checksum mismatch")
 	}
+	if !b.decrypt(r.cipher, offset) {
+		return block{}, r.corrupt(offset, base.Altered)
+	}
 	return b, nil
 }
 
@@ -174,17 +179,42 @@ func (r *Reader) loadDirectory() (*directory, error) {
 	return d, err
 }
 
-func (r *Reader) readDirectory() (*directory, error) {
+// readTail sets the cipher, and returns the blocks from the directory to the footer with their offset.
+func (r *Reader) readTail() (tail []byte, offset int64, err error) {
 	end := r.file.Size() - base.HeaderBytes
 	footer, err := r.readHeader(end)
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
-	if footer.Identity != r.identity {
-		return nil, r.corrupt(end, "not the table that the manifest names")
+	if footer.Identity != r.identity || footer.Encrypted != (r.keys != nil) {
+		return nil, 0, r.corrupt(end, "not the table that the manifest names")
 	}
-	offset := int64(footer.Field)
-	tail, err := r.read(offset, end-offset, new([]byte))
+	offset = int64(footer.Field)
+	if tail, err = r.read(offset, end-offset, new([]byte)); err != nil || !footer.Encrypted {
+		return tail, offset, err
+	}
+	b, ok := parseBlock(tail, r.identity, offset)
+	if !ok || b.kind != HeaderBlock || b.codec != codecNone {
+		return nil, 0, r.corrupt(offset, "block checksum mismatch")
+	}
+	_, err = r.useHeader(b.payload)
+	return tail[b.size:], offset + int64(b.size), err
+}
+
+// useHeader takes the cipher from the header that src starts with, if that is this table's.
+func (r *Reader) useHeader(src []byte) (base.Header, error) {
+	header, cipher, err := r.keys.Open(base.TableFile, r.path, src)
+	if err == nil && header.Identity != r.identity {
+		err = r.corrupt(0, "the header is another table's")
+	}
+	if err == nil {
+		r.cipher = cipher
+	}
+	return header, err
+}
+
+func (r *Reader) readDirectory() (*directory, error) {
+	tail, offset, err := r.readTail()
 	if err != nil {
 		return nil, err
 	}
@@ -195,6 +225,9 @@ func (r *Reader) readDirectory() (*directory, error) {
 		if !ok {
 			return nil, r.corrupt(offset, "block checksum mismatch")
 		}
+		if !b.decrypt(r.cipher, offset) {
+			return nil, r.corrupt(offset, base.Altered)
+		}
 		if err := d.parse(b); err != nil {
 			return nil, base.Locate(r.path, offset, err)
 		}
@@ -202,7 +235,7 @@ func (r *Reader) readDirectory() (*directory, error) {
 		tail, offset = tail[b.size:], offset+int64(b.size)
 	}
 	if missing != 0 || !d.props.Format.Valid() {
-		return nil, r.corrupt(end, "a required block is missing")
+		return nil, r.corrupt(offset, "a required block is missing")
 	}
 	for i := range d.segments {
 		d.cachedBytes += d.segments[i].cachedBytes()
@@ -234,7 +267,7 @@ func (d *directory) parse(b block) error {
 			s.keys, s.entryBytes = binary.LittleEndian.Uint32(entry), binary.LittleEndian.Uint32(entry[4:])
 		}
 	default:
-		if b.kind > PropertiesBlock && b.kind < firstIgnorableBlock {
+		if b.kind > HeaderBlock && b.kind < firstIgnorableBlock {
 			return base.Unknown(fmt.Sprintf("block kind %d", b.kind))
 		}
 	}

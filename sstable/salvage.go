@@ -63,16 +63,23 @@ func Identify(file vfs.Reader, path string) (base.Identity, error) {
 
 // Salvage finds every sound block of the table with this identity. It reads the whole file
 // into *buffer, and the result reads it again, so it must stay open.
-func Salvage(file vfs.Reader, path string, id base.Identity, buffer *[]byte) (*Salvaged, error) {
-	s := &salvager{Salvaged: Salvaged{table: NewReader(file, path, id, nil)}, effort: searchEffort * file.Size()}
+func Salvage(file vfs.Reader, path string, id base.Identity, keys *base.Keys, buffer *[]byte) (*Salvaged, error) {
+	s := &salvager{Salvaged: Salvaged{table: NewReader(file, path, id, keys, nil)}, effort: searchEffort * file.Size()}
 	file.Prefetch(0, file.Size())
 	data, err := s.table.read(0, file.Size(), buffer)
 	if err != nil {
 		return nil, err
 	}
-	header, err := base.TableFile.ParseHeader(path, data)
-	if s.Damaged = err != nil || header.Identity != id; !s.Damaged {
+	header, err := s.table.useHeader(data)
+	if s.Damaged = err != nil; !s.Damaged {
 		s.Commit = base.Commit(header.Field)
+	}
+	if keys != nil {
+		// The copy of the header wins if it opens the directory, since the original is not proved yet.
+		first := s.table.cipher
+		if _, err := s.table.directory(); err != nil {
+			s.Damaged, s.table.cipher = true, cmp.Or(first, s.table.cipher)
+		}
 	}
 	end := max(len(data)-base.HeaderBytes, 0)
 	if footer, err := base.TableFile.ParseHeader(path, data[end:]); err != nil || footer.Identity != id {
@@ -99,7 +106,7 @@ type salvager struct {
 
 func (s *salvager) scan(data []byte) {
 	s.data = data
-	for at := base.HeaderBytes; at < len(data); {
+	for at := s.table.cipher.HeaderBytes(); at < len(data); {
 		if b, ok := s.blockAt(data[at:], int64(at)); ok && s.take(&b, int64(at)) {
 			at += b.size
 		} else {
@@ -122,7 +129,11 @@ func (s *salvager) blockAt(src []byte, offset int64) (block, bool) {
 		s.effort -= int64(len(b.payload))
 		return block{}, false
 	}
-	return b, true
+	if s.table.keys == nil || b.kind == HeaderBlock {
+		return b, true
+	}
+	b.payload = bytes.Clone(b.payload) // A segment's first block may be read again.
+	return b, s.table.cipher != nil && b.decrypt(s.table.cipher, offset)
 }
 
 // take keeps what a block holds, unless that is malformed.

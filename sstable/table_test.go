@@ -30,7 +30,7 @@ func (memoryFile) Close() error        { return nil }
 func (memoryFile) Prefetch(_, _ int64) {}
 
 func readerOf(data []byte, c *cache.Cache) *Reader {
-	return NewReader(memoryFile{bytes.NewReader(data)}, "table", testIdentity, c)
+	return NewReader(memoryFile{bytes.NewReader(data)}, "table", testIdentity, nil, c)
 }
 
 // cacheAll reports whether every segment could be cached.
@@ -72,7 +72,7 @@ func testRecords(n int) []base.Record {
 func write(t testing.TB, format base.TableFormat, records []base.Record) []byte {
 	var out bytes.Buffer
 	var w Writer
-	w.Reset(&out, testIdentity, format, 7)
+	w.Reset(&out, testIdentity, nil, format, 7)
 	for i := range records {
 		if err := w.Add(&records[i]); err != nil {
 			t.Fatal(err)
@@ -114,7 +114,7 @@ func walk(r *Reader, keys base.Range, backward bool) ([]base.Record, error) {
 }
 
 func salvage(t testing.TB, data []byte) (*Salvaged, []base.Record) {
-	s, err := Salvage(memoryFile{bytes.NewReader(data)}, "table", testIdentity, new([]byte))
+	s, err := Salvage(memoryFile{bytes.NewReader(data)}, "table", testIdentity, nil, new([]byte))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -185,7 +185,7 @@ func TestEveryReadFindsWhatWasWritten(t *testing.T) {
 func TestWriterRefusesKeysOutOfOrder(t *testing.T) {
 	for _, key := range []string{"b", "bb", "ba", ""} {
 		var w Writer
-		w.Reset(new(bytes.Buffer), testIdentity, testFormats[0], 1)
+		w.Reset(new(bytes.Buffer), testIdentity, nil, testFormats[0], 1)
 		err := errors.Join(w.Add(&base.Record{Kind: base.KindValue, Key: []byte("bb")}), w.Add(&base.Record{Kind: base.KindValue, Key: []byte(key)}))
 		if !errors.Is(err, errOrder) {
 			t.Errorf("%q gave %v", key, err)

@@ -26,7 +26,7 @@ type verifier struct {
 // of the keys, that the indexes lead to each key and the filters pass it, and that the
 // properties, which it returns, are true.
 func (r *Reader) Verify(ctx context.Context) (Properties, error) {
-	v := &verifier{table: NewReader(r.file, r.path, r.identity, nil), nextData: base.HeaderBytes}
+	v := &verifier{table: NewReader(r.file, r.path, r.identity, r.keys, nil)}
 	var err error
 	if v.directory, err = v.table.directory(); err != nil {
 		return Properties{}, err
@@ -36,11 +36,16 @@ func (r *Reader) Verify(ctx context.Context) (Properties, error) {
 
 func (v *verifier) verify(ctx context.Context) error {
 	r, d := v.table, v.directory
-	header, err := r.readHeader(0)
+	v.nextData = int64(r.cipher.HeaderBytes())
+	start, err := r.read(0, v.nextData, new([]byte))
 	if err != nil {
 		return err
 	}
-	if header != (base.Header{Identity: r.identity, Field: uint64(d.props.Commit)}) {
+	header, err := r.useHeader(start) // Its copy has opened the directory, and it opens the rest.
+	if err != nil {
+		return err
+	}
+	if header.Field != uint64(d.props.Commit) {
 		return r.corrupt(0, "the header is another table's")
 	}
 	dataEnd := v.nextData

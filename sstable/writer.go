@@ -20,6 +20,8 @@ var errOrder = errors.New("sift: keys given to a table are out of order")
 type Writer struct {
 	out      io.Writer
 	identity base.Identity
+	cipher   *base.Cipher
+	header   []byte
 	props    Properties
 	expiries expirySample
 	buffer   []byte
@@ -73,13 +75,14 @@ func (l *keyList) drain(dst []byte) []byte {
 
 // Reset starts a table that holds commits up to the given one. The previous table, if
 // any, must have been finished.
-func (w *Writer) Reset(out io.Writer, id base.Identity, format base.TableFormat, commit base.Commit) {
+func (w *Writer) Reset(out io.Writer, id base.Identity, keys *base.Keys, format base.TableFormat, commit base.Commit) {
 	if format.Filter == base.NoFilter {
 		format.PrefixBytes = 0
 	}
-	w.out, w.identity, w.props = out, id, Properties{Format: format, Commit: commit}
+	w.header, w.cipher = keys.Begin(base.TableFile, base.Header{Identity: id, Field: uint64(commit)})
+	w.out, w.identity, w.props = out, id, Properties{Format: format, Commit: commit, DataKey: w.cipher.DataKey()}
 	w.expiries = expirySample{points: w.expiries.points[:0]}
-	w.buffer = base.TableFile.AppendHeader(w.buffer[:0], base.Header{Identity: id, Field: uint64(commit)})
+	w.buffer = append(w.buffer[:0], w.header...)
 	w.flushed, w.lastKey, w.segments, w.pending = 0, w.lastKey[:0], w.segments[:0], w.pending[:0]
 }
 
@@ -151,7 +154,7 @@ func (w *Writer) finishData() error {
 		codec, payload = w.compressor.compress(w.data, w.segmentBytes())
 	}
 	w.data, w.dataRecords = w.data[:0], 0
-	w.buffer = appendBlock(w.buffer, w.identity, w.offset(), DataBlock, codec, payload)
+	w.buffer = appendBlock(w.buffer, w.identity, w.cipher, w.offset(), DataBlock, codec, payload)
 	if len(w.buffer) < writeBufferBytes {
 		return nil
 	}
@@ -190,7 +193,7 @@ func (w *Writer) finishSegment() {
 // addMeta adds an uncompressed block and returns its size.
 func (w *Writer) addMeta(kind BlockKind, payload []byte) uint32 {
 	start := w.offset()
-	w.buffer = appendBlock(w.buffer, w.identity, start, kind, codecNone, payload)
+	w.buffer = appendBlock(w.buffer, w.identity, w.cipher, start, kind, codecNone, payload)
 	return uint32(w.offset() - start)
 }
 
@@ -215,7 +218,10 @@ func (w *Writer) Finish(deletes base.Ranges) (Properties, int64, error) {
 		directory = binary.LittleEndian.AppendUint32(directory, w.addMeta(IndexBlock, pending[s.filterBytes:][:s.indexBytes]))
 		pending = pending[s.filterBytes+s.indexBytes:]
 	}
-	directoryOffset := w.offset()
+	tailOffset := w.offset()
+	if w.cipher != nil {
+		w.buffer = appendBlock(w.buffer, w.identity, nil, tailOffset, HeaderBlock, codecNone, w.header)
+	}
 	w.addMeta(DirectoryBlock, directory)
 
 	var encoded []byte
@@ -235,7 +241,7 @@ func (w *Writer) Finish(deletes base.Ranges) (Properties, int64, error) {
 		encoded = binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint32(encoded, s.keys), s.entryBytes)
 	}
 	w.addMeta(SizesBlock, encoded)
-	w.buffer = base.TableFile.AppendHeader(w.buffer, base.Header{Identity: w.identity, Field: uint64(directoryOffset)})
+	w.buffer = base.TableFile.AppendHeader(w.buffer, base.Header{Identity: w.identity, Field: uint64(tailOffset), Encrypted: w.cipher != nil})
 	err := w.flush(len(w.buffer))
 	return w.props, w.flushed, err
 }

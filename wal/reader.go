@@ -16,13 +16,14 @@ import (
 type File struct {
 	Path     string
 	Identity base.Identity
+	Cipher   *base.Cipher
 	data     []byte
 	used     int64 // only zeros follow
 }
 
 // Parse checks the header of a file's contents.
-func Parse(kind base.FileKind, path string, data []byte) (*File, error) {
-	header, err := kind.ParseHeader(path, data)
+func Parse(kind base.FileKind, path string, data []byte, keys *base.Keys) (*File, error) {
+	header, cipher, err := keys.Open(kind, path, data)
 	if err != nil {
 		return nil, err
 	}
@@ -30,32 +31,38 @@ func Parse(kind base.FileKind, path string, data []byte) (*File, error) {
 	for zeros := make([]byte, 512); bytes.HasSuffix(used, zeros); { // Logs reserve megabytes.
 		used = used[:len(used)-len(zeros)]
 	}
-	return &File{path, header.Identity, data, int64(len(bytes.TrimRight(used, "\x00")))}, nil
+	return &File{path, header.Identity, cipher, data, int64(len(bytes.TrimRight(used, "\x00")))}, nil
 }
 
 // Read reads an open file and parses it.
-func Read(kind base.FileKind, path string, file vfs.Reader) (*File, error) {
+func Read(kind base.FileKind, path string, file vfs.Reader, keys *base.Keys) (*File, error) {
 	data, err := vfs.ReadAll(file)
 	if err != nil {
 		return nil, fmt.Errorf("sift: read %s: %w", path, err)
 	}
-	return Parse(kind, path, data)
+	return Parse(kind, path, data, keys)
 }
+
+// Start returns the offset of the first record.
+func (f *File) Start() int64 { return int64(f.Cipher.HeaderBytes()) }
 
 // Found is a record whose header is sound.
 type Found struct {
 	Record
 	Offset int64
 	Intact bool // the payload is sound too; if not, Payload is nil
+	// Altered says that the checksums pass and authentication fails, which no crash can cause.
+	Altered bool
+	end     int64
 }
 
-// End returns the offset after an intact record.
-func (f *Found) End() int64 { return f.Offset + RecordHeaderBytes + int64(len(f.Payload)) }
+// End returns the offset after the record.
+func (f *Found) End() int64 { return f.end }
 
 // Records yields every record that can be found, searching past damage.
 func (f *File) Records() iter.Seq[Found] {
 	return func(yield func(Found) bool) {
-		for at := int64(base.HeaderBytes); at < f.used && at+RecordHeaderBytes <= int64(len(f.data)); {
+		for at := f.Start(); at < f.used && at+RecordHeaderBytes <= int64(len(f.data)); {
 			header, payload := f.data[at:][:RecordHeaderBytes], f.data[at+RecordHeaderBytes:]
 			lag, number := binary.LittleEndian.Uint32(header[lagOffset:]), binary.LittleEndian.Uint64(header[numberOffset:])
 			// No record has a lag of 0, and no store lives for 2^56 commits. That spares most checksums.
@@ -67,17 +74,18 @@ func (f *File) Records() iter.Seq[Found] {
 				at++
 				continue
 			}
-			found := Found{Record: Record{Number: base.Commit(number)}, Offset: at}
+			found := Found{Record: Record{Number: base.Commit(number)}, Offset: at, end: at + RecordHeaderBytes + length}
 			if lag != math.MaxUint32 {
 				found.Synced = found.Number - min(base.Commit(lag), found.Number)
 			}
 			if length <= int64(len(payload)) && f.Identity.CheckPayload(at, header, payload[:length]) {
-				found.Payload, found.Intact = payload[:length], true
+				found.Payload, found.Intact = f.Cipher.Open(nil, at, header[lagOffset:], payload[:length])
+				found.Altered = !found.Intact
 			}
 			if !yield(found) {
 				return
 			}
-			at += RecordHeaderBytes + length
+			at = found.end
 		}
 	}
 }
@@ -93,20 +101,22 @@ type End struct {
 
 // Replay passes to apply the records of a chain of files, in order, from the one
 // numbered after+1 to the last before a torn tail. A missing record that a later one
-// vouches for is an error, and so is one that apply calls malformed by returning false.
+// vouches for is an error. So is an altered one, and one that apply calls malformed by returning false.
 func Replay(files []*File, after base.Commit, apply func(Record) bool) (End, error) {
 	end := End{Last: after}
-	tailFile, tailOffset := 0, int64(base.HeaderBytes)
+	tailFile, tailOffset := 0, files[0].Start()
 	// Where the record after the last belongs, as far as is known.
 	gapFile, gapOffset := files[0], tailOffset
 	for i, file := range files {
 		first := true
 		for found := range file.Records() {
-			if first && (found.Offset > base.HeaderBytes || found.Number == end.Last+1) {
-				gapFile, gapOffset = file, base.HeaderBytes
+			if first && (found.Offset > file.Start() || found.Number == end.Last+1) {
+				gapFile, gapOffset = file, file.Start()
 			}
 			first = false
 			switch {
+			case found.Altered:
+				return end, base.Corrupt(file.Path, found.Offset, base.Altered)
 			case found.Intact && found.Number == end.Last+1:
 				if !apply(found.Record) {
 					return end, base.Corrupt(file.Path, found.Offset, "malformed record")
@@ -119,11 +129,13 @@ func Replay(files []*File, after base.Commit, apply func(Record) bool) (End, err
 			}
 		}
 	}
-	for _, file := range files[tailFile:] {
+	for i, file := range files[tailFile:] {
+		if i > 0 {
+			tailOffset = file.Start()
+		}
 		if file.used > tailOffset {
 			end.DroppedBytes, end.Path = end.DroppedBytes+file.used-tailOffset, cmp.Or(end.Path, file.Path)
 		}
-		tailOffset = base.HeaderBytes
 	}
 	return end, nil
 }

@@ -24,7 +24,7 @@ import (
 //	0       12    the checksums and the payload's length n; see base.FrameBytes
 //	12      4     lag: the record's number less the last synced one; all ones if more
 //	16      8     number
-//	24      n     payload
+//	24      n     payload; in an encrypted file, sealed with the lag and the number as its label
 const (
 	lagOffset         = base.FrameBytes
 	numberOffset      = lagOffset + 4
@@ -38,11 +38,11 @@ type Record struct {
 	Payload []byte
 }
 
-func (r *Record) appendHeader(dst []byte, id base.Identity, offset int64) []byte {
+// appendHeader leaves the start of the header for base.Identity.SealFrame.
+func (r *Record) appendHeader(dst []byte) []byte {
 	dst = append(dst, make([]byte, RecordHeaderBytes)...)
 	h := dst[len(dst)-RecordHeaderBytes:]
 	binary.LittleEndian.PutUint32(h[lagOffset:], uint32(min(r.Number-r.Synced, math.MaxUint32)))
 	binary.LittleEndian.PutUint64(h[numberOffset:], uint64(r.Number))
-	id.SealFrame(offset, h, r.Payload)
 	return dst
 }

@@ -18,7 +18,9 @@ const testIdentity = 0x1122334455667788
 func encode(records ...Record) []byte {
 	data := base.LogFile.AppendHeader(nil, base.Header{Identity: testIdentity})
 	for _, r := range records {
-		data = append(r.appendHeader(data, testIdentity, int64(len(data))), r.Payload...)
+		header := r.appendHeader(nil)
+		testIdentity.SealFrame(int64(len(data)), header, r.Payload)
+		data = append(append(data, header...), r.Payload...)
 	}
 	return data
 }
@@ -30,7 +32,7 @@ func record(number, synced base.Commit) Record { return Record{number, synced, [
 func replay(t *testing.T, contents ...[]byte) (base.Commit, error) {
 	var files []*File
 	for _, data := range contents {
-		file, err := Parse(base.LogFile, "log", data)
+		file, err := Parse(base.LogFile, "log", data, nil)
 		if err != nil {
 			return 0, err
 		}
@@ -63,8 +65,8 @@ func newLog(t *testing.T) (disk *faultfs.FS, w *Writer, readBack func() *File) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return disk, NewWriter(file, base.LogFile), func() *File {
-		log, err := Parse(base.LogFile, "log", disk.Files()["/log"])
+	return disk, NewWriter(file, base.LogFile, nil), func() *File {
+		log, err := Parse(base.LogFile, "log", disk.Files()["/log"], nil)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -93,7 +95,7 @@ func TestAFullDiskTakesBackAGroupAndLeavesTheLogUsable(t *testing.T) {
 func TestReplayTellsOfATailThatItDrops(t *testing.T) {
 	data := append(encode(record(1, 0), record(2, 1)), make([]byte, 2000)...)
 	data[base.HeaderBytes+2*testRecordBytes-1] ^= 0x80
-	file, _ := Parse(base.LogFile, "log", data)
+	file, _ := Parse(base.LogFile, "log", data, nil)
 	if end, err := Replay([]*File{file}, 0, func(Record) bool { return true }); err != nil || end != (End{1, testRecordBytes, "log"}) {
 		t.Errorf("the replay ended with %+v, %v", end, err)
 	}

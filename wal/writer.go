@@ -20,28 +20,38 @@ var ErrNoRoom = errors.New("sift: no room for the write")
 type Writer struct {
 	Identity base.Identity
 	file     vfs.File
+	cipher   *base.Cipher
 	size     int64 // buffer included
 	settled  int64 // the size after the last Flush or Sync
 	buffer   []byte
 }
 
 // NewWriter starts a log or manifest in an empty file. The header waits for the first Flush or Sync.
-func NewWriter(file vfs.File, kind base.FileKind) *Writer {
+func NewWriter(file vfs.File, kind base.FileKind, keys *base.Keys) *Writer {
 	id := base.NewIdentity()
-	return &Writer{Identity: id, file: file, size: base.HeaderBytes, buffer: kind.AppendHeader(nil, base.Header{Identity: id})}
+	header, cipher := keys.Begin(kind, base.Header{Identity: id})
+	return &Writer{Identity: id, file: file, cipher: cipher, size: int64(len(header)), buffer: header}
 }
 
 // Add queues a record for the next Flush or Sync.
 func (w *Writer) Add(r Record) error {
-	w.buffer = r.appendHeader(w.buffer, w.Identity, w.size)
-	w.size += int64(RecordHeaderBytes + len(r.Payload))
-	if len(w.buffer)+len(r.Payload) <= maxBufferedBytes {
-		w.buffer = append(w.buffer, r.Payload...)
+	start, offset := len(w.buffer), w.size
+	w.buffer = r.appendHeader(w.buffer)
+	end, payload := len(w.buffer), r.Payload
+	label, buffered := w.buffer[start+lagOffset:], end+len(payload) <= maxBufferedBytes
+	if buffered {
+		w.buffer = w.cipher.Seal(w.buffer, offset, label, payload)
+		payload = w.buffer[end:]
+	} else if w.cipher != nil {
+		payload = w.cipher.Seal(nil, offset, label, payload)
+	}
+	w.Identity.SealFrame(offset, w.buffer[start:end], payload)
+	if w.size += int64(RecordHeaderBytes + len(payload)); buffered {
 		return nil
 	}
 	err := w.file.Append(w.buffer)
 	if w.buffer = w.buffer[:0]; err == nil {
-		err = w.file.Append(r.Payload)
+		err = w.file.Append(payload)
 	}
 	return w.takeBackIfFull(err)
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"reflect"
 
 	"github.com/siftkv/sift"
 )
@@ -55,7 +56,7 @@ func (s *store) reopen(need access, options sift.Options) (*sift.DB, error) {
 	if err := s.close(); err != nil {
 		return nil, err
 	}
-	fromFlags := options != sift.Options{}
+	fromFlags := !reflect.ValueOf(options).IsZero()
 	options.ReadOnly, options.MustExist, options.NoCache = need == toRead, need == toChange, s.oneCommand
 	db, err := sift.Open(s.dir, options)
 	if need != toRead {

@@ -14,6 +14,7 @@ var (
 	ErrReadOnly = errors.New("sift: store is read-only")
 	ErrInvalid  = errors.New("sift: invalid argument")
 	ErrCorrupt  = errors.New("sift: corrupt data")
+	ErrKey      = errors.New("sift: wrong encryption key")
 	ErrFailed   = errors.New("sift: store has failed and must be reopened")
 )
 

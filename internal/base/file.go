@@ -70,7 +70,7 @@ const FormatVersion = 2
 //	offset  size  field
 //	0       8     magic: "sift" and the kind's first four letters, padded with zeros
 //	8       2     format version
-//	10      2     flags, each of which a reader must know; none is in use
+//	10      2     flags, each of which a reader must know: 1 says that an extension follows
 //	12      8     identity
 //	20      8     a field that only tables use; otherwise 0
 //	28      4     CRC-32C of the rest
@@ -78,9 +78,12 @@ const HeaderBytes = 32
 
 // Header is the variable part of a file's header.
 type Header struct {
-	Identity Identity
-	Field    uint64
+	Identity  Identity
+	Field     uint64
+	Encrypted bool
 }
+
+const encryptedFlag = 0x1
 
 func (k FileKind) magic() string { return ("sift" + string(k) + "\x00")[:8] }
 
@@ -89,7 +92,11 @@ func (k FileKind) AppendHeader(dst []byte, h Header) []byte {
 	start := len(dst)
 	dst = append(dst, k.magic()...)
 	dst = binary.LittleEndian.AppendUint16(dst, FormatVersion)
-	dst = binary.LittleEndian.AppendUint16(dst, 0)
+	var flags uint16
+	if h.Encrypted {
+		flags |= encryptedFlag
+	}
+	dst = binary.LittleEndian.AppendUint16(dst, flags)
 	dst = binary.LittleEndian.AppendUint64(dst, uint64(h.Identity))
 	dst = binary.LittleEndian.AppendUint64(dst, h.Field)
 	return binary.LittleEndian.AppendUint32(dst, crc32.Checksum(dst[start:], castagnoli))
@@ -109,8 +116,9 @@ func (k FileKind) ParseHeader(file string, src []byte) (Header, error) {
 		return Header{}, fmt.Errorf("%w: %s has format version %d, and this release of sift reads versions 1 to %d",
 			ErrInvalid, file, version, FormatVersion)
 	}
-	if flags := binary.LittleEndian.Uint16(src[10:]); flags != 0 {
-		return Header{}, Locate(file, 0, Unknown(fmt.Sprintf("header flags %#x", flags)))
+	flags := binary.LittleEndian.Uint16(src[10:])
+	if unknown := flags &^ encryptedFlag; unknown != 0 {
+		return Header{}, Locate(file, 0, Unknown(fmt.Sprintf("header flags %#x", unknown)))
 	}
-	return Header{Identity(binary.LittleEndian.Uint64(src[12:])), binary.LittleEndian.Uint64(src[20:])}, nil
+	return Header{Identity(binary.LittleEndian.Uint64(src[12:])), binary.LittleEndian.Uint64(src[20:]), flags&encryptedFlag != 0}, nil
 }

@@ -48,6 +48,7 @@ type Config struct {
 	Env
 	Path                string
 	ReadOnly, MustExist bool
+	Keys                *base.Keys
 	MemtableBytes       int64
 	Cache               *cache.Cache
 	Logger              *slog.Logger
@@ -58,6 +59,7 @@ type Config struct {
 // Store is an open store.
 type Store struct {
 	Dir    vfs.Dir
+	Keys   *base.Keys // nil in a plain store
 	Tables *files.Tables
 	Views  *read.Views
 	// Opened is what Open found, with the settings and the lineage that hold from then on.
@@ -81,7 +83,7 @@ func Open(c Config) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("sift: no store can be read at %s: %w", c.Path, err)
 	}
-	s := &Store{Dir: dir, Tables: files.NewTables(dir, c.Cache)}
+	s := &Store{Dir: dir, Keys: c.Keys, Tables: files.NewTables(dir, c.Keys, c.Cache)}
 	open := s.openForWriting
 	if c.ReadOnly {
 		open = s.openForReading
@@ -143,7 +145,7 @@ func hasWriter(c Config) bool {
 }
 
 func (s *Store) logsStillEndAt(found loaded) bool {
-	logs, err := files.ReadLogs(s.Dir, found.State, nil)
+	logs, err := files.ReadLogs(s.Dir, s.Keys, found.State, nil)
 	if err != nil {
 		return false
 	}
@@ -198,7 +200,7 @@ func (s *Store) openForWriting(c Config) error {
 	policy := compaction.Policy{
 		Settings: found.Settings, TableBytes: cmp.Or(c.TableBytes, compaction.TableBytesFor(c.MemtableBytes)), EvenFilters: c.EvenFilters,
 	}
-	dir := files.NewDirectory(s.Dir, s.Views.Clock, max(found.NextFile, l.NextFile()), access)
+	dir := files.NewDirectory(s.Dir, s.Keys, s.Views.Clock, max(found.NextFile, l.NextFile()), access)
 	s.Writer, err = newWriter(c, s, dir, l, found, policy)
 	return err
 }

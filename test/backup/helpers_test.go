@@ -239,7 +239,7 @@ func (d *disk) tables(path string) []*compaction.Table {
 	defer dir.Close()
 	listed, err := files.List(dir)
 	ok(d.t, err)
-	state, err := listed.State()
+	state, err := listed.State(nil)
 	ok(d.t, err)
 	return state.Tables
 }

@@ -27,7 +27,6 @@ type laterHeader struct {
 
 var laterHeaders = map[string]laterHeader{
 	"next version":  {base.FormatVersion + 1, 0, fmt.Sprint("format version ", base.FormatVersion+1)},
-	"encrypted":     {base.FormatVersion, 1, "header flags 0x1"},
 	"large values":  {base.FormatVersion, 2, "header flags 0x2"},
 	"commit times":  {base.FormatVersion, 4, "header flags 0x4"},
 	"ingested runs": {base.FormatVersion, 8, "header flags 0x8"},

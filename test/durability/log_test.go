@@ -27,7 +27,7 @@ type recordFile struct {
 
 func (d disk) records(kind base.FileKind, name string) recordFile {
 	f := recordFile{name, d.Files()[name], []int{base.HeaderBytes}}
-	parsed, err := wal.Parse(kind, name, f.data)
+	parsed, err := wal.Parse(kind, name, f.data, nil)
 	must(d.t, err)
 	for r := range parsed.Records() {
 		f.offsets = append(f.offsets, int(r.End()))

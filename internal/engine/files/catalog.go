@@ -224,7 +224,7 @@ func (c *Catalog) VerifyManifest() error {
 		return nil
 	}
 	num := c.manifest.file.Num
-	stored, _, err := readManifest(c.dir, num)
+	stored, _, err := readManifest(c.dir, c.dir.Keys, num)
 	if err == nil && !bytes.Equal(firstEdit(stored).Encode(), firstEdit(c.state).Encode()) {
 		return base.Corrupt(PathOf(c.dir, base.ManifestFile, num), 0, "the last edit is missing or damaged")
 	}

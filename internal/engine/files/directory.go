@@ -21,6 +21,7 @@ import (
 type Directory struct {
 	vfs.Dir
 	Health *Health
+	Keys   *base.Keys
 	// NoWriter says that nothing will be added to the logs, so they need reserve no space.
 	NoWriter bool
 
@@ -41,8 +42,8 @@ type discarded struct {
 }
 
 // NewDirectory returns a directory whose new files have the given access, and numbers from next on.
-func NewDirectory(dir vfs.Dir, clock *base.Clock, next base.FileNum, access vfs.Access) *Directory {
-	d := &Directory{Dir: dir, Health: NewHealth(), clock: clock, access: access}
+func NewDirectory(dir vfs.Dir, keys *base.Keys, clock *base.Clock, next base.FileNum, access vfs.Access) *Directory {
+	d := &Directory{Dir: dir, Health: NewHealth(), Keys: keys, clock: clock, access: access}
 	d.next = max(next, d.numberOfNow()+1)
 	return d
 }
@@ -95,6 +96,7 @@ type File struct {
 	vfs.File
 	Kind base.FileKind
 	Num  base.FileNum
+	Keys *base.Keys // for whoever writes its header
 }
 
 // Name returns the file's name in its directory.
@@ -125,7 +127,7 @@ func (d *Directory) NewNumbered(kind base.FileKind, num base.FileNum) (*File, er
 		}
 		return nil, err
 	}
-	return &File{file, kind, num}, nil
+	return &File{file, kind, num, d.Keys}, nil
 }
 
 // Discard takes over a file that the manifest does not name, open or with a nil closer. It

@@ -15,7 +15,7 @@ import (
 
 func TestNumbersRiseWhateverTheClockDoes(t *testing.T) {
 	var skew time.Duration
-	d := NewDirectory(list(t, faultfs.New()).Dir, base.NewClock(func() time.Duration { return skew }), 1, vfs.Access{})
+	d := NewDirectory(list(t, faultfs.New()).Dir, nil, base.NewClock(func() time.Duration { return skew }), 1, vfs.Access{})
 	last := base.FileNum(time.Now().Add(-time.Minute).UnixMicro())
 	for _, skew = range []time.Duration{0, 0, time.Hour, -time.Hour, 0, -200 * 365 * 24 * time.Hour} {
 		file, err := d.New(base.LogFile)
@@ -78,7 +78,7 @@ func TestListingTellsAStoreFromNoneAndFromALostOne(t *testing.T) {
 			must(t, disk.Overwrite(name, nil))
 		}
 		l := list(t, disk)
-		if _, err := l.State(); !errors.Is(err, c.read) || !errors.Is(l.CheckOpenable(true), c.create) {
+		if _, err := l.State(nil); !errors.Is(err, c.read) || !errors.Is(l.CheckOpenable(true), c.create) {
 			t.Errorf("%q: reading gives %v, and opening %v", c.names, err, l.CheckOpenable(true))
 		}
 	}

@@ -22,19 +22,19 @@ func missing(path string, err error) error {
 }
 
 // ReadLog reads a log or a manifest.
-func ReadLog(dir vfs.Dir, kind base.FileKind, num base.FileNum) (*wal.File, error) {
+func ReadLog(dir vfs.Dir, keys *base.Keys, kind base.FileKind, num base.FileNum) (*wal.File, error) {
 	file, err := dir.Open(kind.Name(num))
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	return wal.Read(kind, PathOf(dir, kind, num), file)
+	return wal.Read(kind, PathOf(dir, kind, num), file, keys)
 }
 
 // readManifest returns false, with the reason as the error, if not even the first edit is
 // whole and nothing shows that it ever was.
-func readManifest(dir vfs.Dir, num base.FileNum) (state manifest.State, started bool, err error) {
-	file, err := ReadLog(dir, base.ManifestFile, num)
+func readManifest(dir vfs.Dir, keys *base.Keys, num base.FileNum) (state manifest.State, started bool, err error) {
+	file, err := ReadLog(dir, keys, base.ManifestFile, num)
 	if err != nil {
 		return state, !errors.Is(err, base.ErrCorrupt), err
 	}
@@ -42,14 +42,14 @@ func readManifest(dir vfs.Dir, num base.FileNum) (state manifest.State, started 
 }
 
 // State reads the manifest in force: the newest that was ever complete.
-func (l *Listing) State() (manifest.State, error) {
+func (l *Listing) State(keys *base.Keys) (manifest.State, error) {
 	if l.NoStore() {
 		return manifest.State{}, l.errNoStore()
 	}
 	var damage error
 	manifests := l.Files[base.ManifestFile]
 	for i, num := range slices.Backward(manifests) {
-		state, started, err := readManifest(l.Dir, num)
+		state, started, err := readManifest(l.Dir, keys, num)
 		if !started {
 			damage = cmp.Or(damage, err)
 			continue
@@ -59,23 +59,23 @@ func (l *Listing) State() (manifest.State, error) {
 		}
 		// Checkpoints that were copied over each other are in order unless the clock was set back.
 		for _, other := range manifests[:i] {
-			if s, _, err := readManifest(l.Dir, other); err == nil && s.Lineage == state.Lineage && s.Flushed > state.Flushed {
+			if s, _, err := readManifest(l.Dir, keys, other); err == nil && s.Lineage == state.Lineage && s.Flushed > state.Flushed {
 				state = s
 			}
 		}
-		return state, l.checkNotStale(num, state)
+		return state, l.checkNotStale(keys, num, state)
 	}
 	return manifest.State{}, cmp.Or(damage, base.Corrupt(l.Dir.Path(), 0, "the store's manifest is missing"))
 }
 
 // checkNotStale catches a manifest that has lost its last edits. A log is named before it
 // is written to, so records in a newer one prove that something is missing.
-func (l *Listing) checkNotStale(manifestNum base.FileNum, state manifest.State) error {
+func (l *Listing) checkNotStale(keys *base.Keys, manifestNum base.FileNum, state manifest.State) error {
 	for _, num := range l.Files[base.LogFile] {
 		if num <= state.Logs[len(state.Logs)-1].File {
 			continue
 		}
-		log, err := ReadLog(l.Dir, base.LogFile, num)
+		log, err := ReadLog(l.Dir, keys, base.LogFile, num)
 		if errors.Is(err, base.ErrCorrupt) || errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
@@ -95,7 +95,7 @@ type Logs []*wal.File
 
 // ReadLogs reads a state's logs. It opens them all, and calls whenOpen, before it spends time on
 // reading any, since a writer in another process may be about to remove the state's files.
-func ReadLogs(dir vfs.Dir, state manifest.State, whenOpen func() error) (logs Logs, err error) {
+func ReadLogs(dir vfs.Dir, keys *base.Keys, state manifest.State, whenOpen func() error) (logs Logs, err error) {
 	open := make([]vfs.Reader, len(state.Logs))
 	for i, log := range state.Logs {
 		if open[i], err = dir.Open(base.LogFile.Name(log.File)); err != nil {
@@ -109,7 +109,7 @@ func ReadLogs(dir vfs.Dir, state manifest.State, whenOpen func() error) (logs Lo
 		}
 	}
 	for i, log := range state.Logs {
-		file, err := wal.Read(base.LogFile, PathOf(dir, base.LogFile, log.File), open[i])
+		file, err := wal.Read(base.LogFile, PathOf(dir, base.LogFile, log.File), open[i], keys)
 		if err != nil {
 			return nil, err
 		}
@@ -142,10 +142,10 @@ type Contents struct {
 // Load opens every file that the manifest names, and changes none. It passes the commits that
 // only the logs have to the function that begin returns. The caller must release the tree.
 func (l *Listing) Load(tables *Tables, begin func(manifest.State, Logs) func(wal.Record)) (c Contents, err error) {
-	if c.State, err = l.State(); err != nil {
+	if c.State, err = l.State(tables.keys); err != nil {
 		return c, err
 	}
-	logs, err := ReadLogs(l.Dir, c.State, func() (err error) {
+	logs, err := ReadLogs(l.Dir, tables.keys, c.State, func() (err error) {
 		c.Tree, err = tables.NewTree(c.Tables)
 		return err
 	})

@@ -89,7 +89,7 @@ func (w *manifestWriter) replace(state manifest.State) (err error) {
 	if err != nil {
 		return err
 	}
-	log, named := wal.NewWriter(file, base.ManifestFile), &File{file.File, base.ManifestFile, w.dir.newNumber()}
+	log, named := wal.NewWriter(file, base.ManifestFile, file.Keys), &File{File: file.File, Kind: base.ManifestFile, Num: w.dir.newNumber()}
 	if err = addEdit(log, 1, firstEdit(state)); err == nil {
 		err = w.putInForce(file, named)
 	}

@@ -42,7 +42,7 @@ func list(t *testing.T, disk *faultfs.FS) *Listing {
 
 func stateOf(t *testing.T, disk *faultfs.FS) manifest.State {
 	t.Helper()
-	state, err := list(t, disk).State()
+	state, err := list(t, disk).State(nil)
 	must(t, err)
 	return state
 }
@@ -60,9 +60,9 @@ func open(t *testing.T, disk *faultfs.FS) store {
 	if !l.NoStore() {
 		state = stateOf(t, disk)
 	}
-	tree, err := NewTables(l.Dir, nil).NewTree(state.Tables)
+	tree, err := NewTables(l.Dir, nil, nil).NewTree(state.Tables)
 	must(t, err)
-	c, err := NewCatalog(NewDirectory(l.Dir, base.NewClock(nil), l.NextFile(), l.Access().File), l, state, tree)
+	c, err := NewCatalog(NewDirectory(l.Dir, nil, base.NewClock(nil), l.NextFile(), l.Access().File), l, state, tree)
 	must(t, err)
 	return store{c, t, disk}
 }
@@ -120,7 +120,7 @@ func atEveryChange(disk *faultfs.FS, check func(image *faultfs.FS)) {
 func wantWholeOrNone(t *testing.T) func(*faultfs.FS) {
 	return func(disk *faultfs.FS) {
 		l := list(t, disk)
-		state, err := l.State()
+		state, err := l.State(nil)
 		if errors.Is(err, fs.ErrNotExist) {
 			return
 		}

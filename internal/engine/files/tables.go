@@ -50,6 +50,7 @@ func (t *Table) Reads() (sum compaction.Debt) {
 // Tables keeps a directory's tables open for as long as any tree holds them.
 type Tables struct {
 	dir     vfs.Dir
+	keys    *base.Keys
 	cache   *cache.Cache
 	discard func(*Table)
 
@@ -58,8 +59,8 @@ type Tables struct {
 }
 
 // NewTables returns an empty set that only reads the directory. The cache may be nil.
-func NewTables(dir vfs.Dir, c *cache.Cache) *Tables {
-	return &Tables{dir: dir, cache: c, discard: closeTable, open: map[base.FileNum]*Table{}}
+func NewTables(dir vfs.Dir, keys *base.Keys, c *cache.Cache) *Tables {
+	return &Tables{dir: dir, keys: keys, cache: c, discard: closeTable, open: map[base.FileNum]*Table{}}
 }
 
 func closeTable(t *Table) { _ = t.Close() } // It was only read, so nothing is lost.
@@ -84,7 +85,7 @@ func (s *Tables) acquire(t *compaction.Table) (*Table, error) {
 		reason := fmt.Sprintf("the file has %d bytes, and the manifest says %d", size, t.FileBytes)
 		return nil, errors.Join(base.Corrupt(path, min(size, t.FileBytes), reason), handle.Close())
 	}
-	f = &Table{Reader: sstable.NewReader(handle, path, t.Identity, s.cache), Handle: handle, num: t.File, trees: 1}
+	f = &Table{Reader: sstable.NewReader(handle, path, t.Identity, s.keys, s.cache), Handle: handle, num: t.File, trees: 1}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.open[t.File] = f
@@ -118,8 +119,8 @@ func (s *Tables) Bytes() (total int64) {
 }
 
 // VerifyTable reads all of a file, and checks that it is sound and is t's. path is for errors.
-func VerifyTable(ctx context.Context, file vfs.Reader, path string, t *compaction.Table) error {
-	props, err := sstable.NewReader(file, path, t.Identity, nil).Verify(ctx)
+func VerifyTable(ctx context.Context, file vfs.Reader, path string, keys *base.Keys, t *compaction.Table) error {
+	props, err := sstable.NewReader(file, path, t.Identity, keys, nil).Verify(ctx)
 	if err == nil && props != t.Props {
 		return base.Corrupt(path, 0, "the table's properties differ from the manifest's")
 	}

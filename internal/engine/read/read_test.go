@@ -20,7 +20,7 @@ type rig struct {
 }
 
 func newRig(t *testing.T) *rig {
-	tree, _ := files.NewTables(nil, nil).NewTree(nil)
+	tree, _ := files.NewTables(nil, nil, nil).NewTree(nil)
 	return &rig{Views: New(memtable.New(4096, 0), tree, base.NewClock(nil)), t: t}
 }
 

@@ -149,7 +149,7 @@ func (s *space) durableWrites() (*memtable.Memtable, error) {
 		}
 		err := files.UntilStable(s.Dir, func(*files.Listing) error { // A flush may be retiring a log.
 			state := s.Catalog.State()
-			logs, err := files.ReadLogs(s.Dir, state, nil)
+			logs, err := files.ReadLogs(s.Dir, s.Dir.Keys, state, nil)
 			if mem = memtable.New(0, 0); err == nil {
 				_, err = logs.Replay(state.Flushed, func(r wal.Record) { mem.Apply(r.Number, r.Payload, nil) })
 			}
@@ -167,7 +167,7 @@ func (s *space) shrink(ctx context.Context, t *compaction.Table, logged *memtabl
 	tree := s.Catalog.RetainTree()
 	defer tree.Release()
 	now := s.Views.Clock.Confirmed()
-	writer := &RunWriter{Files: discardFiles{}, Yield: func() error { return context.Cause(ctx) }}
+	writer := &RunWriter{Files: discardFiles{keys: s.Dir.Keys}, Yield: func() error { return context.Cause(ctx) }}
 	trial, err := writer.shrink(t, tree, logged, now)
 	if size := fileBytes(trial); err != nil || size > t.FileBytes-t.FileBytes/leastGain || size > 0 && size+writeMarginBytes > s.Reserve.FreeBytes() {
 		return err
@@ -204,10 +204,13 @@ func (w *RunWriter) shrink(table *compaction.Table, tree *files.Tree, newest *me
 }
 
 // discardFiles makes files that keep nothing, to learn a table's size without writing it.
-type discardFiles struct{ vfs.File }
+type discardFiles struct {
+	vfs.File
+	keys *base.Keys
+}
 
-func (discardFiles) New(kind base.FileKind) (*files.File, error) {
-	return &files.File{File: discardFiles{}, Kind: kind}, nil
+func (d discardFiles) New(kind base.FileKind) (*files.File, error) {
+	return &files.File{File: d, Kind: kind, Keys: d.keys}, nil
 }
 func (discardFiles) Discard(string, io.Closer)   {}
 func (discardFiles) Write(p []byte) (int, error) { return len(p), nil }

@@ -205,7 +205,7 @@ func (w *RunWriter) begin(t *task, out *output, first []byte) error {
 		Bounds: base.Range{Start: bytes.Clone(first)},
 		Run:    t.run, File: file.Num, Identity: base.NewIdentity(),
 	}
-	w.table.Reset(file, out.table.Identity, t.format, t.newest)
+	w.table.Reset(file, out.table.Identity, file.Keys, t.format, t.newest)
 	return nil
 }
 

@@ -158,7 +158,7 @@ func (ls *Logs) replace(kept []*log, added int, install Install) (err error) {
 	for ; added > 0 && err == nil; added-- {
 		var file *files.File
 		if file, err = ls.dir.New(base.LogFile); err == nil {
-			writer := wal.NewWriter(file, base.LogFile)
+			writer := wal.NewWriter(file, base.LogFile, file.Keys)
 			next = append(next, &log{Log: manifest.Log{File: file.Num, Identity: writer.Identity}, file: file, writer: writer})
 			err = writer.Flush()
 		}

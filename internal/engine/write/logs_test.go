@@ -41,14 +41,14 @@ func newLogRig(t *testing.T) *logRig {
 func (r *logRig) reopen() {
 	r.disk = r.disk.Kill()
 	dir, contents := r.read(r.disk)
-	r.Logs = NewLogs(files.NewDirectory(dir, base.NewClock(nil), r.state.NextFile, vfs.Access{}), r.state.Logs, contents)
+	r.Logs = NewLogs(files.NewDirectory(dir, nil, base.NewClock(nil), r.state.NextFile, vfs.Access{}), r.state.Logs, contents)
 }
 
 func (r *logRig) read(disk *faultfs.FS) (vfs.Dir, files.Logs) {
 	r.t.Helper()
 	dir, err := disk.OpenDir("/")
 	r.must(err)
-	contents, err := files.ReadLogs(dir, r.state, nil)
+	contents, err := files.ReadLogs(dir, nil, r.state, nil)
 	r.must(err)
 	return dir, contents
 }

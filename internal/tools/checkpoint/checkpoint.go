@@ -31,7 +31,7 @@ func Write(ctx context.Context, store *engine.Store, to newstore.Destination) er
 	}
 	defer snapshot.Close()
 	memtables, tree := snapshot.Contents()
-	summary.Flushed = snapshot.Commit()
+	summary.Flushed, to.Keys = snapshot.Commit(), store.Keys.Clone()
 	if store.Writer != nil {
 		summary.NextFile = store.Writer.Dir.NextFile()
 	}
@@ -97,7 +97,7 @@ func (c *copier) copy(ctx context.Context, t *compaction.Table, src vfs.Reader) 
 		return err
 	}
 	defer written.Close()
-	return files.VerifyTable(ctx, written, srcPath, t)
+	return files.VerifyTable(ctx, written, srcPath, c.to.Keys, t)
 }
 
 func (c *copier) copyBytes(ctx context.Context, dst io.Writer, src vfs.Reader, srcPath string) error {

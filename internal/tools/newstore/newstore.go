@@ -31,6 +31,8 @@ const defaultTableBytes = 32 << 20
 type Destination struct {
 	engine.Env
 	Path string
+	// Keys must know the data keys of any tables that are copied in.
+	Keys *base.Keys
 	// Settings applies the caller's options to those that Load is given.
 	Settings func(base.Settings) base.Settings
 }
@@ -116,7 +118,7 @@ func (d Destination) Build(ctx context.Context, summary manifest.Summary, source
 		return err
 	}
 	own := newOwnFiles(l)
-	directory := files.NewDirectory(own, base.NewClock(d.ClockSkew), max(summary.NextFile, 1), source.FileIn(l))
+	directory := files.NewDirectory(own, d.Keys, base.NewClock(d.ClockSkew), max(summary.NextFile, 1), source.FileIn(l))
 	directory.NoWriter = true
 	state, err := writeFiles(ctx, directory, l, summary, fill)
 	if err == nil {
@@ -129,7 +131,7 @@ func (d Destination) Build(ctx context.Context, summary manifest.Summary, source
 }
 
 func writeFiles(ctx context.Context, dir *files.Directory, l *files.Listing, summary manifest.Summary, fill Fill) (state manifest.State, _ error) {
-	empty, _ := files.NewTables(dir, nil).NewTree(nil) // It opens nothing.
+	empty, _ := files.NewTables(dir, dir.Keys, nil).NewTree(nil) // It opens nothing.
 	catalog, err := files.NewCatalog(dir, l, manifest.State{Summary: summary}, empty)
 	defer catalog.Close() //nolint:staticcheck // There is a catalog even after an error.
 	if err != nil {
@@ -162,12 +164,12 @@ func (d Destination) checkHolds(written manifest.State) error {
 	if err != nil {
 		return err
 	}
-	found, err := l.State()
+	found, err := l.State(d.Keys)
 	if err == nil && (len(l.Files[base.ManifestFile]) > 1 || !slices.Equal(found.Logs, written.Logs)) {
 		err = fmt.Errorf("%w: another store was put in %s", base.ErrInvalid, d.Path)
 	}
 	if err == nil {
-		_, err = files.ReadLogs(dir, written, nil)
+		_, err = files.ReadLogs(dir, d.Keys, written, nil)
 	}
 	for _, t := range written.Tables {
 		if err == nil {

@@ -39,7 +39,7 @@ func (r *repairer) readLogs(ctx context.Context) error {
 // replayLogs calls it damage if anything lies beyond the last record. Open must take that for
 // the work of a crash, but one who asks for a repair has reason not to.
 func (r *repairer) replayLogs() error {
-	logs, err := files.ReadLogs(r.dir, *r.state, nil)
+	logs, err := files.ReadLogs(r.dir, r.keys, *r.state, nil)
 	if err != nil {
 		return err
 	}
@@ -69,7 +69,7 @@ func (r *repairer) salvageLog(num base.FileNum) error {
 		return err
 	}
 	var records []wal.Record
-	next := int64(base.HeaderBytes)
+	next := log.Start()
 	for found := range log.Records() {
 		sound := found.Intact && batch.Valid(found.Payload)
 		if !sound || found.Offset != next {
@@ -85,7 +85,7 @@ func (r *repairer) salvageLog(num base.FileNum) error {
 
 // loadLog gives a log whose header is damaged the identity that the manifest has for it.
 func (r *repairer) loadLog(num base.FileNum, path string) (*wal.File, error) {
-	log, damage := files.ReadLog(r.dir, base.LogFile, num)
+	log, damage := files.ReadLog(r.dir, r.keys, base.LogFile, num)
 	if !errors.Is(damage, base.ErrCorrupt) || r.state == nil {
 		return log, damage
 	}
@@ -103,8 +103,8 @@ func (r *repairer) loadLog(num base.FileNum, path string) (*wal.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	copy(data, base.LogFile.AppendHeader(nil, base.Header{Identity: r.state.Logs[i].Identity}))
-	return wal.Parse(base.LogFile, path, data)
+	copy(data, base.LogFile.AppendHeader(nil, base.Header{Identity: r.state.Logs[i].Identity, Encrypted: r.keys != nil}))
+	return wal.Parse(base.LogFile, path, data, r.keys)
 }
 
 func (r *repairer) addRecords(records []wal.Record) {

@@ -44,6 +44,7 @@ type layer struct {
 // repairer gathers layers from one directory.
 type repairer struct {
 	dir      *lenientDir
+	keys     *base.Keys
 	listing  *files.Listing
 	state    *manifest.State // nil if the manifest is lost
 	settings base.Settings   // zero until some are found
@@ -70,7 +71,7 @@ func Store(ctx context.Context, src string, dst newstore.Destination) (Report, e
 	if err := dir.LockShared(); err != nil {
 		return Report{}, err
 	}
-	r := &repairer{dir: &lenientDir{dir, map[string]bool{}}, damaged: map[string]bool{}}
+	r := &repairer{dir: &lenientDir{dir, map[string]bool{}}, keys: dst.Keys.Clone(), damaged: map[string]bool{}}
 	defer r.close()
 	if err := r.readManifest(); err != nil {
 		return Report{}, err
@@ -116,7 +117,7 @@ func (r *repairer) readManifest() (err error) {
 	if r.listing, err = files.List(r.dir); err != nil {
 		return err
 	}
-	state, err := r.listing.State()
+	state, err := r.listing.State(r.keys)
 	r.settings = state.Settings // Even a damaged manifest may start well.
 	switch {
 	case err != nil && !errors.Is(err, base.ErrCorrupt):

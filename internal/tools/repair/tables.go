@@ -88,7 +88,7 @@ func (r *repairer) salvage(ctx context.Context, f *tableFile, buffer *[]byte) (e
 	if err := ctx.Err(); err != nil || f.salvaged != nil {
 		return err
 	}
-	if f.salvaged, err = sstable.Salvage(f.Reader, f.path, f.identity, buffer); err != nil {
+	if f.salvaged, err = sstable.Salvage(f.Reader, f.path, f.identity, r.keys, buffer); err != nil {
 		return err
 	}
 	if f.salvaged.Damaged {

@@ -20,6 +20,7 @@ type Reader struct {
 
 	in          io.Reader
 	identity    base.Identity
+	cipher      *base.Cipher
 	offset      int64
 	frameOffset int64
 	buffer      []byte
@@ -32,17 +33,11 @@ type Reader struct {
 }
 
 // NewReader reads a stream's header and preamble.
-func NewReader(in io.Reader) (*Reader, error) {
+func NewReader(in io.Reader, keys *base.Keys) (*Reader, error) {
 	r := &Reader{in: in}
-	p, err := r.read(base.HeaderBytes)
-	if err != nil {
+	if err := r.readHeader(keys); err != nil {
 		return nil, err
 	}
-	header, err := base.StreamFile.ParseHeader(name, p)
-	if err != nil {
-		return nil, err
-	}
-	r.identity = header.Identity
 	kind, payload, err := r.frame()
 	if err != nil {
 		return nil, err
@@ -62,25 +57,48 @@ func NewReader(in io.Reader) (*Reader, error) {
 	return r, nil
 }
 
+func (r *Reader) readHeader(keys *base.Keys) error {
+	if err := r.extend(base.HeaderBytes); err != nil {
+		return err
+	}
+	header, err := base.StreamFile.ParseHeader(name, r.buffer)
+	if err == nil && header.Encrypted {
+		if err = r.extend(base.HeaderBytes + base.ExtensionLengthBytes); err == nil {
+			err = r.extend(base.HeaderBytes + base.ExtensionBytes(r.buffer[base.HeaderBytes:]))
+		}
+	}
+	if r.identity = header.Identity; err == nil {
+		_, r.cipher, err = keys.Open(base.StreamFile, name, r.buffer)
+	}
+	return err
+}
+
 func (r *Reader) corrupt(reason string) error { return base.Corrupt(name, r.frameOffset, reason) }
 
-// read returns the next n bytes, which the next call overwrites. Memory grows only as they arrive.
+// read returns the next n bytes, which the next call overwrites.
 func (r *Reader) read(n int) ([]byte, error) {
+	r.buffer = r.buffer[:0]
+	err := r.extend(n)
+	return r.buffer, err
+}
+
+// extend reads until the buffer has n bytes. Memory grows only as they arrive.
+func (r *Reader) extend(n int) error {
 	const firstBytes = 4 << 10
-	for r.buffer = r.buffer[:0]; len(r.buffer) < n; {
+	for len(r.buffer) < n {
 		have := len(r.buffer)
 		r.buffer = slices.Grow(r.buffer, min(n-have, max(have, firstBytes)))
 		r.buffer = r.buffer[:min(n, cap(r.buffer))]
 		got, err := io.ReadFull(r.in, r.buffer[have:])
 		r.offset += int64(got)
 		if err == io.EOF || err == io.ErrUnexpectedEOF { //nolint:errorlint // ReadFull returns them bare.
-			return nil, base.Corrupt(name, r.offset, "the stream is cut short")
+			return base.Corrupt(name, r.offset, "the stream is cut short")
 		}
 		if err != nil {
-			return nil, fmt.Errorf("sift: read the snapshot stream: %w", err)
+			return fmt.Errorf("sift: read the snapshot stream: %w", err)
 		}
 	}
-	return r.buffer, nil
+	return nil
 }
 
 func (r *Reader) frame() (frameKind, []byte, error) {
@@ -102,10 +120,16 @@ func (r *Reader) frame() (frameKind, []byte, error) {
 		return 0, nil, base.Locate(name, r.frameOffset, base.Unknown(fmt.Sprintf("frame kind %d", kind)))
 	}
 	payload, err := r.read(int(length))
-	if err == nil && !r.identity.CheckPayload(r.frameOffset, header[:], payload) {
-		err = r.corrupt("frame checksum mismatch")
+	if err != nil {
+		return 0, nil, err
 	}
-	return kind, payload, err
+	if !r.identity.CheckPayload(r.frameOffset, header[:], payload) {
+		return 0, nil, r.corrupt("frame checksum mismatch")
+	}
+	if payload, ok = r.cipher.Open(payload, r.frameOffset, header[base.FrameBytes:], payload); !ok {
+		return 0, nil, r.corrupt(base.Altered)
+	}
+	return kind, payload, nil
 }
 
 // Next implements merge.Source. It returns no records and no error only after a sound end frame.

@@ -13,7 +13,7 @@ import (
 //	offset  size  field
 //	0       12    the checksums and the payload's length n; see base.FrameBytes
 //	12      1     kind
-//	13      n     payload
+//	13      n     payload; in an encrypted stream, sealed with the kind as its label
 const frameHeaderBytes = base.FrameBytes + 1
 
 type frameKind uint8
@@ -43,7 +43,7 @@ func (p *Preamble) keepPermissions() { p.DirMode, p.FileMode = p.DirMode.Perm(),
 
 const (
 	targetFrameBytes = 256 << 10
-	maxPayloadBytes  = targetFrameBytes + base.MaxRecordHeaderBytes + base.MaxKeyBytes + base.MaxValueBytes
+	maxPayloadBytes  = targetFrameBytes + base.MaxRecordHeaderBytes + base.MaxKeyBytes + base.MaxValueBytes + base.SealBytes
 )
 
 // seal fills in the header of a frame that belongs at offset.

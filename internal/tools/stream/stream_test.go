@@ -23,7 +23,7 @@ func value(key string, size int) base.Record {
 
 func encode(t testing.TB, id base.Identity, records ...base.Record) []byte {
 	var out bytes.Buffer
-	w := NewWriter(&out, id, testPreamble)
+	w := NewWriter(&out, id, nil, testPreamble)
 	var err error
 	for _, r := range records {
 		err = errors.Join(err, w.Add(&r))
@@ -36,7 +36,7 @@ func encode(t testing.TB, id base.Identity, records ...base.Record) []byte {
 
 // count reads a whole stream.
 func count(stream []byte) (n int, err error) {
-	r, err := NewReader(bytes.NewReader(stream))
+	r, err := NewReader(bytes.NewReader(stream), nil)
 	for more := true; more && err == nil; {
 		var records []base.Record
 		records, err = r.Next()
@@ -135,7 +135,7 @@ func TestThePreambleKeepsOnlyWhatThisReleaseKnows(t *testing.T) {
 		"setuid":           {withPreamble(t, preambleFrame, settingsField+`8003e80180 8103a00180`), testPreamble},
 		"ignorable fields": {withPreamble(t, preambleFrame, settingsField+`820101 830101 840101`), bare},
 	} {
-		if r, err := NewReader(bytes.NewReader(c.stream)); err != nil || r.Preamble != c.want {
+		if r, err := NewReader(bytes.NewReader(c.stream), nil); err != nil || r.Preamble != c.want {
 			t.Errorf("%s gave %+v, %v", name, r, err)
 		}
 	}

@@ -15,14 +15,16 @@ type Writer struct {
 
 	out      io.Writer
 	identity base.Identity
+	cipher   *base.Cipher
 	records  uint64
 	buffer   []byte
 	frame    int // where the open frame starts in buffer
 }
 
 // NewWriter starts a stream.
-func NewWriter(out io.Writer, id base.Identity, preamble Preamble) *Writer {
-	w := &Writer{out: out, identity: id, buffer: base.StreamFile.AppendHeader(nil, base.Header{Identity: id})}
+func NewWriter(out io.Writer, id base.Identity, keys *base.Keys, preamble Preamble) *Writer {
+	w := &Writer{out: out, identity: id}
+	w.buffer, w.cipher = keys.Begin(base.StreamFile, base.Header{Identity: id})
 	w.begin()
 	preamble.keepPermissions()
 	w.buffer = base.AppendFields(w.buffer, preamble.fields)
@@ -37,7 +39,9 @@ func (w *Writer) begin() {
 }
 
 func (w *Writer) end(kind frameKind) {
-	seal(w.buffer[w.frame:], kind, w.identity, w.Written+int64(w.frame))
+	offset, payload := w.Written+int64(w.frame), w.frame+frameHeaderBytes
+	w.buffer = w.cipher.Seal(w.buffer[:payload], offset, []byte{byte(kind)}, w.buffer[payload:])
+	seal(w.buffer[w.frame:], kind, w.identity, offset)
 }
 
 // Add adds a value whose key is after all those added so far.

@@ -19,7 +19,7 @@ import (
 
 // Store checks the files that the next Open would find, and then any others that the views
 // still read: a writer in another process may have replaced those.
-func Store(ctx context.Context, dir vfs.Dir, views *read.Views) error {
+func Store(ctx context.Context, dir vfs.Dir, keys *base.Keys, views *read.Views) error {
 	snapshot, err := views.Snapshot(nil)
 	if err != nil {
 		return err
@@ -29,7 +29,7 @@ func Store(ctx context.Context, dir vfs.Dir, views *read.Views) error {
 	var onDisk files.Contents
 	err = files.UntilStable(dir, func(l *files.Listing) (err error) {
 		if err = ctx.Err(); err == nil {
-			onDisk, err = l.Load(files.NewTables(dir, nil), func(manifest.State, files.Logs) func(wal.Record) { return nil })
+			onDisk, err = l.Load(files.NewTables(dir, keys, nil), func(manifest.State, files.Logs) func(wal.Record) { return nil })
 		}
 		// Unlike Open, this knows a commit that was made, so it catches damage that looks like a torn tail.
 		if err == nil && onDisk.Last < snapshot.Commit() {
@@ -43,11 +43,11 @@ func Store(ctx context.Context, dir vfs.Dir, views *read.Views) error {
 		return err
 	}
 	defer onDisk.Tree.Release()
-	return checkTables(ctx, dir, onDisk.Tree, inUse)
+	return checkTables(ctx, dir, keys, onDisk.Tree, inUse)
 }
 
 // checkTables checks each file once, on every processor, and returns the first error.
-func checkTables(ctx context.Context, dir vfs.Dir, trees ...*files.Tree) error {
+func checkTables(ctx context.Context, dir vfs.Dir, keys *base.Keys, trees ...*files.Tree) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	var failure atomic.Pointer[error]
@@ -62,7 +62,7 @@ func checkTables(ctx context.Context, dir vfs.Dir, trees ...*files.Tree) error {
 			seen[t.Identity] = true
 			slots <- struct{}{}
 			workers.Go(func() {
-				if err := files.VerifyTable(ctx, tree.Files[i].Handle, files.PathOf(dir, base.TableFile, t.File), t); err != nil {
+				if err := files.VerifyTable(ctx, tree.Files[i].Handle, files.PathOf(dir, base.TableFile, t.File), keys, t); err != nil {
 					failure.CompareAndSwap(nil, &err)
 					stop()
 				}

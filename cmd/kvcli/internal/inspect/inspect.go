@@ -14,6 +14,7 @@ import (
 // An Inspector turns files into items.
 type Inspector struct {
 	Entries bool // list each key and value too
+	Keys    *base.Keys
 	// Emit receives the items in order. Its error ends the inspection.
 	Emit func(Item) error
 	// Check is called between steps that emit nothing. Its error does the same.

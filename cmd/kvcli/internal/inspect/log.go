@@ -13,7 +13,7 @@ import (
 
 // log describes a write-ahead log or a manifest, which share their framing.
 func (in *Inspector) log(kind base.FileKind, file vfs.Reader, path string) error {
-	log, err := wal.Read(kind, path, file)
+	log, err := wal.Read(kind, path, file, in.Keys)
 	if err != nil {
 		return err
 	}
@@ -32,7 +32,7 @@ func (in *Inspector) log(kind base.FileKind, file vfs.Reader, path string) error
 	}
 
 	var before base.Commit // the number that the file's first record follows
-	end, first := int64(base.HeaderBytes), true
+	end, first := log.Start(), true
 	for found := range log.Records() {
 		if !in.going() {
 			return nil

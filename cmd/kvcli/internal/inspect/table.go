@@ -11,7 +11,7 @@ import (
 )
 
 func (in *Inspector) table(file vfs.Reader, path string) error {
-	table, err := sstable.Open(file, path)
+	table, err := sstable.Open(file, path, in.Keys)
 	if err != nil {
 		return err
 	}

@@ -129,12 +129,12 @@ func TestApplyKeepsRunsSortedAndRefusesWhatDoesNotFit(t *testing.T) {
 func fileOf(t *testing.T, payloads ...[]byte) *wal.File {
 	dir, _ := vfs.NewMem().OpenDir("/")
 	file, err := dir.Create("manifest", vfs.Access{})
-	w := wal.NewWriter(file, base.ManifestFile)
+	w := wal.NewWriter(file, base.ManifestFile, nil)
 	for i, payload := range payloads {
 		err = errors.Join(err, w.Add(wal.Record{Number: base.Commit(i + 1), Payload: payload}), w.Sync())
 	}
 	reader, openErr := dir.Open("manifest")
-	log, readErr := wal.Read(base.ManifestFile, "manifest", reader)
+	log, readErr := wal.Read(base.ManifestFile, "manifest", reader, nil)
 	if err := errors.Join(err, openErr, readErr); err != nil {
 		t.Fatal(err)
 	}

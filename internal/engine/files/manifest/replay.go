@@ -22,7 +22,7 @@ func Replay(file *wal.File) (state State, started bool, err error) {
 		return state, true, base.Locate(file.Path, 0, refusal)
 	}
 	if end.Last == 0 && err == nil {
-		return state, false, base.Corrupt(file.Path, base.HeaderBytes, "the first record is missing or damaged")
+		return state, false, base.Corrupt(file.Path, file.Start(), "the first record is missing or damaged")
 	}
 	return state, true, err
 }

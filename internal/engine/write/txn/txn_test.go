@@ -19,7 +19,7 @@ type rig struct {
 }
 
 func newRig(historyBytes int64) *rig {
-	tree, _ := files.NewTables(nil, nil).NewTree(nil)
+	tree, _ := files.NewTables(nil, nil, nil).NewTree(nil)
 	return &rig{Manager: NewManager(read.New(memtable.New(4096, 0), tree, base.NewClock(nil)), historyBytes)}
 }
 
