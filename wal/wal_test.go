@@ -19,7 +19,7 @@ func encode(records ...Record) []byte {
 	data := base.LogFile.AppendHeader(nil, base.Header{Identity: testIdentity})
 	for _, r := range records {
 		header := r.appendHeader(nil)
-		testIdentity.SealFrame(int64(len(data)), header, r.Payload)
+		base.Identity(testIdentity).SealFrame(int64(len(data)), header, r.Payload)
 		data = append(append(data, header...), r.Payload...)
 	}
 	return data
