@@ -10,12 +10,17 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/hashicorp/raft"
+
 	"github.com/siftkv/sift"
 )
 
 const generationPrefix = "state-"
 
-var currentKey = []byte("generation")
+var (
+	currentKey  = []byte("generation")
+	snapshotKey = []byte("snapshot") // the index of a snapshot's last command, then its ID
+)
 
 // generations lets one store replace another atomically. Each has a numbered
 // directory, and a tiny store beside them holds the number of the current one.
@@ -91,6 +96,24 @@ func (g *generations) advance() error {
 	}
 	g.current++
 	return nil
+}
+
+// noteSnapshot records the last command in a snapshot that the current state was the source
+// of, or came from. Raft's index for it is higher if it ends on a barrier or a user's restore.
+func (g *generations) noteSnapshot(id string, lastCommand uint64) error {
+	return g.pointer.Put(snapshotKey, append(encodeNumber(lastCommand), id...))
+}
+
+// lastCommand returns the applied index from which a state holds all that a snapshot does.
+func (g *generations) lastCommand(snapshot *raft.SnapshotMeta) (uint64, error) {
+	note, err := g.pointer.Get(snapshotKey)
+	if err != nil && !errors.Is(err, sift.ErrNotFound) {
+		return 0, err
+	}
+	if len(note) < numberBytes || string(note[numberBytes:]) != snapshot.ID {
+		return snapshot.Index, nil
+	}
+	return decodeNumber(note[:numberBytes])
 }
 
 // removeOthers removes replaced generations and those that a crash left unfinished.

@@ -18,8 +18,11 @@ const (
 	stableSpace = 's' // then raft's key
 )
 
-// LogStore is a [raft.LogStore] and a [raft.StableStore]. It is safe for concurrent
-// use, and each write is atomic and costs one sync.
+// commitKey holds the commit index, which raft stages only with RestoreCommittedLogs.
+var commitKey = []byte{'c'}
+
+// LogStore is a [raft.CommitTrackingLogStore] and a [raft.StableStore]. It is safe for
+// concurrent use, and each write is atomic and costs one sync.
 type LogStore struct {
 	db   *sift.DB
 	span atomic.Pointer[indexSpan] // read without the lock, so never behind a sync
@@ -27,11 +30,12 @@ type LogStore struct {
 	mu     sync.Mutex // orders changes to the log and to span
 	batch  sift.Batch
 	record []byte
+	staged uint64 // a commit index for the next append, or 0
 }
 
 var (
-	_ raft.LogStore    = (*LogStore)(nil)
-	_ raft.StableStore = (*LogStore)(nil)
+	_ raft.CommitTrackingLogStore = (*LogStore)(nil)
+	_ raft.StableStore            = (*LogStore)(nil)
 )
 
 // indexSpan holds the lowest and highest stored indexes, or zeros for an empty log.
@@ -121,11 +125,30 @@ func (s *LogStore) StoreLogs(entries []*raft.Log) error {
 		s.batch.Put(logKey(entry.Index), s.record)
 		span = span.including(entry.Index)
 	}
+	if s.staged > 0 {
+		// Entries that come later must not count as committed.
+		s.batch.Put(commitKey, encodeNumber(min(s.staged, span.last)))
+		s.staged = 0
+	}
 	if err := s.db.Apply(&s.batch); err != nil {
 		return fmt.Errorf("siftraft: store log entries: %w", err)
 	}
 	s.span.Store(&span)
 	return nil
+}
+
+// StageCommitIndex has the next StoreLogs store a commit index, in the same write as its entries.
+func (s *LogStore) StageCommitIndex(index uint64) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.staged = index
+	return nil
+}
+
+// GetCommitIndex returns the commit index that was stored last, or 0. It is at most LastIndex.
+func (s *LogStore) GetCommitIndex() (uint64, error) {
+	index, err := readNumber(s.db, commitKey)
+	return min(index, s.span.Load().last), err
 }
 
 // DeleteRange deletes the entries from first to last inclusive, with one small write

@@ -66,11 +66,13 @@ func nilIfEmpty(b []byte) []byte {
 	return b
 }
 
+const numberBytes = 8
+
 // encodeNumber is big-endian, so that numbers within keys sort.
 func encodeNumber(n uint64) []byte { return binary.BigEndian.AppendUint64(nil, n) }
 
 func decodeNumber(b []byte) (uint64, error) {
-	if len(b) != 8 {
+	if len(b) != numberBytes {
 		return 0, fmt.Errorf("siftraft: %d bytes in place of an 8-byte number: %w", len(b), sift.ErrCorrupt)
 	}
 	return binary.BigEndian.Uint64(b), nil

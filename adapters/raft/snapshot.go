@@ -1,6 +1,7 @@
 package siftraft
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -25,13 +26,26 @@ func (f *FSM) Snapshot() (raft.FSMSnapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	return pinnedState{view}, nil
+	return pinnedState{view, f.db, f.generations, f.applied}, nil
 }
 
-type pinnedState struct{ view *sift.Snapshot }
+type pinnedState struct {
+	view        *sift.Snapshot
+	db          *sift.DB
+	generations *generations
+	applied     uint64
+}
 
 func (p pinnedState) Persist(sink raft.SnapshotSink) error {
-	if _, err := p.view.WriteTo(sink); err != nil {
+	_, err := p.view.WriteTo(sink)
+	if err == nil {
+		// Or a power cut could leave the snapshot as the only copy of its last commands.
+		err = p.db.Sync()
+	}
+	if err == nil {
+		err = p.generations.noteSnapshot(sink.ID(), p.applied)
+	}
+	if err != nil {
 		return errors.Join(err, sink.Cancel())
 	}
 	return sink.Close()
@@ -45,14 +59,38 @@ func (p pinnedState) Release() { p.view.Close() }
 func (f *FSM) Restore(stream io.ReadCloser) error {
 	f.turn.Lock()
 	defer f.turn.Unlock()
+	var start streamStart
 	newest, err := f.newestSnapshot()
 	if err == nil {
-		err = f.replaceState(stream, newest)
+		err = f.replaceState(io.TeeReader(stream, &start), newest)
 	}
 	if err != nil {
 		return fmt.Errorf("siftraft: restore: %w", err)
 	}
+	// Raft does not say which snapshot this was, and falls back on older ones.
+	if newest != nil && f.applied < newest.Index && f.startsWith(newest.ID, start) {
+		_ = f.generations.noteSnapshot(newest.ID, f.applied) // Without it, the next open restores again.
+	}
 	return nil
+}
+
+// streamStart keeps the first bytes written to it. They hold the stream's random identity.
+type streamStart []byte
+
+func (s *streamStart) Write(p []byte) (int, error) {
+	const keptBytes = 256
+	*s = append(*s, p[:min(len(p), keptBytes-len(*s))]...)
+	return len(p), nil
+}
+
+func (f *FSM) startsWith(id string, start []byte) bool {
+	_, stream, err := f.snapshots.Open(id)
+	if err != nil {
+		return false
+	}
+	defer stream.Close()
+	stored, err := io.ReadAll(io.LimitReader(stream, int64(len(start))))
+	return err == nil && bytes.Equal(stored, start)
 }
 
 // newestSnapshot returns nil if there is none.
@@ -65,8 +103,8 @@ func (f *FSM) newestSnapshot() (*raft.SnapshotMeta, error) {
 }
 
 // catchUp brings a newly opened state up to the newest snapshot, since raft replays
-// only what follows that. The state is behind if a crash interrupted a restore, or a
-// power cut took unsynced commands.
+// only what follows that. The state is behind if a crash interrupted a restore.
+// Otherwise the snapshot is not read, so damage to it does not matter.
 func (f *FSM) catchUp() (err error) {
 	if f.applied, err = readNumber(f.db, appliedKey); err != nil {
 		return err
@@ -75,10 +113,14 @@ func (f *FSM) catchUp() (err error) {
 	if err != nil {
 		return err
 	}
+	var needed uint64
 	if newest != nil {
 		f.offered = newest.Index
+		if needed, err = f.generations.lastCommand(newest); err != nil {
+			return err
+		}
 	}
-	if f.applied >= f.offered {
+	if f.applied >= needed {
 		return f.generations.removeOthers()
 	}
 	_, stream, err := f.snapshots.Open(newest.ID)
@@ -87,9 +129,9 @@ func (f *FSM) catchUp() (err error) {
 		err = f.replaceState(stream, newest)
 	}
 	if err != nil {
-		return fmt.Errorf("siftraft: restore snapshot %s: %w", newest.ID, err)
+		return fmt.Errorf("siftraft: the state ends at entry %d and needs snapshot %s: %w", f.applied, newest.ID, err)
 	}
-	return nil
+	return f.generations.noteSnapshot(newest.ID, f.applied)
 }
 
 func (f *FSM) replaceState(stream io.Reader, newest *raft.SnapshotMeta) error {
