@@ -23,4 +23,4 @@ func (p *Position) UnmarshalText(text []byte) error {
 }
 
 // Position returns the position of the last change that the snapshot holds.
-func (s *Snapshot) Position() Position { return Position{s.db.store.Opened.At(s.view.Commit())} }
+func (s *Snapshot) Position() Position { return s.position }

@@ -123,16 +123,17 @@ func (s *slab) clone(p []byte) []byte {
 // is safe for concurrent use. It keeps replaced files and memtables until it is closed.
 type Snapshot struct {
 	reader
-	db *DB
+	db       *DB
+	position Position
 }
 
 // NewSnapshot returns a snapshot, in constant time.
 func (db *DB) NewSnapshot() (*Snapshot, error) {
-	r, err := db.store.Views.Snapshot(nil)
+	r, summary, err := db.store.Snapshot()
 	if err != nil {
 		return nil, err
 	}
-	return &Snapshot{reader{r}, db}, nil
+	return &Snapshot{reader{r}, db, Position{summary.At(r.Commit())}}, nil
 }
 
 // Close releases the snapshot. Its open cursors go on working.

@@ -17,6 +17,8 @@ type File struct {
 	Path     string
 	Identity base.Identity
 	Cipher   *base.Cipher
+	Timed    bool
+	offset   int64 // of data; 0 but in a Tail
 	data     []byte
 	used     int64 // only zeros follow
 }
@@ -27,11 +29,15 @@ func Parse(kind base.FileKind, path string, data []byte, keys *base.Keys) (*File
 	if err != nil {
 		return nil, err
 	}
-	used := data
+	return &File{Path: path, Identity: header.Identity, Cipher: cipher, Timed: header.Timed, data: data, used: usedBytes(data)}, nil
+}
+
+// usedBytes leaves out the zeros at the end.
+func usedBytes(used []byte) int64 {
 	for zeros := make([]byte, 512); bytes.HasSuffix(used, zeros); { // Logs reserve megabytes.
 		used = used[:len(used)-len(zeros)]
 	}
-	return &File{path, header.Identity, cipher, data, int64(len(bytes.TrimRight(used, "\x00")))}, nil
+	return int64(len(bytes.TrimRight(used, "\x00")))
 }
 
 // Read reads an open file and parses it.
@@ -54,6 +60,7 @@ type Found struct {
 	// Altered says that the checksums pass and authentication fails, which no crash can cause.
 	Altered bool
 	end     int64
+	sum     uint32 // of the header, which covers that of the payload
 }
 
 // End returns the offset after the record.
@@ -62,31 +69,64 @@ func (f *Found) End() int64 { return f.end }
 // Records yields every record that can be found, searching past damage.
 func (f *File) Records() iter.Seq[Found] {
 	return func(yield func(Found) bool) {
-		for at := f.Start(); at < f.used && at+RecordHeaderBytes <= int64(len(f.data)); {
-			header, payload := f.data[at:][:RecordHeaderBytes], f.data[at+RecordHeaderBytes:]
-			lag, number := binary.LittleEndian.Uint32(header[lagOffset:]), binary.LittleEndian.Uint64(header[numberOffset:])
-			// No record has a lag of 0, and no store lives for 2^56 commits. That spares most checksums.
-			length, ok := int64(0), lag != 0 && number < 1<<56
-			if ok {
-				length, ok = f.Identity.CheckFrame(at, header)
-			}
-			if !ok {
+		var found Found
+		for at := max(f.Start(), f.offset); at < f.used; {
+			if !f.parseHeader(at, &found) {
 				at++
 				continue
 			}
-			found := Found{Record: Record{Number: base.Commit(number)}, Offset: at, end: at + RecordHeaderBytes + length}
-			if lag != math.MaxUint32 {
-				found.Synced = found.Number - min(base.Commit(lag), found.Number)
-			}
-			if length <= int64(len(payload)) && f.Identity.CheckPayload(at, header, payload[:length]) {
-				found.Payload, found.Intact = f.Cipher.Open(nil, at, header[lagOffset:], payload[:length])
-				found.Altered = !found.Intact
-			}
-			if !yield(found) {
+			if f.parsePayload(&found); !yield(found) {
 				return
 			}
 			at = found.end
 		}
+	}
+}
+
+// split returns the header of a record at an offset, and what follows it. Both are nil if the
+// header is not within the data.
+func (f *File) split(at int64) (header, rest []byte) {
+	size := int64(RecordHeaderBytes)
+	if f.Timed {
+		size += timeBytes
+	}
+	if at -= f.offset; at < 0 || at+size > int64(len(f.data)) {
+		return nil, nil
+	}
+	return f.data[at : at+size], f.data[at+size:]
+}
+
+// parseHeader sets found if there is a sound header at an offset.
+func (f *File) parseHeader(at int64, found *Found) bool {
+	header, _ := f.split(at)
+	if header == nil {
+		return false
+	}
+	lag, number := binary.LittleEndian.Uint32(header[lagOffset:]), binary.LittleEndian.Uint64(header[numberOffset:])
+	// No record has a lag of 0, and no store lives for 2^56 commits. That spares most checksums.
+	if lag == 0 || number >= 1<<56 {
+		return false
+	}
+	length, ok := f.Identity.CheckFrame(at, header)
+	if !ok {
+		return false
+	}
+	*found = Found{Record: Record{Number: base.Commit(number)}, Offset: at, end: at + int64(len(header)) + length}
+	if found.sum = binary.LittleEndian.Uint32(header); lag != math.MaxUint32 {
+		found.Synced = found.Number - min(base.Commit(lag), found.Number)
+	}
+	if f.Timed {
+		found.Time = base.Time(binary.LittleEndian.Uint64(header[RecordHeaderBytes:]))
+	}
+	return true
+}
+
+func (f *File) parsePayload(found *Found) {
+	header, rest := f.split(found.Offset)
+	length := found.end - found.Offset - int64(len(header))
+	if length <= int64(len(rest)) && f.Identity.CheckPayload(found.Offset, header, rest[:length]) {
+		found.Payload, found.Intact = f.Cipher.Open(nil, found.Offset, header[lagOffset:], rest[:length])
+		found.Altered = !found.Intact
 	}
 }
 
@@ -97,6 +137,9 @@ type End struct {
 	// A crash tore it, or else it was damaged with nothing after it to say so.
 	DroppedBytes int64
 	Path         string
+	// Mark follows the last record applied, in the file with this index.
+	File int
+	Mark Mark
 }
 
 // Replay passes to apply the records of a chain of files, in order, from the one
@@ -104,7 +147,7 @@ type End struct {
 // vouches for is an error. So is an altered one, and one that apply calls malformed by returning false.
 func Replay(files []*File, after base.Commit, apply func(Record) bool) (End, error) {
 	end := End{Last: after}
-	tailFile, tailOffset := 0, files[0].Start()
+	tailOffset := files[0].Start()
 	// Where the record after the last belongs, as far as is known.
 	gapFile, gapOffset := files[0], tailOffset
 	for i, file := range files {
@@ -121,7 +164,7 @@ func Replay(files []*File, after base.Commit, apply func(Record) bool) (End, err
 				if !apply(found.Record) {
 					return end, base.Corrupt(file.Path, found.Offset, "malformed record")
 				}
-				end.Last, tailFile, tailOffset = found.Number, i, found.End()
+				end.Last, end.File, end.Mark, tailOffset = found.Number, i, found.mark(), found.End()
 				gapFile, gapOffset = file, tailOffset
 			case found.Synced > end.Last:
 				return end, base.Corrupt(gapFile.Path, gapOffset,
@@ -129,7 +172,7 @@ func Replay(files []*File, after base.Commit, apply func(Record) bool) (End, err
 			}
 		}
 	}
-	for i, file := range files[tailFile:] {
+	for i, file := range files[end.File:] {
 		if i > 0 {
 			tailOffset = file.Start()
 		}

@@ -24,11 +24,13 @@ import (
 //	0       12    the checksums and the payload's length n; see base.FrameBytes
 //	12      4     lag: the record's number less the last synced one; all ones if more
 //	16      8     number
-//	24      n     payload; in an encrypted file, sealed with the lag and the number as its label
+//	24      8     time; only if the file's header says so
+//	        n     payload; in an encrypted file, sealed with the lag, number and time as its label
 const (
 	lagOffset         = base.FrameBytes
 	numberOffset      = lagOffset + 4
-	RecordHeaderBytes = numberOffset + 8
+	RecordHeaderBytes = numberOffset + 8 // without a time
+	timeBytes         = 8
 )
 
 // Record is one entry of a log.
@@ -36,13 +38,17 @@ type Record struct {
 	Number  base.Commit
 	Synced  base.Commit // every record up to this one was durable before this was written
 	Payload []byte
+	Time    base.Time // of the commit; 0 in a file without times
 }
 
 // appendHeader leaves the start of the header for base.Identity.SealFrame.
-func (r *Record) appendHeader(dst []byte) []byte {
+func (r *Record) appendHeader(dst []byte, timed bool) []byte {
 	dst = append(dst, make([]byte, RecordHeaderBytes)...)
 	h := dst[len(dst)-RecordHeaderBytes:]
 	binary.LittleEndian.PutUint32(h[lagOffset:], uint32(min(r.Number-r.Synced, math.MaxUint32)))
 	binary.LittleEndian.PutUint64(h[numberOffset:], uint64(r.Number))
+	if timed {
+		return binary.LittleEndian.AppendUint64(dst, uint64(r.Time))
+	}
 	return dst
 }

@@ -18,7 +18,7 @@ const testIdentity = 0x1122334455667788
 func encode(records ...Record) []byte {
 	data := base.LogFile.AppendHeader(nil, base.Header{Identity: testIdentity})
 	for _, r := range records {
-		header := r.appendHeader(nil)
+		header := r.appendHeader(nil, false)
 		base.Identity(testIdentity).SealFrame(int64(len(data)), header, r.Payload)
 		data = append(append(data, header...), r.Payload...)
 	}
@@ -27,7 +27,9 @@ func encode(records ...Record) []byte {
 
 const testRecordBytes = RecordHeaderBytes + 1
 
-func record(number, synced base.Commit) Record { return Record{number, synced, []byte{byte(number)}} }
+func record(number, synced base.Commit) Record {
+	return Record{Number: number, Synced: synced, Payload: []byte{byte(number)}}
+}
 
 func replay(t *testing.T, contents ...[]byte) (base.Commit, error) {
 	var files []*File
@@ -80,7 +82,7 @@ func TestAFullDiskTakesBackAGroupAndLeavesTheLogUsable(t *testing.T) {
 		t.Fatal(err)
 	}
 	disk.SetCapacity(disk.UsedBytes() + 1000)
-	err := errors.Join(w.Add(record(2, 1)), w.Add(record(3, 1)), w.Add(Record{4, 1, make([]byte, 2000)}), w.Sync())
+	err := errors.Join(w.Add(record(2, 1)), w.Add(record(3, 1)), w.Add(Record{Number: 4, Synced: 1, Payload: make([]byte, 2000)}), w.Sync())
 	if !errors.Is(err, ErrNoRoom) || !vfs.IsFull(err) {
 		t.Fatalf("got %v", err)
 	}
@@ -96,7 +98,7 @@ func TestReplayTellsOfATailThatItDrops(t *testing.T) {
 	data := append(encode(record(1, 0), record(2, 1)), make([]byte, 2000)...)
 	data[base.HeaderBytes+2*testRecordBytes-1] ^= 0x80
 	file, _ := Parse(base.LogFile, "log", data, nil)
-	if end, err := Replay([]*File{file}, 0, func(Record) bool { return true }); err != nil || end != (End{1, testRecordBytes, "log"}) {
+	if end, err := Replay([]*File{file}, 0, func(Record) bool { return true }); err != nil || end.Last != 1 || end.DroppedBytes != testRecordBytes || end.Path != "log" {
 		t.Errorf("the replay ended with %+v, %v", end, err)
 	}
 }
@@ -106,7 +108,7 @@ func TestWrittenRecordsAreReadBack(t *testing.T) {
 	var err error
 	var want []Record
 	for i, size := range []int{0, 1, maxBufferedBytes - RecordHeaderBytes, 3 * maxBufferedBytes, 10} {
-		want = append(want, Record{base.Commit(i + 1), base.Commit(i / 2), bytes.Repeat([]byte{byte(i)}, size)})
+		want = append(want, Record{Number: base.Commit(i + 1), Synced: base.Commit(i / 2), Payload: bytes.Repeat([]byte{byte(i)}, size)})
 		err = errors.Join(err, w.Add(want[i]))
 	}
 	if err := errors.Join(err, w.Sync()); err != nil {

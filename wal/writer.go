@@ -21,22 +21,31 @@ type Writer struct {
 	Identity base.Identity
 	file     vfs.File
 	cipher   *base.Cipher
-	size     int64 // buffer included
-	settled  int64 // the size after the last Flush or Sync
+	clock    *base.Clock // nil unless records have times
+	size     int64       // buffer included
+	settled  int64       // the size after the last Flush or Sync
 	buffer   []byte
 }
 
 // NewWriter starts a log or manifest in an empty file. The header waits for the first Flush or Sync.
 func NewWriter(file vfs.File, kind base.FileKind, keys *base.Keys) *Writer {
+	return NewTimedWriter(file, kind, keys, nil)
+}
+
+// NewTimedWriter is NewWriter for a file whose records tell when they were added, unless clock is nil.
+func NewTimedWriter(file vfs.File, kind base.FileKind, keys *base.Keys, clock *base.Clock) *Writer {
 	id := base.NewIdentity()
-	header, cipher := keys.Begin(kind, base.Header{Identity: id})
-	return &Writer{Identity: id, file: file, cipher: cipher, size: int64(len(header)), buffer: header}
+	header, cipher := keys.Begin(kind, base.Header{Identity: id, Timed: clock != nil})
+	return &Writer{Identity: id, file: file, cipher: cipher, clock: clock, size: int64(len(header)), buffer: header}
 }
 
 // Add queues a record for the next Flush or Sync.
 func (w *Writer) Add(r Record) error {
 	start, offset := len(w.buffer), w.size
-	w.buffer = r.appendHeader(w.buffer)
+	if w.clock != nil {
+		r.Time = w.clock.Now()
+	}
+	w.buffer = r.appendHeader(w.buffer, w.clock != nil)
 	end, payload := len(w.buffer), r.Payload
 	label, buffered := w.buffer[start+lagOffset:], end+len(payload) <= maxBufferedBytes
 	if buffered {
@@ -46,7 +55,7 @@ func (w *Writer) Add(r Record) error {
 		payload = w.cipher.Seal(nil, offset, label, payload)
 	}
 	w.Identity.SealFrame(offset, w.buffer[start:end], payload)
-	if w.size += int64(RecordHeaderBytes + len(payload)); buffered {
+	if w.size += int64(end - start + len(payload)); buffered {
 		return nil
 	}
 	err := w.file.Append(w.buffer)

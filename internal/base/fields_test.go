@@ -37,7 +37,7 @@ func parseSample(src []byte) (s sample, err error) {
 
 var fullSample = sample{
 	Small: 0x102, Signed: -1, Name: []byte("ab"), Items: []sampleItem{{7}, {0}}, Hint: math.MaxUint32 + 1,
-	Settings: Settings{TableFormat{BitsPerKey: 10, PrefixBytes: 6, Filter: NoFilter, Snappy: true}, Leveled},
+	Settings: Settings{TableFormat: TableFormat{BitsPerKey: 10, PrefixBytes: 6, Filter: NoFilter, Snappy: true}, Strategy: Leveled},
 }
 
 func TestLayout(t *testing.T) {
@@ -63,7 +63,7 @@ func TestOtherUnknownFieldsAndValuesAreRefusedByName(t *testing.T) {
 		"010105 0300 040161": "field 3 of a sample",
 		"7f01ee":             "field 127 of a sample",
 		"06 03 020101":       "field 2 of an item",
-		"05 03 030101":       "field 3 of the settings",
+		"05 03 040101":       "field 4 of the settings",
 		"05 03 020104":       "value 4 in field 2 of the settings",
 		"05 05 01 03 030104": "value 4 in field 3 of a table format",
 		"05 05 01 03 040102": "value 2 in field 4 of a table format",

@@ -70,7 +70,8 @@ const FormatVersion = 2
 //	offset  size  field
 //	0       8     magic: "sift" and the kind's first four letters, padded with zeros
 //	8       2     format version
-//	10      2     flags, each of which a reader must know: 1 says that an extension follows
+//	10      2     flags, each of which a reader must know: 1 says that an extension follows, and 4
+//	              that a log's records have times
 //	12      8     identity
 //	20      8     a field that only tables use; otherwise 0
 //	28      4     CRC-32C of the rest
@@ -81,9 +82,13 @@ type Header struct {
 	Identity  Identity
 	Field     uint64
 	Encrypted bool
+	Timed     bool
 }
 
-const encryptedFlag = 0x1
+const (
+	encryptedFlag = 0x1
+	timedFlag     = 0x4
+)
 
 func (k FileKind) magic() string { return ("sift" + string(k) + "\x00")[:8] }
 
@@ -95,6 +100,9 @@ func (k FileKind) AppendHeader(dst []byte, h Header) []byte {
 	var flags uint16
 	if h.Encrypted {
 		flags |= encryptedFlag
+	}
+	if h.Timed {
+		flags |= timedFlag
 	}
 	dst = binary.LittleEndian.AppendUint16(dst, flags)
 	dst = binary.LittleEndian.AppendUint64(dst, uint64(h.Identity))
@@ -117,8 +125,11 @@ func (k FileKind) ParseHeader(file string, src []byte) (Header, error) {
 			ErrInvalid, file, version, FormatVersion)
 	}
 	flags := binary.LittleEndian.Uint16(src[10:])
-	if unknown := flags &^ encryptedFlag; unknown != 0 {
+	if unknown := flags &^ (encryptedFlag | timedFlag); unknown != 0 {
 		return Header{}, Locate(file, 0, Unknown(fmt.Sprintf("header flags %#x", unknown)))
 	}
-	return Header{Identity(binary.LittleEndian.Uint64(src[12:])), binary.LittleEndian.Uint64(src[20:]), flags&encryptedFlag != 0}, nil
+	return Header{
+		Identity: Identity(binary.LittleEndian.Uint64(src[12:])), Field: binary.LittleEndian.Uint64(src[20:]),
+		Encrypted: flags&encryptedFlag != 0, Timed: flags&timedFlag != 0,
+	}, nil
 }

@@ -194,7 +194,8 @@ func (s *Store) openForWriting(c Config) error {
 	if err != nil {
 		return err
 	}
-	found.Settings, found.Lineage = c.Settings(found.Settings), base.NewIdentity()
+	found.Settings = c.Settings(found.Settings)
+	found.Fork(found.Last)
 	s.Opened, s.Replayed = found.Summary, found.End
 	s.Views = read.New(found.memtable, found.Tree.Retain(), base.NewClock(c.ClockSkew))
 	policy := compaction.Policy{

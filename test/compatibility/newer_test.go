@@ -28,7 +28,6 @@ type laterHeader struct {
 var laterHeaders = map[string]laterHeader{
 	"next version":  {base.FormatVersion + 1, 0, fmt.Sprint("format version ", base.FormatVersion+1)},
 	"large values":  {base.FormatVersion, 2, "header flags 0x2"},
-	"commit times":  {base.FormatVersion, 4, "header flags 0x4"},
 	"ingested runs": {base.FormatVersion, 8, "header flags 0x8"},
 }
 

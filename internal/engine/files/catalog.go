@@ -18,6 +18,7 @@ import (
 type Catalog struct {
 	dir           *Directory
 	manifestBytes atomic.Int64
+	historyBytes  atomic.Int64
 	created       bool         // the store is new
 	firstNew      base.FileNum // no file that was found has this number or a greater one
 
@@ -43,6 +44,10 @@ func NewCatalog(dir *Directory, l *Listing, state manifest.State, tree *Tree) (*
 	for kind, num := range state.Files() {
 		named[num] = kind
 	}
+	for _, log := range state.History {
+		named[log.File] = base.LogFile
+	}
+	c.historyBytes.Store(state.History.Bytes())
 	for kind, nums := range l.Files {
 		for _, num := range nums {
 			if named[num] != kind {
@@ -75,6 +80,9 @@ func (c *Catalog) State() manifest.State {
 // ManifestBytes returns the size of the last manifest when it was new.
 func (c *Catalog) ManifestBytes() int64 { return c.manifestBytes.Load() }
 
+// HistoryBytes returns the size of the kept logs.
+func (c *Catalog) HistoryBytes() int64 { return c.historyBytes.Load() }
+
 // Change fills in an edit, given the current tree. The edit starts with the current summary.
 type Change func(edit *manifest.Edit, tree *Tree) error
 
@@ -98,6 +106,7 @@ func (c *Catalog) Install(newFiles bool, change Change, publish func(*Tree)) err
 		return err
 	}
 	edit.NextFile = c.dir.NextFile()
+	dropped := edit.Trim(c.state.History)
 	state, ok := c.state.Apply(edit)
 	if !ok {
 		return c.dir.Health.Fail(errors.New("an edit does not fit the manifest"))
@@ -114,6 +123,10 @@ func (c *Catalog) Install(newFiles bool, change Change, publish func(*Tree)) err
 	c.tree.Store(tree)
 	publish(tree)
 	old.Release()
+	c.historyBytes.Store(state.History.Bytes())
+	for _, log := range dropped {
+		c.dir.Discard(base.LogFile.Name(log.File), nil)
+	}
 	return nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"path/filepath"
 	"slices"
@@ -45,8 +46,8 @@ func List(dir vfs.Dir) (*Listing, error) {
 }
 
 // UntilStable calls read with fresh listings of a directory until it succeeds, or fails
-// twice in the same way. A writer can remove a file or finish a record under a reader,
-// but not the same one twice.
+// twice in the same way. A writer can remove a file, shorten a log or finish a record under a
+// reader, but not the same one twice.
 func UntilStable(dir vfs.Dir, read func(*Listing) error) error {
 	const maxTries = 1000
 	var previous error
@@ -56,7 +57,7 @@ func UntilStable(dir vfs.Dir, read func(*Listing) error) error {
 			return err
 		}
 		err = read(l)
-		if !errors.Is(err, base.ErrCorrupt) && !errors.Is(err, fs.ErrNotExist) ||
+		if !errors.Is(err, base.ErrCorrupt) && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, io.EOF) ||
 			previous != nil && previous.Error() == err.Error() {
 			return err
 		}

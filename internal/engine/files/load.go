@@ -63,6 +63,8 @@ func (l *Listing) State(keys *base.Keys) (manifest.State, error) {
 				state = s
 			}
 		}
+		// Format version 1 has no lineage, and two of its stores must still differ in their positions.
+		state.Lineage = cmp.Or(state.Lineage, state.Logs[0].Identity)
 		return state, l.checkNotStale(keys, num, state)
 	}
 	return manifest.State{}, cmp.Or(damage, base.Corrupt(l.Dir.Path(), 0, "the store's manifest is missing"))

@@ -14,7 +14,7 @@ import (
 )
 
 func firstEdit(s manifest.State) *manifest.Edit {
-	return &manifest.Edit{Summary: s.Summary, Change: compaction.Change{Added: s.Tables}}
+	return &manifest.Edit{Summary: s.Summary, Change: compaction.Change{Added: s.Tables}, Retention: manifest.Retention{Kept: s.History}}
 }
 
 // manifestWriter writes a store's manifests, one after another. It fails the store when it
@@ -64,6 +64,7 @@ func addEdit(log *wal.Writer, number base.Commit, e *manifest.Edit) error {
 
 func (w *manifestWriter) append(e *manifest.Edit) error {
 	w.dir.follow(w.file.Name())
+	e.Earlier = nil // The first edit has it.
 	err := addEdit(w.log, w.edits+1, e)
 	if errors.Is(err, wal.ErrNoRoom) {
 		return err

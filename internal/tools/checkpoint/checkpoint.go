@@ -24,8 +24,8 @@ const (
 
 // Write makes a copy of a store.
 func Write(ctx context.Context, store *engine.Store, to newstore.Destination) error {
-	from, views, summary := store.Dir, store.Views, store.Opened
-	snapshot, err := views.Snapshot(nil)
+	from, views := store.Dir, store.Views
+	snapshot, summary, err := store.Snapshot()
 	if err != nil {
 		return err
 	}

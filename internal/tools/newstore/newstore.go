@@ -197,7 +197,7 @@ func CheckTable(dir vfs.Dir, t *compaction.Table) error {
 // Load makes a store of the values in sources, newest first, and returns how many there are.
 func (d Destination) Load(ctx context.Context, settings base.Settings, source files.Access, sources ...merge.Source) (keys int64, err error) {
 	settings = d.Settings(settings)
-	summary := manifest.Summary{Settings: settings, Flushed: 1, Lineage: base.NewIdentity()}
+	summary := manifest.Summary{Settings: settings, Flushed: 1, Lineage: base.NewIdentity(), Store: base.NewIdentity()}
 	err = d.Build(ctx, summary, source, func(_ *files.Directory, writer *upkeep.RunWriter) ([]*compaction.Table, error) {
 		run, err := writer.Load(d.Policy(settings), summary.Flushed, sources...)
 		for _, t := range run {

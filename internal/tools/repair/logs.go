@@ -103,7 +103,8 @@ func (r *repairer) loadLog(num base.FileNum, path string) (*wal.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	copy(data, base.LogFile.AppendHeader(nil, base.Header{Identity: r.state.Logs[i].Identity, Encrypted: r.keys != nil}))
+	header := base.Header{Identity: r.state.Logs[i].Identity, Encrypted: r.keys != nil, Timed: r.state.Settings.HistoryBytes > 0}
+	copy(data, base.LogFile.AppendHeader(nil, header))
 	return wal.Parse(base.LogFile, path, data, r.keys)
 }
 

@@ -146,7 +146,7 @@ func TestWhatALaterReleaseRequiresIsRefusedByName(t *testing.T) {
 	parts[2][frameHeaderBytes-1] = byte(preambleFrame + 1)
 	for named, stream := range map[string][]byte{
 		"field 2 of the preamble": withPreamble(t, preambleFrame, settingsField+`020101`),
-		"field 3 of the settings": withPreamble(t, preambleFrame, `01 03 030101`),
+		"field 4 of the settings": withPreamble(t, preambleFrame, `01 03 040101`),
 		"frame kind 5":            reseal(bytes.Join(parts, nil)),
 	} {
 		if _, err := count(stream); !errors.Is(err, base.ErrInvalid) || !strings.HasSuffix(err.Error(), named) {

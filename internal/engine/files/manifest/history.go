@@ -10,8 +10,9 @@ import (
 // KeptLog is a log whose commits are in tables, and which stays as history.
 type KeptLog struct {
 	Log
-	First base.Commit // the number of its first record
-	Bytes int64       // on the disk
+	First   base.Commit   // the number of its first record
+	Bytes   int64         // on the disk
+	DataKey base.Identity // that it is encrypted under, or 0
 }
 
 // History is a store's kept logs, oldest first. They hold every commit from the first one's first
@@ -63,4 +64,5 @@ func (l *KeptLog) fields(f *base.Fields) {
 	f.Struct(1, "a log's entry", l.Log.fields)
 	base.IntField(f, 2, &l.First)
 	base.IntField(f, 3, &l.Bytes)
+	base.IntField(f, 4, &l.DataKey)
 }

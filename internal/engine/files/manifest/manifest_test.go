@@ -143,7 +143,7 @@ func fileOf(t *testing.T, payloads ...[]byte) *wal.File {
 
 func TestAManifestReadsBackAsItsEdits(t *testing.T) {
 	first := table(1, "a", "m")
-	want := State{summary, []*compaction.Table{table(2, "", "b"), table(1, "f", "m")}}
+	want := State{Summary: summary, Tables: []*compaction.Table{table(2, "", "b"), table(1, "f", "m")}}
 	file := fileOf(t, edit(nil, first).Encode(), edit([]*compaction.Table{first}, want.Tables...).Encode())
 	if got, started, err := Replay(file); !started || err != nil || !bytes.Equal(encodeState(got), encodeState(want)) {
 		t.Errorf("got %+v, %v, %v", got, started, err)
@@ -165,7 +165,10 @@ func TestALaterReleasesFieldsAreSkippedOrRefusedByName(t *testing.T) {
 			})
 		})
 	}
-	for tag := base.Tag(7); tag < 256; tag++ {
+	for tag := base.Tag(11); tag < 256; tag++ {
+		if tag == 130 || tag == 131 { // This release's.
+			continue
+		}
 		for name, later := range map[string][]byte{"an edit": inEdit(tag), "a summary": inSummary(tag)} {
 			state, _, err := Replay(fileOf(t, edit(nil, table(1, "a", "")).Encode(), later))
 			if tag >= base.Ignorable {
