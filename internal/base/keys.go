@@ -121,7 +121,8 @@ func (ks *Keys) sealList(salt []byte) []byte {
 	return newAEAD(ks.user, salt, keyListContext).Seal(nil, nil, list, nil)
 }
 
-// unlock learns the data keys in a file's extension, and takes that file's own for new files.
+// unlock learns the data keys in a file's extension. New files get that file's own, unless its list
+// lacks the present one, and so is not a later list of the same store.
 func (ks *Keys) unlock(file string, e *extension) error {
 	plain, err := newAEAD(ks.user, e.salt, keyListContext).Open(nil, nil, e.sealedKeys, nil)
 	if err != nil {
@@ -136,7 +137,8 @@ func (ks *Keys) unlock(file string, e *extension) error {
 			ks.known = append(ks.known, key)
 		}
 	}
-	if ks.secret(e.dataKey) != nil {
+	later := ks.current == 0 || slices.ContainsFunc(list, func(k dataKey) bool { return k.id == ks.current })
+	if later && ks.secret(e.dataKey) != nil {
 		ks.current = e.dataKey
 	}
 	return nil
