@@ -49,7 +49,7 @@ import (
 //	range deletes  base.Records, sorted and disjoint
 //	properties     the base.Fields of Properties
 //	sizes          optional; for each segment, its keys (4) and the size of its entries with
-//	               whole keys (4), or all ones if that is more
+//	               whole keys (4), or all ones if that is more. Then, optionally, a census
 const (
 	blockKindOffset     = 4
 	directoryEntryBytes = 24

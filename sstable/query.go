@@ -137,20 +137,3 @@ func (r *Reader) MayHoldRange(keys base.Range, b *Buffers) (mayHold bool, err er
 	}
 	return mayHold, err
 }
-
-// Share estimates what fraction of the table's data lies in keys, to the nearest block.
-func (r *Reader) Share(keys base.Range) (float64, error) {
-	d, err := r.directory()
-	if err != nil || len(d.segments) == 0 {
-		return 1, err
-	}
-	b := &Buffers{Uncached: true}
-	locate := func(key []byte) (extent, error) { return r.locate(&d.segments[d.fences.Rank(key)], key, b) }
-	start, end := d.segments[0].dataOffset, d.segments[0].filterOffset
-	first, err := locate(keys.Start)
-	last := extent{offset: end}
-	if len(keys.End) > 0 && err == nil {
-		last, err = locate(keys.End)
-	}
-	return min(max(float64(last.offset+last.size-first.offset)/float64(max(end-start, 1)), 0), 1), err
-}

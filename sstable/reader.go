@@ -36,6 +36,7 @@ type directory struct {
 	segments    []segment
 	deletes     base.Ranges
 	props       Properties
+	census      []byte
 	cachedBytes int64 // of all the segments
 }
 
@@ -266,6 +267,7 @@ func (d *directory) parse(b block) error {
 			s, entry := &d.segments[i], b.payload[i*sizesEntryBytes:]
 			s.keys, s.entryBytes = binary.LittleEndian.Uint32(entry), binary.LittleEndian.Uint32(entry[4:])
 		}
+		d.census = b.payload[min(len(d.segments)*sizesEntryBytes, len(b.payload)):]
 	default:
 		if b.kind > HeaderBlock && b.kind < firstIgnorableBlock {
 			return base.Unknown(fmt.Sprintf("block kind %d", b.kind))

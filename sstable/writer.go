@@ -24,6 +24,7 @@ type Writer struct {
 	header   []byte
 	props    Properties
 	expiries expirySample
+	census   censusWriter
 	buffer   []byte
 	flushed  int64
 	lastKey  []byte
@@ -82,6 +83,7 @@ func (w *Writer) Reset(out io.Writer, id base.Identity, keys *base.Keys, format 
 	w.header, w.cipher = keys.Begin(base.TableFile, base.Header{Identity: id, Field: uint64(commit)})
 	w.out, w.identity, w.props = out, id, Properties{Format: format, Commit: commit, DataKey: w.cipher.DataKey()}
 	w.expiries = expirySample{points: w.expiries.points[:0]}
+	w.census.reset()
 	w.buffer = append(w.buffer[:0], w.header...)
 	w.flushed, w.lastKey, w.segments, w.pending = 0, w.lastKey[:0], w.segments[:0], w.pending[:0]
 }
@@ -154,6 +156,7 @@ func (w *Writer) finishData() error {
 		codec, payload = w.compressor.compress(w.data, w.segmentBytes())
 	}
 	w.data, w.dataRecords = w.data[:0], 0
+	w.census.endBlock(&w.props)
 	w.buffer = appendBlock(w.buffer, w.identity, w.cipher, w.offset(), DataBlock, codec, payload)
 	if len(w.buffer) < writeBufferBytes {
 		return nil
@@ -187,6 +190,7 @@ func (w *Writer) finishSegment() {
 	w.segments = append(w.segments, pendingSegment{
 		w.dataOffset, filterBytes, len(w.pending) - start - filterBytes, uint32(w.keys), uint32(min(w.entryBytes, math.MaxUint32)),
 	})
+	w.census.endSegment()
 	w.hashes, w.keys, w.entryBytes = w.hashes[:0], 0, 0
 }
 
@@ -240,7 +244,7 @@ func (w *Writer) Finish(deletes base.Ranges) (Properties, int64, error) {
 	for _, s := range w.segments {
 		encoded = binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint32(encoded, s.keys), s.entryBytes)
 	}
-	w.addMeta(SizesBlock, encoded)
+	w.addMeta(SizesBlock, w.census.append(encoded))
 	w.buffer = base.TableFile.AppendHeader(w.buffer, base.Header{Identity: w.identity, Field: uint64(tailOffset), Encrypted: w.cipher != nil})
 	err := w.flush(len(w.buffer))
 	return w.props, w.flushed, err

@@ -150,6 +150,17 @@ func (l *List) Rank(key []byte) int {
 	return tied + sort.Search(rank-tied, func(i int) bool { return bytes.Compare(l.tail(tied+i), key[headBytes:]) > 0 })
 }
 
+// RankBelow returns how many of the list's keys are before key.
+func (l *List) RankBelow(key []byte) int {
+	rank := l.Rank(key)
+	suffix, ok := bytes.CutPrefix(key, l.prefix)
+	if rank > 0 && ok && l.head(rank-1) == head(suffix) &&
+		(len(suffix) <= headBytes || len(l.tails) > 0 && bytes.Equal(l.tail(rank-1), suffix[headBytes:])) {
+		return rank - 1
+	}
+	return rank
+}
+
 func (l *List) head(i int) uint64 { return binary.LittleEndian.Uint64(l.entries[entryBytes*i:]) }
 
 // tail clamps its offsets, which Parse has no time to check.

@@ -32,6 +32,10 @@ func checkRanks(t *testing.T, keys [][]byte, probes ...[]byte) {
 			if got := list.Rank(key); got != want {
 				t.Fatalf("the rank of %q among %d keys is %d, want %d", key, len(keys), got, want)
 			}
+			want, _ = slices.BinarySearchFunc(keys, key, bytes.Compare)
+			if got := list.RankBelow(key); got != want {
+				t.Fatalf("%d of %d keys are below %q, want %d", got, len(keys), key, want)
+			}
 		}
 	}
 }
