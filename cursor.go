@@ -3,7 +3,6 @@ package sift
 import (
 	"time"
 
-	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/engine/read"
 )
 
@@ -11,12 +10,15 @@ import (
 // goes. It belongs to one goroutine and must be closed.
 //
 // Each move reports whether the cursor is at an entry. After false, check Err.
-type Cursor struct{ at read.Cursor }
+type Cursor struct {
+	at     read.Cursor
+	prefix prefix
+}
 
 // NewCursor returns a cursor over keys. Its first Next is First, and its first Prev is Last.
 func (r reader) NewCursor(keys Range) (*Cursor, error) {
-	c := new(Cursor)
-	if err := r.view.Open(&c.at, base.Range(keys)); err != nil {
+	c := &Cursor{prefix: r.prefix}
+	if err := r.view.Open(&c.at, r.prefix.span(keys)); err != nil {
 		return nil, err
 	}
 	return c, nil
@@ -29,7 +31,7 @@ func (c *Cursor) First() bool { return c.at.First() }
 func (c *Cursor) Last() bool { return c.at.Last() }
 
 // Seek moves to the first entry at or after key.
-func (c *Cursor) Seek(key []byte) bool { return c.at.Seek(key) }
+func (c *Cursor) Seek(key []byte) bool { return c.at.Seek(c.prefix.key(key)) }
 
 // Next moves forward. After Prev has run off the start, it gives the first entry.
 func (c *Cursor) Next() bool { return c.at.Step(false) }
@@ -37,8 +39,15 @@ func (c *Cursor) Next() bool { return c.at.Step(false) }
 // Prev moves back. After Next or Seek has run off the end, it gives the last entry.
 func (c *Cursor) Prev() bool { return c.at.Step(true) }
 
+// Valid reports whether the cursor is at an entry, as its last move did. It is false before the
+// first move, and once the cursor or the store is closed.
+func (c *Cursor) Valid() bool { return c.at.Err() == nil && c.at.Record != nil }
+
 // Key returns the current key, or nil. It is lent until the next move.
-func (c *Cursor) Key() []byte { return c.at.Key() }
+func (c *Cursor) Key() []byte {
+	whole := c.at.Key()
+	return whole[min(len(c.prefix), len(whole)):]
+}
 
 // Value returns the current value, or nil. It is lent until the next move.
 func (c *Cursor) Value() []byte { return c.at.Value() }

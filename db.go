@@ -51,7 +51,7 @@ func Open(dir string, opts Options) (*DB, error) {
 	if db.store, err = engine.Open(config); err != nil {
 		return nil, err
 	}
-	db.reader, db.writer = reader{db.store.Views.Latest()}, writer{db: db}
+	db.reader, db.writer = reader{view: db.store.Views.Latest()}, writer{db: db}
 	return db, nil
 }
 

@@ -20,12 +20,35 @@ type Range struct{ Start, End []byte }
 // Prefix returns the range of the keys that start with p.
 func Prefix(p []byte) Range { return Range(base.Prefix(p)) }
 
-// reader gives DB, Snapshot and Txn their read methods.
-type reader struct{ view *read.Reader }
+// Reader is the reads of a [DB], a [Snapshot], a [Txn] or a [Bucket], where they are described.
+type Reader interface {
+	Get(key []byte) ([]byte, error)
+	GetEntry(key []byte) (Entry, error)
+	AppendValue(dst, key []byte) ([]byte, error)
+	Has(key []byte) (bool, error)
+	GetMany(keys [][]byte) ([][]byte, error)
+	Stat(key []byte) (Info, error)
+	OpenValue(key []byte) (*ValueReader, error)
+	Scan(keys Range) iter.Seq2[Entry, error]
+	ScanBackward(keys Range) iter.Seq2[Entry, error]
+	List(keys Range) iter.Seq2[Info, error]
+	NewCursor(keys Range) (*Cursor, error)
+}
+
+// reader implements Reader for all four.
+type reader struct {
+	view   *read.Reader
+	prefix prefix
+}
+
+// find passes key's live record to found, which must copy what it keeps.
+func (r reader) find(key []byte, found func(*base.Record)) error {
+	return r.view.Get(r.prefix.key(key), found)
+}
 
 // Get returns a copy of key's value, or [ErrNotFound].
 func (r reader) Get(key []byte) (value []byte, err error) {
-	err = r.view.Get(key, func(found *base.Record) { value = clone(found.Value) })
+	err = r.find(key, func(found *base.Record) { value = clone(found.Value) })
 	return value, err
 }
 
@@ -38,20 +61,20 @@ func clone(p []byte) []byte {
 
 // GetEntry is Get with the expiry.
 func (r reader) GetEntry(key []byte) (entry Entry, err error) {
-	err = r.view.Get(key, func(found *base.Record) { entry = Entry{clone(key), clone(found.Value), found.Expires.Std()} })
+	err = r.find(key, func(found *base.Record) { entry = Entry{clone(key), clone(found.Value), found.Expires.Std()} })
 	return entry, err
 }
 
 // AppendValue appends key's value to dst, and allocates only if dst is too small. With an
 // error it returns dst.
 func (r reader) AppendValue(dst, key []byte) ([]byte, error) {
-	err := r.view.Get(key, func(found *base.Record) { dst = append(dst, found.Value...) })
+	err := r.find(key, func(found *base.Record) { dst = append(dst, found.Value...) })
 	return dst, err
 }
 
 // Has reports whether key has a value.
 func (r reader) Has(key []byte) (bool, error) {
-	err := r.view.Get(key, func(*base.Record) {})
+	err := r.find(key, func(*base.Record) {})
 	if err == ErrNotFound { //nolint:errorlint // It comes bare, and this path is hot.
 		return false, nil
 	}
@@ -63,7 +86,7 @@ func (r reader) Has(key []byte) (bool, error) {
 func (r reader) GetMany(keys [][]byte) ([][]byte, error) {
 	values := make([][]byte, len(keys))
 	var memory slab
-	if err := r.view.GetMany(keys, func(i int, found *base.Record) { values[i] = memory.clone(found.Value) }); err != nil {
+	if err := r.view.GetMany(r.prefix.keys(keys), func(i int, found *base.Record) { values[i] = memory.clone(found.Value) }); err != nil {
 		return nil, err
 	}
 	return values, nil
@@ -77,24 +100,31 @@ func (r reader) Scan(keys Range) iter.Seq2[Entry, error] { return r.scan(keys, f
 func (r reader) ScanBackward(keys Range) iter.Seq2[Entry, error] { return r.scan(keys, true) }
 
 func (r reader) scan(keys Range, backward bool) iter.Seq2[Entry, error] {
-	owned := base.Range(keys).Clone()
+	owned := r.prefix.span(keys).Clone()
 	return func(yield func(Entry, error) bool) {
-		var c read.Cursor
-		err := r.view.Open(&c, owned)
-		if err == nil {
-			defer c.Close() //nolint:errcheck // Its error is yielded below, or comes after a break.
+		if err := r.walk(owned, func(c *read.Cursor) error {
 			var memory slab
 			for c.Step(backward) {
-				if !yield(Entry{memory.clone(c.Record.Key), memory.clone(c.Record.Value), c.Record.Expires.Std()}, nil) {
-					return
+				key := memory.clone(c.Record.Key[len(r.prefix):])
+				if !yield(Entry{key, memory.clone(c.Record.Value), c.Record.Expires.Std()}, nil) {
+					return nil
 				}
 			}
-			err = c.Err()
-		}
-		if err != nil {
+			return c.Err()
+		}); err != nil {
 			yield(Entry{}, err)
 		}
 	}
+}
+
+// walk lends loop a cursor over whole keys.
+func (r reader) walk(keys base.Range, loop func(*read.Cursor) error) error {
+	var c read.Cursor
+	if err := r.view.Open(&c, keys); err != nil {
+		return err
+	}
+	defer c.Close() //nolint:errcheck // The loop returns its error, unless the caller broke out.
+	return loop(&c)
 }
 
 // slab makes many small copies with few allocations. Its chunks stay small, since a copy
@@ -133,7 +163,7 @@ func (db *DB) NewSnapshot() (*Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Snapshot{reader{r}, db, Position{summary.At(r.Commit())}}, nil
+	return &Snapshot{reader{view: r}, db, Position{summary.At(r.Commit())}}, nil
 }
 
 // Close releases the snapshot. Its open cursors go on working.

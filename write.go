@@ -113,5 +113,5 @@ func (db *DB) Update(ctx context.Context, fn func(*Txn) error) error {
 	if err := cmp.Or(checkContext(ctx), db.writable()); err != nil {
 		return err
 	}
-	return db.store.Writer.Transactions.Run(ctx, func(t *txn.Txn) error { return fn(&Txn{reader{t.Reader}, writer{db, t}}) }, db.submit)
+	return db.store.Writer.Transactions.Run(ctx, func(t *txn.Txn) error { return fn(&Txn{reader{view: t.Reader}, writer{db, t}}) }, db.submit)
 }
