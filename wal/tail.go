@@ -38,7 +38,7 @@ type Tail struct {
 	searched int64 // the offset of the last bad record that nothing vouched for
 }
 
-// NewTail checks a log's header. The caller must keep the file open.
+// NewTail checks a log's header. Unless it fails, it takes over the file.
 func NewTail(path string, file vfs.Reader, keys *base.Keys) (*Tail, error) {
 	t := &Tail{File: File{Path: path}, file: file}
 	if err := t.read(0, minReadBytes); err != nil {
@@ -51,6 +51,12 @@ func NewTail(path string, file vfs.Reader, keys *base.Keys) (*Tail, error) {
 	t.File = *parsed
 	return t, nil
 }
+
+// Close closes the file, which was only read.
+func (t *Tail) Close() { _ = t.file.Close() }
+
+// Size returns the size of the file when it was opened.
+func (t *Tail) Size() int64 { return t.file.Size() }
 
 // Forget drops what has been read ahead, since the writer may yet have taken it back.
 func (t *Tail) Forget() { t.data = t.data[:0] }

@@ -89,7 +89,7 @@ func TestAFullDiskTakesBackAGroupAndLeavesTheLogUsable(t *testing.T) {
 	if err := errors.Join(w.Add(record(2, 1)), w.Sync()); err != nil {
 		t.Fatal(err)
 	}
-	if end, err := Replay([]*File{readBack()}, 0, func(Record) bool { return true }); err != nil || end != (End{Last: 2}) {
+	if end, err := Replay([]*File{readBack()}, 0, func(Record) bool { return true }); err != nil || end.Last != 2 || end.DroppedBytes != 0 {
 		t.Errorf("the replay ended with %+v, %v", end, err)
 	}
 }

@@ -70,6 +70,10 @@ type Store struct {
 	ReservedBytes int64
 	// Writer is nil in a read-only store.
 	Writer *Writer
+
+	follower *follower // nil unless the store is read-only
+	open context.Context // ends with Close
+	stop context.CancelFunc
 }
 
 // Open checks everything before it changes anything.
@@ -91,6 +95,7 @@ func Open(c Config) (*Store, error) {
 	if err := open(c); err != nil {
 		return nil, errors.Join(err, dir.Close())
 	}
+	s.open, s.stop = context.WithCancel(context.Background())
 	if end := s.Replayed; end.DroppedBytes > 0 {
 		c.Logger.Warn("sift: dropped the end of the log, which a crash tore or which is damaged", "file", end.Path, "bytes", end.DroppedBytes)
 	}
@@ -131,6 +136,8 @@ func (s *Store) openForReading(c Config) error {
 	s.Opened, s.Replayed, s.ReservedBytes = found.Summary, found.End, files.ReservedBytes(s.Dir)
 	s.Views = read.New(found.memtable.Clone(), found.Tree, base.NewClock(c.ClockSkew))
 	c.Cache.SetMemtableBytes(found.memtable.Bytes())
+	s.follower = &follower{cache: c.Cache, manifest: files.Watcher{Dir: s.Dir, Keys: s.Keys}, shown: found.State}
+	s.follower.start(s, found)
 	return nil
 }
 
@@ -202,13 +209,19 @@ func (s *Store) openForWriting(c Config) error {
 		Settings: found.Settings, TableBytes: cmp.Or(c.TableBytes, compaction.TableBytesFor(c.MemtableBytes)), EvenFilters: c.EvenFilters,
 	}
 	dir := files.NewDirectory(s.Dir, s.Keys, s.Views.Clock, max(found.NextFile, l.NextFile()), access)
+	dir.KeepsLogs = found.Settings.HistoryBytes > 0
 	s.Writer, err = newWriter(c, s, dir, l, found, policy)
 	return err
 }
 
 // Close makes every write durable, and lets go of the directory and of every file that no reader holds.
 func (s *Store) Close() (err error) {
+	s.stop()
 	s.Views.Stop()
+	if s.follower != nil {
+		s.follower.refreshing.Lock()
+		defer s.follower.refreshing.Unlock()
+	}
 	if s.Writer != nil {
 		err = s.Writer.close()
 	}

@@ -1,12 +1,123 @@
 package engine
 
 import (
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/base/cache"
+	"github.com/siftkv/sift/internal/engine/files"
 	"github.com/siftkv/sift/internal/engine/files/manifest"
+	"github.com/siftkv/sift/internal/engine/history"
 	"github.com/siftkv/sift/internal/engine/read"
+	"github.com/siftkv/sift/memtable"
 )
+
+// follower is what a read-only store needs to go on from where it stopped.
+type follower struct {
+	cache *cache.Cache
+
+	refreshing sync.Mutex // held across I/O
+	manifest   files.Watcher
+	logs       history.Reader
+	memtable   *memtable.Memtable // holds what logs has read; readers get clones
+
+	mu    sync.Mutex     // never held across I/O
+	shown manifest.State // that of the current view; changed under both locks
+}
+
+func (f *follower) start(s *Store, found loaded) {
+	f.memtable = found.memtable
+	f.logs = history.Reader{Dir: s.Dir, Keys: s.Keys, At: found.At(found.Last), Log: found.Logs[found.File], Mark: found.Mark}
+}
+
+// Refresh makes a read-only store show all that its files now hold. After an error it shows what it did.
+func (s *Store) Refresh() error {
+	f := s.follower
+	f.refreshing.Lock()
+	defer f.refreshing.Unlock()
+	if s.open.Err() != nil {
+		return base.ErrClosed
+	}
+	return f.manifest.WithState(func(state manifest.State) error {
+		if state.Flushed == f.shown.Flushed && state.Lineage == f.shown.Lineage {
+			if err := s.readOn(state); !errors.Is(err, history.ErrGone) {
+				return err
+			}
+		}
+		// Only what the flush has left in the logs is read again, so no commit is read more than twice.
+		l, err := files.List(s.Dir)
+		if err != nil {
+			return err
+		}
+		found, err := s.load(l)
+		if err == nil {
+			f.start(s, found)
+			s.show(found.State, found.Tree)
+		}
+		return err
+	})
+}
+
+// readOn adds the new commits to the memtable.
+func (s *Store) readOn(state manifest.State) error {
+	f := s.follower
+	defer f.logs.Close() // Or it would keep the log's space once the writer is done with it.
+	for more := true; more; {
+		record, ok, err := f.logs.Advance(state, 0)
+		for more = ok; ok; record, ok, err = f.logs.Next() {
+			f.memtable.Apply(record.Number, record.Payload, nil)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	current := s.Views.Current()
+	if !slices.Equal(state.Tables, f.shown.Tables) {
+		tree, err := s.Tables.NewTree(state.Tables)
+		if err == nil {
+			s.show(state, tree)
+		}
+		return err
+	}
+	if current.Memtables[0].Commit() != f.logs.At.Commit {
+		s.show(state, current.Tree.Retain())
+	}
+	return nil
+}
+
+// show takes over a reference to the state's tree.
+func (s *Store) show(state manifest.State, tree *files.Tree) {
+	defer tree.Release()
+	f := s.follower
+	clone := f.memtable.Clone()
+	f.cache.SetMemtableBytes(clone.Bytes())
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.shown = state
+	s.Views.SetFlushed(tree, clone)
+}
 
 // Snapshot returns a reader of the store as it is now, with the summary that names its commits.
 func (s *Store) Snapshot() (*read.Reader, manifest.Summary, error) {
+	summary := &s.Opened
+	if f := s.follower; f != nil {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		summary = &f.shown.Summary
+	}
 	r, err := s.Views.Snapshot(nil)
-	return r, s.Opened, err
+	return r, *summary, err
+}
+
+// Settings returns the options that the store remembers, and the size of its history.
+func (s *Store) Settings() (_ base.Settings, historyBytes int64) {
+	f := s.follower
+	if f == nil {
+		return s.Opened.Settings, s.Writer.Catalog.HistoryBytes()
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.shown.Settings, f.shown.History.Bytes()
 }

@@ -47,6 +47,8 @@ type osLog struct {
 
 	window    []byte // nil, or a shared mapping that ends at windowEnd
 	windowEnd int64
+
+	syncedBeside atomic.Bool // since the last Append
 }
 
 func newLog(f *osFile) File { return &osLog{file: f} }
@@ -65,6 +67,12 @@ func (l *osLog) write(p []byte) (int, error) {
 }
 
 func (l *osLog) Append(p []byte) error {
+	if l.syncedBeside.Load() {
+		l.syncedBeside.Store(false)
+		if err := l.markSynced(); err != nil {
+			return err
+		}
+	}
 	if int64(len(p)) > l.windowEnd-l.end {
 		if err := l.moveWindow(len(p)); err != nil {
 			return err
@@ -155,11 +163,20 @@ func (l *osLog) Truncate(size int64) error {
 }
 
 func (l *osLog) Sync() error {
-	if err := errors.Join(l.unmap(), l.checkSize()); err != nil {
+	if err := l.markSynced(); err != nil {
 		return err
 	}
-	l.synced = l.end
 	return l.file.Sync()
+}
+
+func (l *osLog) SyncBeside() error {
+	l.syncedBeside.Store(true)
+	return l.file.Sync()
+}
+
+func (l *osLog) markSynced() error {
+	l.synced = l.end
+	return errors.Join(l.unmap(), l.checkSize())
 }
 
 func (l *osLog) Close() error { return errors.Join(l.unmap(), l.file.Close()) }

@@ -155,6 +155,7 @@ func (f *memFile) Named(name string) error {
 }
 
 func (f *memFile) Sync() error { return nil }
+func (f *memFile) SyncBeside() error { return nil }
 
 func (f *memFile) Close() error {
 	f.mu.Lock()

@@ -101,6 +101,8 @@ type File interface {
 	Append(p []byte) error
 	// Sync makes every written byte durable. After a failure, a retry proves nothing.
 	Sync() error
+	// SyncBeside is Sync for the bytes written so far, and may be called beside a write.
+	SyncBeside() error
 	// Truncate takes back all that follows size, which is where the next write goes.
 	Truncate(size int64) error
 	// Named returns ErrGone unless name, in the directory that made the file, leads to it.

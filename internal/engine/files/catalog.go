@@ -106,7 +106,10 @@ func (c *Catalog) Install(newFiles bool, change Change, publish func(*Tree)) err
 		return err
 	}
 	edit.NextFile = c.dir.NextFile()
-	dropped := edit.Trim(c.state.History)
+	obsolete, err := c.keepLogs(edit)
+	if err != nil {
+		return err
+	}
 	state, ok := c.state.Apply(edit)
 	if !ok {
 		return c.dir.Health.Fail(errors.New("an edit does not fit the manifest"))
@@ -124,7 +127,7 @@ func (c *Catalog) Install(newFiles bool, change Change, publish func(*Tree)) err
 	publish(tree)
 	old.Release()
 	c.historyBytes.Store(state.History.Bytes())
-	for _, log := range dropped {
+	for _, log := range obsolete {
 		c.dir.Discard(base.LogFile.Name(log.File), nil)
 	}
 	return nil

@@ -24,6 +24,8 @@ type Directory struct {
 	Keys   *base.Keys
 	// NoWriter says that nothing will be added to the logs, so they need reserve no space.
 	NoWriter bool
+	// KeepsLogs says that history is on. Logs then have times, and the Catalog decides when they go.
+	KeepsLogs bool
 
 	clock    *base.Clock
 	sweeping sync.Mutex // so that Sweep returns only when earlier work is done
@@ -51,6 +53,14 @@ func NewDirectory(dir vfs.Dir, keys *base.Keys, clock *base.Clock, next base.Fil
 // Numbers follow the clock, in microseconds. Checkpoints and copies of one store would otherwise
 // give one name to different files, and a backup tool would take them for the same.
 func (d *Directory) numberOfNow() base.FileNum { return base.FileNum(d.clock.Now() / 1000) }
+
+// LogClock returns the clock for the records of new logs, or nil if they need no times.
+func (d *Directory) LogClock() *base.Clock {
+	if !d.KeepsLogs {
+		return nil
+	}
+	return d.clock
+}
 
 // NextFile returns a number that is greater than those of all files so far.
 func (d *Directory) NextFile() base.FileNum {

@@ -14,7 +14,8 @@ import (
 // Logs owns a store's write-ahead logs, from their making to their discarding. The manifest names
 // a log for each memtable and then a spare, so that changing memtables costs a writer no I/O.
 //
-// All its methods are for whoever has the pipeline's turn, except that a flush may call Retire.
+// All its methods are for whoever has the pipeline's turn, except that a flush may call Retire,
+// and where they say otherwise.
 type Logs struct {
 	dir *files.Directory
 
@@ -24,22 +25,26 @@ type Logs struct {
 
 	mu    sync.Mutex // never held across I/O
 	named []*log     // oldest first
+
+	progress progress
 }
 
 type log struct {
 	manifest.Log
-	empty bool // known only of one that an earlier writer left
+	used atomic.Bool // it has records
 
 	mu     sync.Mutex  // a writer may sync the log while a sweep closes it
 	file   *files.File // nil once closed, and if an earlier writer left it
 	writer *wal.Writer
+	failure error // of a sync. The system tells only one caller, and the next would pass.
 }
 
 // NewLogs takes over the logs that the manifest names, which it never adds to. contents is theirs.
 func NewLogs(dir *files.Directory, named []manifest.Log, contents files.Logs) *Logs {
 	ls := &Logs{dir: dir}
 	for i, name := range named {
-		ls.named = append(ls.named, &log{Log: name, empty: contents[i].Empty()})
+		ls.named = append(ls.named, &log{Log: name})
+		ls.named[i].used.Store(!contents[i].Empty())
 	}
 	return ls
 }
@@ -49,7 +54,10 @@ func (ls *Logs) Writable() bool { return ls.current != nil }
 
 // Add queues a record for the next Flush or Sync.
 func (ls *Logs) Add(r wal.Record) error {
-	ls.dirty = true
+	if !ls.dirty {
+		ls.dirty = true
+		ls.current.used.Store(true)
+	}
 	return ls.current.writer.Add(r)
 }
 
@@ -73,17 +81,42 @@ func (ls *Logs) Sync() error {
 	return err
 }
 
-// sync does nothing for a closed log, whose records are in tables already.
-func (l *log) sync() error {
+// use runs a sync. It does nothing for a closed log, whose records are in tables already.
+func (l *log) use(sync func() error) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.file == nil {
-		return nil
+	if l.file == nil || l.failure != nil {
+		return l.failure
 	}
-	if err := l.writer.Sync(); err != nil {
+	err := sync()
+	if !errors.Is(err, wal.ErrNoRoom) {
+		l.failure = err
+	}
+	return err
+}
+
+func (l *log) sync() error {
+	return l.use(func() error {
+		if err := l.writer.Sync(); err != nil {
+			return err
+		}
+		return l.file.Check()
+	})
+}
+
+// finish readies a retiring log to be kept as history: durable, and without the room that it reserved.
+func (ls *Logs) finish(l *log) error {
+	if l.writer == nil {
+		err := ls.dir.Rewrite(base.LogFile.Name(l.File))
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil // The catalog will notice.
+		}
 		return err
 	}
-	return l.file.Check()
+	if err := l.use(func() error { return cmp.Or(l.file.Truncate(l.writer.Size()), l.file.Sync()) }); err != nil {
+		return ls.dir.Health.Fail(err)
+	}
+	return nil
 }
 
 func (l *log) Close() error {
@@ -129,18 +162,18 @@ func (ls *Logs) RetireAll(install Install) error {
 // Extend adds two logs after those that an earlier writer left, when there is no room to put
 // their records in tables.
 func (ls *Logs) Extend(install Install) error {
-	kept := slices.DeleteFunc(ls.list(), func(l *log) bool { return l.empty })
-	for _, l := range kept {
+	staying := slices.DeleteFunc(ls.list(), func(l *log) bool { return !l.used.Load() })
+	for _, l := range staying {
 		// Later records will vouch for these, which so far are only known to be readable.
 		if err := ls.dir.Rewrite(base.LogFile.Name(l.File)); err != nil {
 			return err
 		}
 	}
-	return ls.restart(kept, 2, install)
+	return ls.restart(staying, 2, install)
 }
 
-func (ls *Logs) restart(kept []*log, added int, install Install) error {
-	err := ls.replace(kept, added, install)
+func (ls *Logs) restart(staying []*log, added int, install Install) error {
+	err := ls.replace(staying, added, install)
 	if named := ls.list(); err == nil {
 		ls.current, ls.unsynced, ls.dirty = named[len(named)-2], nil, false
 	}
@@ -153,18 +186,23 @@ func (ls *Logs) list() []*log {
 	return slices.Clone(ls.named)
 }
 
-func (ls *Logs) replace(kept []*log, added int, install Install) (err error) {
-	next := slices.Clone(kept)
+func (ls *Logs) replace(staying []*log, added int, install Install) (err error) {
+	for _, l := range ls.list() {
+		if ls.dir.KeepsLogs && l.used.Load() && !slices.Contains(staying, l) && err == nil && ls.dir.Health.Err() == nil {
+			err = ls.finish(l)
+		}
+	}
+	next := slices.Clone(staying)
 	for ; added > 0 && err == nil; added-- {
 		var file *files.File
 		if file, err = ls.dir.New(base.LogFile); err == nil {
-			writer := wal.NewWriter(file, base.LogFile, file.Keys)
+			writer := wal.NewTimedWriter(file, base.LogFile, file.Keys, ls.dir.LogClock())
 			next = append(next, &log{Log: manifest.Log{File: file.Num, Identity: writer.Identity}, file: file, writer: writer})
 			err = writer.Flush()
 		}
 	}
 	// With all of them written first, the file system's journal is committed once.
-	for _, l := range next[len(kept):] {
+	for _, l := range next[len(staying):] {
 		if err == nil {
 			err = l.writer.Sync()
 		}
@@ -183,7 +221,11 @@ func (ls *Logs) replace(kept []*log, added int, install Install) (err error) {
 		ls.mu.Unlock()
 	}
 	for _, l := range unwanted {
-		if !slices.Contains(kept, l) {
+		switch {
+		case slices.Contains(staying, l):
+		case ls.dir.KeepsLogs && err == nil:
+			_ = l.Close() // It is synced.
+		default:
 			ls.dir.Discard(base.LogFile.Name(l.File), l)
 		}
 	}

@@ -162,6 +162,7 @@ func (w *writer) Append(p []byte) error {
 }
 
 func (w *writer) Sync() error { return w.do(Sync, w.node.sync) }
+func (w *writer) SyncBeside() error { return w.Sync() }
 
 func (w *writer) Truncate(size int64) error {
 	return w.do(Truncate, atomically(func() error {

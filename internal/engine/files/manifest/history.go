@@ -33,9 +33,9 @@ type Retention struct {
 	Dropped int64     // and then this many of the oldest go
 }
 
-// Gap is the Retention of an edit that flushes a commit which no kept log will hold, so that readers
-// of the history must start again after it.
-var Gap = Retention{Dropped: math.MaxInt64}
+// DropAll is Dropped in an edit that flushes a commit which no kept log will hold. It marks a gap:
+// readers of the history must start again after it.
+const DropAll = math.MaxInt64
 
 // Trim makes the edit also drop the logs without which the history still has the size that the
 // settings ask for. It returns all that the edit drops.
