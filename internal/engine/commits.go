@@ -36,7 +36,7 @@ func (s *Store) Commits(ctx context.Context, after base.Position, through base.C
 	withState := (&files.Watcher{Dir: s.Dir, Keys: s.Keys}).WithState
 	feed := history.Feed{Reader: history.Reader{Dir: s.Dir, Keys: s.Keys, At: after}, Await: polling()}
 	if s.Writer != nil {
-		withState, feed.Await = s.Writer.withState, s.awaitingDurable()
+		withState, feed.Await = s.Writer.withState, s.Writer.awaitingDurable()
 	}
 	if through != 0 {
 		feed.Await = stoppingAt(through)
@@ -88,21 +88,27 @@ func (w *Writer) withState(use func(manifest.State) error) error {
 	return files.UntilStable(w.Dir, func(*files.Listing) error { return use(w.Catalog.State()) })
 }
 
-func (s *Store) awaitingDurable() await {
+func (w *Writer) awaitingDurable() await {
 	var notBefore time.Time
 	return func(ctx context.Context, after base.Commit) (base.Commit, error) {
-		if after < s.Replayed.Last {
-			return s.Replayed.Last, nil
+		for err := sleep(ctx, time.Until(notBefore)); ; err = ctx.Err() {
+			changed := w.Pipeline.Changed()
+			if durable := w.Pipeline.Durable(); durable > after || err != nil {
+				return durable, err
+			}
+			if err := w.Dir.Health.Err(); err != nil {
+				return 0, err
+			}
+			if w.Pipeline.Last() > after {
+				defer func() { notBefore = time.Now().Add(syncPause) }()
+				return w.Logs.SyncBeside(after+1, w.Pipeline.Last)
+			}
+			select {
+			case <-changed:
+			case <-ctx.Done():
+			case <-w.Dir.Health.Context().Done():
+			}
 		}
-		logs := s.Writer.Logs
-		if err := cmp.Or(sleep(ctx, time.Until(notBefore)), logs.AwaitApplied(ctx, after)); err != nil {
-			return 0, err
-		}
-		last, synced, err := logs.Durable(after)
-		if synced {
-			notBefore = time.Now().Add(syncPause)
-		}
-		return last, err
 	}
 }
 

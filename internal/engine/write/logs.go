@@ -26,7 +26,8 @@ type Logs struct {
 	mu    sync.Mutex // never held across I/O
 	named []*log     // oldest first
 
-	progress progress
+	beside sync.Mutex // held across SyncBeside, so that those who wait for it share it
+	syncedBeside base.Commit
 }
 
 type log struct {
@@ -79,6 +80,27 @@ func (ls *Logs) Sync() error {
 	err := ls.current.sync()
 	ls.dirty = err != nil
 	return err
+}
+
+// SyncBeside makes a commit durable while writers go on, and returns the last one that now is. It
+// needs no turn. last must return a commit that has been flushed to the log.
+func (ls *Logs) SyncBeside(commit base.Commit, last func() base.Commit) (base.Commit, error) {
+	ls.beside.Lock()
+	defer ls.beside.Unlock()
+	if ls.syncedBeside >= commit {
+		return ls.syncedBeside, nil
+	}
+	covered := last()
+	for _, l := range ls.list() {
+		if !l.used.Load() {
+			continue
+		}
+		if err := l.use(func() error { return cmp.Or(l.file.SyncBeside(), l.file.Check()) }); err != nil {
+			return 0, ls.dir.Health.Fail(err)
+		}
+	}
+	ls.syncedBeside = covered
+	return covered, nil
 }
 
 // use runs a sync. It does nothing for a closed log, whose records are in tables already.
