@@ -1,4 +1,4 @@
-// Compare measures sift beside Pebble, RocksDB, Badger, goleveldb and bbolt.
+// Compare measures sift beside Pebble, RocksDB, Badger, goleveldb, bbolt and LMDB.
 //
 //	go run ./compare [flags] [saved.json ...]
 //
@@ -64,7 +64,7 @@ func parseFlags(args []string, stderr io.Writer) (options, error) {
 		})
 	}
 	suiteName := flags.String("suite", "base", "one of "+strings.Join(slices.Sorted(maps.Keys(suites)), ", "))
-	list(&o.engines, "engines", "engines (default the suite's; rocksdb needs -tags rocksdb)", engine.Available())
+	list(&o.engines, "engines", "engines (default the suite's; rocksdb and lmdb need -tags rocksdb)", engine.Available())
 	list(&o.workloads, "workloads", "workloads, in place of the suite's", workload.Names())
 	list(&o.data, "data", "data sets, in place of the suite's", slices.Sorted(maps.Keys(dataSets)))
 	list(&o.profiles, "profile", "profiles to write for each workload", []string{"cpu", "mutex", "block", "allocs"})

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"image/png"
 	"io"
 	"os"
@@ -45,6 +46,7 @@ func TestEveryEngineAnswersEveryWorkload(t *testing.T) {
 		engine.Badger:  {"delete-range", "scan-deleted", "checkpoint"},
 		engine.LevelDB: {"put-ttl", "delete-range", "scan-deleted", "checkpoint", "verify"},
 		engine.Bolt:    {"put-ttl", "delete-range", "scan-deleted"},
+		engine.LMDB:    {"put-ttl", "delete-range", "scan-deleted", "verify"},
 	}
 	workloads := slices.DeleteFunc(workload.Names(), func(name string) bool {
 		return !slices.ContainsFunc(afterLoad, func(r row) bool { return r.id == name })
@@ -54,7 +56,7 @@ func TestEveryEngineAnswersEveryWorkload(t *testing.T) {
 			t.Parallel()
 			_, samples := quickRun(t, "-engines", name, "-data", "url", "-workloads", strings.Join(workloads, ","))
 			for _, row := range afterLoad {
-				_, got := samples.median(samples[0].Data, row.id, name)
+				_, got := samples.median(samples[0].Data, cmp.Or(row.of, row.id), name)
 				if want := row.id != "memory-no-fill" && !slices.Contains(lacks[name], row.id); got != want {
 					t.Errorf("has row %s: %t, want %t", row.id, got, want)
 				}
@@ -134,6 +136,7 @@ func TestVerdicts(t *testing.T) {
 		{"level on other data", "get", dataSets["uuid"], figures{"sift": {11}, "rocksdb": {10}, "bbolt": {41}}, "1.10x rocksdb 1x yes"},
 		{"less is better", "write-amp", baseData, figures{"sift": {3}, "rocksdb": {2.6}, "pebble": {4}}, "0.867x rocksdb 0.83x yes"},
 		{"a large store", "write-amp", large, figures{"sift": {5}, "rocksdb": {5}}, "1.00x rocksdb 1.5x NO"},
+		{"against LMDB", "get", baseData, figures{"sift": {11}, "lmdb": {10}}, "1.10x lmdb 1.2x NO"},
 		{"no floor", "overwrite/cpu", baseData, figures{"sift": {1}, "pebble": {2}}, "2.00x pebble  "},
 		{"a bound", "load/wasted-worst", large, figures{"sift": {21}}, "  at most 20.0 NO"},
 		{"named peers", "pause", baseData, figures{"sift": {20}, "pebble": {30}, "rocksdb": {5}}, "1.50x pebble 1x yes"},
@@ -144,7 +147,8 @@ func TestVerdicts(t *testing.T) {
 				samples = append(samples, workload.Sample{Data: test.data, Row: test.row, Engine: name, Value: value})
 			}
 		}
-		if got := strings.Join(samples.compare()[0][0].verdict(), " "); got != test.want {
+		group := samples.compare()[0]
+		if got := strings.Join(group[len(group)-1].verdict(), " "); got != test.want {
 			t.Errorf("%s: got %q, want %q", test.name, got, test.want)
 		}
 	}

@@ -74,7 +74,7 @@ func (r results) compare() (groups [][]comparison) {
 		seen = append(seen, s.Data)
 		var group []comparison
 		for _, row := range rows {
-			if c := r.compareRow(s.Data, row); len(c.cells) > 0 {
+			if c := r.compareRow(s.Data, row); len(c.cells) > 0 && (row.of == "" || c.best != "") {
 				group = append(group, c)
 			}
 		}
@@ -88,7 +88,7 @@ func (r results) compare() (groups [][]comparison) {
 func (r results) compareRow(data dataset.Spec, row row) comparison {
 	c := comparison{row: row, data: data, cells: map[string]cell{}}
 	for _, name := range engine.Order {
-		if s, ok := r.median(data, row.id, name); ok {
+		if s, ok := r.median(data, cmp.Or(row.of, row.id), name); ok {
 			c.cells[name] = s
 		}
 	}

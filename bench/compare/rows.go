@@ -45,6 +45,7 @@ func (u unit) lead(a, b float64) float64 {
 // the best LSM peer.
 type row struct {
 	id, title  string
+	of         string // the row whose figures this one compares with other peers
 	unit       unit
 	floor      float64  // on the base and JSON data; 0 means level, as on all other data
 	largeFloor float64  // from 50M keys, if it differs
@@ -65,6 +66,7 @@ var afterLoad = []row{
 	{id: "fill", title: "Fill, single puts", floor: 3},
 	{id: "fill-batch", title: "Fill, batches of 1,000", floor: 2.5},
 	{id: "get", title: "Get, uniform", floor: 3.5, beatsBolt: true},
+	{id: "get-lmdb", title: "Get, against LMDB", of: "get", floor: 1.2, against: []string{engine.LMDB}},
 	{id: "get-2", title: "Get, 2 goroutines", floor: 3.5},
 	{id: "get-64", title: "Get, 64 goroutines"},
 	{id: "get-cached", title: "Get, cached", floor: 2.5},

@@ -52,8 +52,6 @@ var floorWorkloads = []string{
 	"scan", "ycsb-a", "queue", "sync", "sync-64", "cold", "cold-32", "memory",
 }
 
-var serviceEngines = []string{engine.Sift, engine.Pebble, engine.RocksDB}
-
 var suites = map[string]suite{
 	"base": {repeats: 3, parts: []part{{data: []string{"base"}, workloads: floorWorkloads, time: time.Second}}},
 	"json": {repeats: 3, parts: []part{{data: []string{"json"}, workloads: floorWorkloads, time: time.Second}}},
@@ -68,12 +66,12 @@ var suites = map[string]suite{
 			workloads: []string{"fill", "get", "get-absent", "seek", "scan"},
 		},
 	}},
-	"service": {repeats: 1, engines: serviceEngines, parts: []part{
+	"service": {repeats: 1, engines: engine.InService, parts: []part{
 		{data: []string{"base"}, workloads: []string{"load", "overwrite", "bursts"}},
 		{data: []string{"13k"}, workloads: []string{"trickle"}},
 		{data: []string{"2M"}, workloads: []string{"one-core-load", "one-core-overwrite"}, oneCore: true},
 	}},
-	"oversize": {repeats: 1, engines: serviceEngines, oversize: true, parts: []part{
+	"oversize": {repeats: 1, engines: engine.InService, oversize: true, parts: []part{
 		{data: []string{"6GB"}, workloads: []string{"oversize-load", "oversize-overwrite", "oversize-get", "oversize-seek"}},
 	}},
 }

@@ -11,7 +11,7 @@ import (
 	"go.etcd.io/bbolt"
 )
 
-func init() { engines[Bolt] = Engine{Open: openBolt} }
+func init() { engines[Bolt] = Engine{Open: openBolt, BTree: true} }
 
 const boltFile = "bolt.db"
 

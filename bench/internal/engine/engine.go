@@ -20,10 +20,14 @@ const (
 	Badger  = "badger"
 	LevelDB = "goleveldb"
 	Bolt    = "bbolt"
+	LMDB    = "lmdb"
 )
 
 // Order lists every engine, built in or not, as reports show them.
-var Order = []string{Sift, Pebble, RocksDB, Badger, LevelDB, Bolt}
+var Order = []string{Sift, Pebble, RocksDB, Badger, LevelDB, Bolt, LMDB}
+
+// InService lists the engines that the long workloads compare, unless told otherwise.
+var InService = []string{Sift, Pebble, RocksDB}
 
 // Engine is a kind of store.
 type Engine struct {
@@ -31,6 +35,8 @@ type Engine struct {
 	// Immutable lists the extensions of files that are never changed once written,
 	// which a copy of a store may therefore share.
 	Immutable []string
+	// BTree engines change their files in place, and load fastest in key order.
+	BTree bool
 }
 
 var engines = map[string]Engine{}
@@ -44,7 +50,7 @@ func Available() []string {
 func Named(name string) (Engine, error) {
 	e, ok := engines[name]
 	if !ok {
-		return e, fmt.Errorf("no engine %q in this build, which has %v (RocksDB needs -tags rocksdb)", name, Available())
+		return e, fmt.Errorf("no engine %q in this build, which has %v (RocksDB and LMDB need -tags rocksdb)", name, Available())
 	}
 	return e, nil
 }

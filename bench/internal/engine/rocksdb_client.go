@@ -104,10 +104,9 @@ import (
 
 type rocksClient struct {
 	*rocksStore
-	c      *C.client
-	txn    *C.rocksdb_transaction_t
-	packed []byte
-	sizes  []C.size_t
+	c   *C.client
+	txn *C.rocksdb_transaction_t
+	packer
 }
 
 func (s *rocksStore) NewClient(ReadPath) Client {
@@ -132,8 +131,6 @@ func (r *rocksClient) release() {
 	C.free(unsafe.Pointer(r.c))
 }
 
-func chars(b []byte) *C.char { return (*C.char)(unsafe.Pointer(unsafe.SliceData(b))) }
-func size(b []byte) C.size_t { return C.size_t(len(b)) }
 func lend(s C.rocksdb_slice_t) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(s.data)), s.size)
 }
@@ -143,17 +140,6 @@ func (r *rocksClient) failure() error {
 	message := r.c.error
 	r.c.error = nil
 	return rocksError(message)
-}
-
-// pack joins keys, or keys and values by turns, as C may not be given Go's slices of slices.
-func (r *rocksClient) pack(columns ...[][]byte) (*C.char, *C.size_t, C.size_t) {
-	r.packed, r.sizes = r.packed[:0], r.sizes[:0]
-	for i := range columns[0] {
-		for _, column := range columns {
-			r.packed, r.sizes = append(r.packed, column[i]...), append(r.sizes, size(column[i]))
-		}
-	}
-	return chars(r.packed), unsafe.SliceData(r.sizes), C.size_t(len(r.sizes))
 }
 
 func (r *rocksClient) Get(key []byte, visit func([]byte)) error {

@@ -3,7 +3,9 @@ package report
 import (
 	"bytes"
 	"image/color"
+	"io"
 	"math"
+	"slices"
 	"strconv"
 
 	"gonum.org/v1/plot"
@@ -77,6 +79,27 @@ func SaveChart(p *plot.Plot, path string, width, height vg.Length) error {
 	legend.Draw(draw.Crop(whole, whole.Size().X-legendWidth, 0, 0, 0))
 	p.Legend = plot.NewLegend()
 	p.Draw(draw.Crop(whole, 0, -legendWidth-2*margin, 0, 0))
+	return savePNG(canvas, path)
+}
+
+// SavePanels writes a PNG of charts in rows, which must all be full.
+func SavePanels(panels []*plot.Plot, columns int, path string, width, height vg.Length) error {
+	canvas, err := draw.NewFormattedCanvas(width, height, "png")
+	if err != nil {
+		return err
+	}
+	const gap = 12
+	rows := slices.Collect(slices.Chunk(panels, columns))
+	tiles := draw.Tiles{Rows: len(rows), Cols: columns, PadX: gap, PadY: gap, PadTop: gap, PadBottom: gap, PadLeft: gap, PadRight: gap}
+	for i, row := range plot.Align(rows, tiles, draw.New(canvas)) {
+		for j, place := range row {
+			rows[i][j].Draw(place)
+		}
+	}
+	return savePNG(canvas, path)
+}
+
+func savePNG(canvas io.WriterTo, path string) error {
 	var png bytes.Buffer
 	if _, err := canvas.WriteTo(&png); err != nil {
 		return err

@@ -2,6 +2,7 @@ package workload
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -47,6 +48,18 @@ func start(job Job) (*child, error) {
 	return c, c.cmd.Start()
 }
 
+// startReady starts a child whose first sample says that it is ready, and waits for that.
+func startReady(job Job) (*child, error) {
+	c, err := start(job)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := c.next(); err != nil {
+		return nil, cmp.Or(c.wait(), err)
+	}
+	return c, nil
+}
+
 // next returns the child's next sample, or io.EOF once it has exited.
 func (c *child) next() (sample Sample, err error) {
 	err = c.samples.Decode(&sample)
@@ -84,10 +97,15 @@ func Spawn(job Job, emit func(Sample)) error {
 	if err == nil {
 		err = c.drain(emit)
 	}
-	if err != nil {
-		return fmt.Errorf("%s on %v: %w", job.Engine, job.Data, err)
+	return job.failed(err)
+}
+
+// failed names the job in an error, if there is one.
+func (job Job) failed(err error) error {
+	if err == nil {
+		return nil
 	}
-	return nil
+	return fmt.Errorf("%s on %v: %w", job.Engine, job.Data, err)
 }
 
 // ServeJob runs the job and exits, if [Spawn] started this process.

@@ -1,7 +1,6 @@
 package workload
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -12,20 +11,16 @@ import (
 // HoldMemory starts a process that holds all the available memory but spareBytes. If the
 // machine runs out, the kernel kills that process first, and release then fails.
 func HoldMemory(spareBytes int64) (release func() error, err error) {
-	holder, err := start(Job{Role: holding, SpareBytes: spareBytes})
+	holder, err := startReady(Job{Role: holding, SpareBytes: spareBytes})
 	if err != nil {
 		return nil, err
 	}
-	release = func() error {
+	return func() error {
 		if err := holder.wait(); err != nil {
 			return fmt.Errorf("the process that held the memory: %w", err)
 		}
 		return nil
-	}
-	if _, err := holder.next(); err != nil {
-		return nil, errors.Join(err, release())
-	}
-	return release, nil
+	}, nil
 }
 
 // hold reports once it has the memory, and keeps it until its parent lets go or dies.

@@ -27,6 +27,7 @@ type Job struct {
 	// ProfilePrefix starts the profiles' paths.
 	ProfilePrefix string
 	Pace          Pace
+	Soak          Soak
 	PeerBits      float64 // filter bits a key for every engine but sift; 0 means the default
 	OneCore       bool    // the process may use only one processor
 	SpareBytes    int64   // if not 0, another process holds all the memory but this much
@@ -38,6 +39,7 @@ type role string
 
 const (
 	crashing role = "crash" // writes to the scratch store, and exits without closing it
+	soaking  role = "soak"  // serves mixed traffic beside other processes
 	holding  role = "hold"  // holds memory
 )
 
@@ -46,7 +48,8 @@ type Sample struct {
 	Data   dataset.Spec
 	Row    string
 	Engine string
-	Value  float64 // in the row's unit
+	Value  float64       // in the row's unit
+	At     time.Duration `json:",omitempty"` // from the start of a soak
 
 	P50, P99, P999, Longest time.Duration `json:",omitempty"`
 	CollectorShare          float64       `json:",omitempty"` // of the process's CPU time
@@ -71,6 +74,9 @@ func (job Job) run(emit func(Sample)) (err error) {
 	}
 	if err := os.MkdirAll(job.Dir, 0o755); err != nil {
 		return err
+	}
+	if job.Role == soaking {
+		return soak(s)
 	}
 	for _, w := range workloads {
 		if !slices.Contains(job.Workloads, w.name) {

@@ -52,10 +52,14 @@ func (t timing) writtenBytes() float64 { return float64(t.after.WrittenBytes - t
 
 func newHistogram() *hdrhistogram.Histogram { return hdrhistogram.New(1, int64(time.Hour), 2) }
 
-// timed runs work and records its time and what it used. An earlier workload's
-// garbage is collected first.
+// timed collects an earlier workload's garbage, and then meters work.
 func timed(work func() (timing, error)) (timing, error) {
 	runtime.GC()
+	return metered(work)
+}
+
+// metered runs work and records its time and what it used.
+func metered(work func() (timing, error)) (timing, error) {
 	before, beforeErr := host.Use()
 	start := time.Now()
 	t, err := work()

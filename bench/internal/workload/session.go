@@ -96,7 +96,7 @@ func (s *session) hasLoaded() bool {
 // the fastest route, and keeps it as the loaded store.
 func (s *session) finishLoading(n int) error {
 	w := s.worker()
-	if s.Engine == engine.Bolt && n < s.data.Keys {
+	if s.engine.BTree && n < s.data.Keys {
 		// A B-tree's fast route is in key order, which also packs it best.
 		if err := s.openEmpty(s.defaults()); err != nil {
 			return err
@@ -128,8 +128,8 @@ func (s *session) copyLoaded(willWrite bool) error {
 		}
 	}
 	link := s.engine.Immutable
-	if !willWrite && s.Engine == engine.Bolt {
-		link = []string{".db"}
+	if !willWrite && s.engine.BTree {
+		link = []string{".db", ".mdb"}
 	}
 	return steps(s.discard, func() error { return host.Clone(s.loadedDir(), s.scratchDir(), link) })
 }

@@ -40,24 +40,32 @@ type reader struct {
 	store           engine.Store
 	present, absent *Worker
 	get             operation // of a present key
+	scan            operation // if set, it takes a short turn of its own
 	schedule        schedule
 
 	start       time.Time
-	gets        int
+	reads       int
 	latency     *hdrhistogram.Histogram // from the call
 	sinceDue    *hdrhistogram.Histogram // which adds the wait for a processor and for earlier gets
+	scanLatency *hdrhistogram.Histogram
 	waste       waste
 	worstSecond float64 // wasted reads per thousand
 }
 
 func (r *reader) run(ctx context.Context) (err error) {
-	r.start, r.latency, r.sinceDue = time.Now(), newHistogram(), newHistogram()
+	r.latency, r.sinceDue, r.scanLatency, r.start = newHistogram(), newHistogram(), newHistogram(), time.Now()
+	gets := r.schedule.rate / 20
 	secondStart, earlier := r.start, waste{}
-	for err == nil && (ctx.Err() == nil || r.gets == 0) {
-		_, err = r.turn(ctx, r.present, r.get)
-		err = errors.Join(err, r.waste.count(r.store, func() (int, error) { return r.turn(ctx, r.absent, getAbsent(nil)) }))
+	for err == nil && (ctx.Err() == nil || r.reads == 0) {
+		_, err = r.turn(ctx, r.present, r.get, gets, r.latency)
+		err = errors.Join(err, r.waste.count(r.store, func() (int, error) {
+			return r.turn(ctx, r.absent, getAbsent(nil), gets, r.latency)
+		}))
+		if r.scan != nil && err == nil {
+			_, err = r.turn(ctx, r.present, r.scan, gets/5, r.scanLatency)
+		}
 		if time.Since(secondStart) >= time.Second {
-			second := waste{r.waste.gets - earlier.gets, r.waste.reads - earlier.reads}
+			second := waste{r.waste.gets - earlier.reads, r.waste.reads - earlier.reads}
 			r.worstSecond, secondStart, earlier = max(r.worstSecond, second.perThousand()), time.Now(), r.waste
 		}
 	}
@@ -65,15 +73,15 @@ func (r *reader) run(ctx context.Context) (err error) {
 	return err
 }
 
-// turn makes a twentieth of a second's gets, and at least one.
-func (r *reader) turn(ctx context.Context, w *Worker, get operation) (n int, err error) {
-	for ; n == 0 || n < r.schedule.rate/20 && err == nil && ctx.Err() == nil; n++ {
-		due := r.schedule.await(r.start, r.gets)
+// turn makes up to limit reads, and at least one.
+func (r *reader) turn(ctx context.Context, w *Worker, read operation, limit int, latency *hdrhistogram.Histogram) (n int, err error) {
+	for ; n == 0 || n < limit && err == nil && ctx.Err() == nil; n++ {
+		due := r.schedule.await(r.start, r.reads)
 		called := time.Now()
-		err = get(w, r.gets)
-		record(r.latency, called)
+		err = read(w, r.reads)
+		record(latency, called)
 		record(r.sinceDue, due)
-		r.gets++
+		r.reads++
 	}
 	return n, err
 }

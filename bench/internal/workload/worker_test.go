@@ -90,3 +90,27 @@ func TestScheduleRestsBetweenBursts(t *testing.T) {
 		}
 	}
 }
+
+func TestModelCatchesWritesThatAreLostOrComeBack(t *testing.T) {
+	data := tinyData(t)
+	w, m := siftWorker(t, data), newModel(data)
+	err := errors.Join(w.Load(0, data.Keys), m.prepare(w))
+	for i := 0; i < 500 && err == nil; i++ {
+		rank := w.Rand.Below(data.Keys - 5)
+		err = errors.Join(m.write(w, rank), m.get(w, rank), m.writeBatch(w, rank, rank+5), m.scan(w, rank))
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	for rank := range data.Keys - modelScanRanks {
+		m.marks[rank].Add(2) // a write that the store never got
+		if writes := m.marks[rank].Load() / 2; isDeleted(rank, writes) && isDeleted(rank, writes-1) {
+			continue
+		}
+		for _, read := range []func(*Worker, int) error{m.get, m.scan} {
+			if w.wrong = nil; !errors.Is(read(w, rank), ErrWrongAnswer) {
+				t.Errorf("rank %d: a lost write was not noticed", rank)
+			}
+		}
+	}
+}

@@ -14,7 +14,7 @@ func putLoaded(w *Worker, i int) error { return w.put(w.loadedID(i*w.count+w.ind
 // timeFill runs a loop on the open store until flushes and merges have caught up.
 func (s *session) timeFill(l loop, op operation) (timing, error) {
 	switch s.Engine {
-	case engine.Bolt: // it would take minutes, and no floor depends on it
+	case engine.Bolt, engine.LMDB: // it would take minutes, and no floor depends on it
 		l.box = min(s.FillCap, 2*s.Time)
 	case engine.Badger, engine.LevelDB: // which are far behind on large fills
 		l.box = s.FillCap
