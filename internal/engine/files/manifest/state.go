@@ -27,15 +27,21 @@ type Summary struct {
 	// Lineage tells apart commits that have the same number, as they may after a power cut or a
 	// restore. Each writable Open draws a new one. It is 0 in format version 1.
 	Lineage base.Identity
+	// Store is the same for a store's whole life, and in its checkpoints.
+	Store base.Identity
+	// Earlier has the last commit of each recent lineage before this one, oldest first. It changes
+	// only with the manifest, so an edit may leave it out.
+	Earlier []base.Position
 }
 
 // State is what a manifest says. Its tables never change; an edit replaces them.
 type State struct {
 	Summary
-	Tables []*compaction.Table // sorted by compaction.Order
+	Tables  []*compaction.Table // sorted by compaction.Order
+	History History
 }
 
-// Files yields the tables and logs that the state names. A table may come more than once.
+// Files yields the tables and logs that hold the data, which kept logs do not. A table may come more than once.
 func (s *State) Files() iter.Seq2[base.FileKind, base.FileNum] {
 	return func(yield func(base.FileKind, base.FileNum) bool) {
 		for _, t := range s.Tables {
@@ -55,13 +61,19 @@ func (s *State) Files() iter.Seq2[base.FileKind, base.FileNum] {
 type Edit struct {
 	Summary
 	compaction.Change
+	Retention
 }
 
 // Apply returns the state after an edit, or false if the edit does not fit it.
 func (s State) Apply(e *Edit) (State, bool) {
 	tables, ok := e.Apply(s.Tables)
-	if !ok {
+	history, fits := s.History.apply(e.Retention)
+	if !ok || !fits {
 		return s, false
 	}
-	return State{e.Summary, tables}, true
+	earlier := s.Earlier
+	if s.Summary, s.Tables, s.History = e.Summary, tables, history; len(e.Earlier) == 0 {
+		s.Earlier = earlier
+	}
+	return s, true
 }
