@@ -151,6 +151,15 @@ func (it *Iter) startJob(s *segment) bool {
 	return true
 }
 
+// Abandon ends a walk that nobody will go on with. It reuses no memory, since the last records
+// may still be in use.
+func (it *Iter) Abandon() {
+	for _, j := range it.jobs {
+		j.done.Wait()
+		it.table.cache.Repay(j.loanBytes)
+	}
+}
+
 // endJob forgets the oldest job, once it no longer uses the table.
 func (it *Iter) endJob() {
 	j := it.jobs[0]

@@ -3,6 +3,7 @@ package cache
 import (
 	"container/list"
 	"sync/atomic"
+	"time"
 )
 
 const (
@@ -25,6 +26,8 @@ type entry struct {
 
 	// Guarded by budget.mu.
 	since    int64         // when used, or for an empty slot misses, was last cleared
+	seen time.Duration // when evictIdle cleared used, or 0 if it may have been used since
+	owner *Cache
 	element  *list.Element // nil unless charged
 	bytes    int64
 	priority Priority
@@ -58,6 +61,7 @@ func (e *entry) Admits(c *Cache, p Priority, bytes int64, minMisses int) bool {
 	defer c.mu.Unlock()
 	for c.Room(p) < bytes && c.step(p, e.since) {
 	}
+	c.evictIdle(p, bytes)
 	e.misses.Store(0)
 	e.since = c.now
 	return c.Room(p) >= bytes
@@ -71,12 +75,17 @@ func (s *Slot[T]) Put(c *Cache, p Priority, value *T, bytes int64) {
 	if s.element == nil {
 		s.element, s.priority, s.empty = c.rings[p].PushBack(&s.entry), p, func() { s.value.Store(nil) }
 	}
-	bytes += bookkeepingBytes
-	c.cachedBytes[s.priority].Add(bytes - s.bytes)
-	s.bytes, s.since, s.reserved = bytes, c.now, value == nil
+	s.owner, s.since, s.seen, s.reserved = c, c.now, 0, value == nil
+	s.resize(bytes + bookkeepingBytes)
 	s.misses.Store(0)
 	s.value.Store(value)
 	c.trim()
+}
+
+func (e *entry) resize(bytes int64) {
+	e.owner.cachedBytes[e.priority].Add(bytes - e.bytes)
+	e.owner.ownCachedBytes[e.priority].Add(bytes - e.bytes)
+	e.bytes = bytes
 }
 
 // Drop empties the slot. Its owner must, before it lets go of it.

@@ -1,6 +1,7 @@
 package files
 
 import (
+	"slices"
 	"sync/atomic"
 
 	"github.com/siftkv/sift/compaction"
@@ -15,6 +16,7 @@ type Tree struct {
 	Tables []*compaction.Table
 	Files  []*Table // one for each of Tables
 	tables *Tables
+	parts []*Tree // in place of Tables and Files, in a tree that Over made
 	bytes  int64
 	refs   atomic.Int64
 }
@@ -28,7 +30,7 @@ type Run struct {
 }
 
 // NewTree opens tables that are sorted by compaction.Order. The caller holds the tree's
-// one reference. Calls must not overlap.
+// one reference. Calls that may open the same file must not overlap.
 func (s *Tables) NewTree(tables []*compaction.Table) (*Tree, error) {
 	tree := &Tree{Tables: tables, Files: make([]*Table, len(tables)), tables: s}
 	tree.refs.Store(1)
@@ -59,6 +61,13 @@ func (s *Tables) NewTree(tables []*compaction.Table) (*Tree, error) {
 	return tree, nil
 }
 
+// Over returns a tree, for reads alone, with t's runs in front of older's. The caller has a
+// reference to each, and gets the new tree's one.
+func (t *Tree) Over(older *Tree) *Tree {
+	both := &Tree{Runs: slices.Concat(t.Runs, older.Runs), parts: []*Tree{t.Retain(), older.Retain()}}
+	return both.Retain()
+}
+
 // Retain adds a reference, for a caller that has one.
 func (t *Tree) Retain() *Tree {
 	t.refs.Add(1)
@@ -74,7 +83,13 @@ func (t *Tree) tryRetain() bool {
 // Release drops a reference. A writer then discards the files that no tree holds, and a
 // reader closes them.
 func (t *Tree) Release() {
-	if t.refs.Add(-1) == 0 {
+	if t.refs.Add(-1) != 0 {
+		return
+	}
+	for _, part := range t.parts {
+		part.Release()
+	}
+	if len(t.Files) > 0 {
 		t.tables.release(t.Files, t.tables.discard)
 	}
 }

@@ -3,6 +3,7 @@ package read
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/merge"
@@ -14,6 +15,7 @@ type Cursor struct {
 	// Record is the current record, or nil. It is valid until the next move.
 	Record *base.Record
 	walker *walker // nil once closed
+	lease *lease
 	err    error
 }
 
@@ -23,6 +25,8 @@ type walker struct {
 	views    *Views
 	txn      Transaction
 	frame    frame
+	notice *atomic.Bool // set when followSpills is due
+	fixed *fixed // nil until the first notice
 	stripe   base.Stripe
 	bounds   base.Range
 	position position
@@ -51,19 +55,29 @@ const (
 	offTheEnd // in the walk's direction
 )
 
-var walkers = sync.Pool{New: func() any { return &walker{stripe: base.NextStripe()} }}
+var walkers = sync.Pool{New: func() any { return newLease() }}
 
 // Open pins the reader's view for c, which is then before the first record and after the last.
 func (r *Reader) Open(c *Cursor, keys base.Range) error {
-	w := walkers.Get().(*walker)
+	l := walkers.Get().(*lease)
+	w := l.walker
 	if err := r.pin(&w.frame, w.stripe); err != nil {
 		return err
 	}
 	w.frame.freeze(r.views.Clock)
-	w.views, w.txn, w.position = r.views, r.txn, unplaced
+	w.views, w.txn, w.position, w.notice = r.views, r.txn, unplaced, &w.frame.view.crowding
 	w.boundKeys = append(append(w.boundKeys[:0], keys.Start...), keys.End...)
 	w.bounds = base.Range{Start: w.boundKeys[:len(keys.Start)], End: w.boundKeys[len(keys.Start):]}
+	w.attach()
+	*c = Cursor{walker: w, lease: l}
+	if r.txn != nil {
+		r.txn.Opened(c)
+	}
+	return nil
+}
 
+// attach points the sources at the frame.
+func (w *walker) attach() {
 	w.sources = w.sources[:0]
 	for i, m := range w.frame.memtables {
 		// A transaction's writes are always the first source, so that its reads can be told apart.
@@ -81,13 +95,8 @@ func (r *Reader) Open(c *Cursor, keys base.Range) error {
 		w.sources = append(w.sources, w.runs[i])
 	}
 	w.iter.Reset(w.sources)
-	w.loneRun = len(w.sources) == 1 && len(runs) == 1 && r.txn == nil
+	w.loneRun = len(w.sources) == 1 && len(runs) == 1 && w.txn == nil
 	w.skipped = append(w.skipped[:0], make([]int64, len(w.sources))...)
-	*c = Cursor{walker: w}
-	if r.txn != nil {
-		r.txn.Opened(c)
-	}
-	return nil
 }
 
 // KeepUnconfirmed makes a new cursor also yield the entries that have expired only if the wall
@@ -119,7 +128,7 @@ func (c *Cursor) Step(backward bool) bool {
 		return false
 	}
 	switch w := c.walker; {
-	case w.position == onRecord && w.backward == backward:
+	case w.position == onRecord && w.backward == backward && !w.notice.Load():
 		record := w.iter.Next()
 		if record != nil && record.Kind == base.KindValue {
 			c.Record = record
@@ -142,6 +151,9 @@ func (c *Cursor) restart(key []byte, past, backward bool) bool {
 	w := c.walker
 	c.endWalk()
 	w.pivot = append(w.pivot[:0], key...)
+	if w.notice.Load() {
+		w.followSpills()
+	}
 	keys, ok := w.bounds, true
 	switch {
 	case !backward:
@@ -214,10 +226,10 @@ func (w *walker) bridge(first *base.Record) bool {
 	if w.latestExpiry > 0 && w.latestExpiry > w.views.Clock.Confirmed() {
 		return false // They may only seem to have expired, and a bridge deletes for good.
 	}
-	live := w.frame.view.Memtables[0]
+	live := w.views.Active()
 	if w.frame.memtables[0] != nil {
 		live = w.txn.Writes() // The gap may depend on the transaction's deletes, which can still be rolled back.
-	} else if live != w.views.Active() {
+	} else if held := w.frame.view.Memtables; len(held) == 0 || held[0] != live {
 		return false
 	}
 	gap, ok := w.keys, true
@@ -300,7 +312,19 @@ func (c *Cursor) Close() error {
 		return err
 	}
 	c.endWalk()
-	c.walker, c.Record = nil, nil
+	w.detach()
+	w.unpin()
+	w.frame, w.views, w.txn, w.notice, w.fixed = frame{}, nil, nil, nil, nil
+	if cap(w.value) > 1<<20 {
+		w.value = nil
+	}
+	walkers.Put(c.lease)
+	c.walker, c.lease, c.Record = nil, nil, nil
+	return err
+}
+
+// detach takes the sources' counts, and has them let go of the frame.
+func (w *walker) detach() {
 	counters := &w.views.counters[w.stripe]
 	var blocks, tablesSkipped int64
 	for _, run := range w.runs[:len(w.frame.view.Tree.Runs)] {
@@ -315,11 +339,11 @@ func (c *Cursor) Close() error {
 		w.memtables[i].Reset(nil)
 	}
 	w.iter.Reset(nil)
-	w.frame.view.unpin(w.stripe)
-	w.frame, w.views, w.txn = frame{}, nil, nil
-	if cap(w.value) > 1<<20 {
-		w.value = nil
+}
+
+func (w *walker) unpin() {
+	if w.fixed != nil {
+		w.fixed.release() // first, as View.users expects
 	}
-	walkers.Put(w)
-	return err
+	w.frame.view.unpin(w.stripe)
 }

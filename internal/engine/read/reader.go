@@ -1,7 +1,7 @@
 package read
 
 import (
-	"sync/atomic"
+	"runtime"
 
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/engine/files"
@@ -24,9 +24,12 @@ type Transaction interface {
 // Reader reads the latest view, or one fixed view if it is a snapshot.
 type Reader struct {
 	views  *Views
-	fixed  frame // has a nil view unless this is a snapshot
 	txn    Transaction
-	closed atomic.Bool
+
+	// For a snapshot.
+	fixed *fixed
+	commit base.Commit
+	cleanup runtime.Cleanup
 }
 
 // frame is what one operation reads.
@@ -59,9 +62,13 @@ func (vs *Views) Snapshot(txn Transaction) (*Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Reader{views: vs, txn: txn}
-	r.fixed.set(v)
-	r.fixed.freeze(vs.Clock)
+	var f frame
+	f.set(v)
+	f.freeze(vs.Clock)
+	r := &Reader{views: vs, txn: txn, fixed: vs.fix(f), commit: f.memtables[1].Commit()}
+	if txn != nil {
+		vs.allowSpill(r.fixed, false)
+	}
 	return r, nil
 }
 
@@ -72,35 +79,33 @@ func (f *frame) set(v *View) {
 
 // Close releases a snapshot. Its open cursors go on working.
 func (r *Reader) Close() error {
-	if !r.closed.CompareAndSwap(false, true) {
+	if !r.fixed.release() {
 		return base.ErrClosed
 	}
-	r.fixed.view.unpin(snapshotStripe)
+	r.cleanup.Stop()
 	return nil
 }
 
 // Contents returns a snapshot's memtables, oldest last, and its tree, which stays open
-// until the snapshot is closed.
+// until the snapshot is closed. It is not for a transaction.
 func (r *Reader) Contents() ([]*memtable.Memtable, *files.Tree) {
-	return r.fixed.memtables[1:][:len(r.fixed.view.Memtables)], r.fixed.view.Tree
+	f := r.fixed.frame.Load()
+	return f.memtables[1:][:len(f.view.Memtables)], f.view.Tree
 }
 
 // Commit returns the last commit that a snapshot sees.
-func (r *Reader) Commit() base.Commit { return r.fixed.memtables[1].Commit() }
+func (r *Reader) Commit() base.Commit { return r.commit }
 
 // pin fills f, whose view the caller must unpin.
 func (r *Reader) pin(f *frame, stripe base.Stripe) error {
-	if r.fixed.view == nil {
+	if r.fixed == nil {
 		v, err := r.views.pin(stripe)
 		if err == nil {
 			f.set(v)
 		}
 		return err
 	}
-	*f = r.fixed
-	f.view.pins[stripe].Add(1)
-	if r.closed.Load() || r.views.closed.Load() {
-		f.view.unpin(stripe)
+	if r.views.closed.Load() || !r.fixed.pin(f, stripe) {
 		return base.ErrClosed
 	}
 	if r.txn != nil {

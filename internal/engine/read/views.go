@@ -3,6 +3,7 @@
 package read
 
 import (
+	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,6 +25,7 @@ type View struct {
 	owner     *Views
 	retired   atomic.Bool
 	released  atomic.Bool
+	crowding atomic.Bool // its cursors should let spills move them
 }
 
 // snapshotStripe counts a view's snapshots, after the stripes that count its reads.
@@ -47,6 +49,7 @@ func (v *View) releaseIfUnused() {
 	if v.users() == 0 && v.released.CompareAndSwap(false, true) {
 		v.owner.mu.Lock()
 		delete(v.owner.retired, v)
+		v.owner.noteReleased(v)
 		v.owner.mu.Unlock()
 		v.Tree.Release()
 	}
@@ -58,17 +61,27 @@ type Views struct {
 	current  atomic.Pointer[View]
 	closed   atomic.Bool
 	Clock    *base.Clock
+	Logger *slog.Logger
+	// SpilledBytes counts the bytes of the tables that spills have written.
+	SpilledBytes atomic.Int64
 	// MemtableSkips counts the dead records of memtables that cursors have had to pass.
 	MemtableSkips atomic.Int64
 
 	mu      sync.Mutex // never held across I/O
 	retired map[*View]time.Time
+	budget Budget // may be nil
+	held map[memtable.ID]holding
+	flushes int // memtables that have left the current view
+	pinnedBytes int64 // of those, the ones that other views have
+	spills spills
 }
 
 // New starts with a memtable and a tree, whose reference it takes over.
 func New(mem *memtable.Memtable, tree *files.Tree, clock *base.Clock) *Views {
-	vs := &Views{Clock: clock, retired: map[*View]time.Time{}}
+	vs := &Views{Clock: clock, Logger: slog.New(slog.DiscardHandler), retired: map[*View]time.Time{}, held: map[memtable.ID]holding{}}
+	vs.spills.movable = map[*fixed]bool{}
 	vs.current.Store(&View{Memtables: []*memtable.Memtable{mem}, Tree: tree, owner: vs})
+	vs.noteHeld(vs.Current())
 	return vs
 }
 
@@ -97,8 +110,18 @@ func (vs *Views) replace(next func(old *View) *View) {
 	vs.current.Store(v)
 	vs.retired[old] = time.Now()
 	old.retired.Store(true)
+	vs.noteHeld(v)
+	flushed, sealed := vs.noteFlushed(old, v), len(v.Memtables) > len(old.Memtables)
 	vs.mu.Unlock()
 	old.releaseIfUnused()
+	if flushed || sealed {
+		vs.mu.Lock()
+		defer vs.mu.Unlock()
+		vs.charge()
+		if vs.planSpills(sealed); flushed && vs.spills.next != nil {
+			vs.spills.behind.Store(vs.spills.running)
+		}
+	}
 }
 
 // Rotate makes mem the memtable being written, and returns a clone of the last one.
@@ -133,41 +156,14 @@ func (vs *Views) MayHold(key []byte, h filter.Hash) bool {
 }
 
 // Stop makes every read fail with ErrClosed.
-func (vs *Views) Stop() { vs.closed.Store(true) }
+func (vs *Views) Stop() {
+	vs.closed.Store(true)
+	vs.stopSpills()
+}
 
 // Close releases the last tree, after Stop. Readers that still hold it close its files.
 func (vs *Views) Close() {
 	vs.replace(func(*View) *View {
 		return &View{Memtables: []*memtable.Memtable{memtable.New(0, 0)}, Tree: new(files.Tree)}
 	})
-}
-
-// Pinned tells what readers are holding.
-type Pinned struct {
-	Readers       int64
-	MemtableBytes int64 // no longer current
-	OldestAge     time.Duration
-}
-
-// Pinned returns the current figures.
-func (vs *Views) Pinned() Pinned {
-	vs.mu.Lock()
-	defer vs.mu.Unlock()
-	current := vs.current.Load()
-	p := Pinned{Readers: current.users()}
-	counted := map[memtable.ID]bool{}
-	for _, m := range current.Memtables {
-		counted[m.ID()] = true
-	}
-	for v, since := range vs.retired {
-		p.Readers += v.users()
-		p.OldestAge = max(p.OldestAge, time.Since(since))
-		for _, m := range v.Memtables {
-			if !counted[m.ID()] {
-				counted[m.ID()] = true
-				p.MemtableBytes += m.Bytes()
-			}
-		}
-	}
-	return p
 }

@@ -1,0 +1,91 @@
+package read
+
+import (
+	"runtime"
+	"sync/atomic"
+
+	"github.com/siftkv/sift/internal/base"
+)
+
+// fixed is a frozen frame that pins its view. A spill may replace it with one that shows the same
+// data from tables.
+type fixed struct {
+	frame     atomic.Pointer[frame] // nil once released
+	moved     atomic.Bool           // a spill has replaced the frame
+	views     *Views
+	spillable bool
+}
+
+// fix takes over a pin on the snapshot stripe of f's view.
+func (vs *Views) fix(f frame) *fixed {
+	x := &fixed{views: vs}
+	x.frame.Store(&f)
+	return x
+}
+
+// pin fills f, whose view the caller must unpin. It reports false once x is released.
+func (x *fixed) pin(f *frame, stripe base.Stripe) bool {
+	for {
+		held := x.frame.Load()
+		if held == nil {
+			return false
+		}
+		held.view.pins[stripe].Add(1)
+		if x.frame.Load() == held {
+			*f = *held
+			return true
+		}
+		held.view.unpin(stripe)
+	}
+}
+
+// release reports false if it has been called before.
+func (x *fixed) release() bool {
+	if x.spillable {
+		x.views.forget(x)
+	}
+	held := x.frame.Swap(nil)
+	if held != nil {
+		held.view.unpin(snapshotStripe)
+	}
+	return held != nil
+}
+
+// UserSnapshot is Snapshot for a caller who may keep it for long, or lose it. It has no Contents.
+func (vs *Views) UserSnapshot() (*Reader, error) {
+	r, err := vs.Snapshot(nil)
+	if err == nil {
+		vs.allowSpill(r.fixed, false)
+		r.cleanup = runtime.AddCleanup(r, (*fixed).abandon, r.fixed)
+	}
+	return r, err
+}
+
+func (x *fixed) abandon() {
+	if x.release() {
+		x.views.Logger.Warn("sift: released a snapshot that was dropped without Close")
+	}
+}
+
+// lease stands for a walker in the pool and in a cursor. The walker does not point back to it, so
+// the collector finds it unreachable when its cursor is. Being pooled, it costs a cursor nothing.
+type lease struct{ *walker }
+
+func newLease() *lease {
+	l := &lease{&walker{stripe: base.NextStripe()}}
+	runtime.AddCleanup(l, (*walker).abandon, l.walker)
+	return l
+}
+
+// abandon releases the view of a cursor that was dropped. It leaves the walker's memory alone,
+// since a key or value that was lent may still be in use.
+func (w *walker) abandon() {
+	if w.views == nil {
+		return
+	}
+	for _, run := range w.runs {
+		run.iter.Abandon()
+	}
+	w.unpin()
+	w.views.Logger.Warn("sift: released a cursor that was dropped without Close")
+}

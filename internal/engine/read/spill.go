@@ -1,0 +1,249 @@
+package read
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/siftkv/sift/internal/engine/files"
+	"github.com/siftkv/sift/memtable"
+)
+
+// A spill frees a flushed memtable that readers keep, once those take too much of the budget. It
+// writes what each reader sees of the memtable to tables that no manifest names, and gives the
+// reader a view with those in its place. A cursor changes over at its next move.
+
+// spillAfter lets brief readers finish. A spill starts sooner if the next memtable is sealed.
+const spillAfter = time.Second
+
+// WriteClone writes every record of a clone, dead or not, and returns the tables as a tree. It gives
+// up with goOn's error.
+type WriteClone func(clone *memtable.Memtable, goOn func() error) (*files.Tree, error)
+
+var errUnwanted = errors.New("spill abandoned")
+
+// spills is guarded by Views.mu, but for behind.
+type spills struct {
+	write   WriteClone
+	movable map[*fixed]bool // true for a cursor's
+	next    *spillRound     // waiting for its time
+	running *spillRound
+	behind  atomic.Pointer[spillRound] // one that a later flush has overtaken
+}
+
+// spillRound is a goroutine that spills the oldest memtables until few enough are left.
+type spillRound struct{ hurry, done chan struct{} }
+
+// SpillWith turns spills on, after SetBudget.
+func (vs *Views) SpillWith(write WriteClone) {
+	vs.mu.Lock()
+	defer vs.mu.Unlock()
+	vs.spills.write = write
+}
+
+// AwaitSpills holds a writer back while flushes are leaving memtables faster than spills free them.
+func (vs *Views) AwaitSpills() (waited time.Duration) {
+	if round := vs.spills.behind.Load(); round != nil {
+		start := time.Now()
+		<-round.done
+		waited = time.Since(start)
+	}
+	return waited
+}
+
+func (vs *Views) allowSpill(x *fixed, ofCursor bool) {
+	x.spillable = true
+	vs.mu.Lock()
+	defer vs.mu.Unlock()
+	if vs.spills.movable[x] = ofCursor; ofCursor && vs.spills.next == nil {
+		vs.planSpills(false)
+	}
+}
+
+func (vs *Views) forget(x *fixed) {
+	vs.mu.Lock()
+	defer vs.mu.Unlock()
+	delete(vs.spills.movable, x)
+}
+
+// planSpills sees to it that a round is to come, if one is needed. It needs the lock.
+func (vs *Views) planSpills(now bool) {
+	s := &vs.spills
+	if s.write == nil || vs.closed.Load() || vs.pinnedBytes == 0 || !vs.budget.PinsTooMuch() {
+		return
+	}
+	for v := range vs.retired {
+		if vs.oldestOrder(v) > 0 {
+			v.crowding.Store(true)
+		}
+	}
+	if s.next == nil {
+		s.next = &spillRound{make(chan struct{}, 1), make(chan struct{})}
+		go vs.runRound(s.next, s.running)
+	}
+	if now {
+		s.next.start()
+	}
+}
+
+func (r *spillRound) start() {
+	select {
+	case r.hurry <- struct{}{}:
+	default:
+	}
+}
+
+// stopSpills returns when no round is left, after the views are closed.
+func (vs *Views) stopSpills() {
+	vs.mu.Lock()
+	last := cmp.Or(vs.spills.next, vs.spills.running)
+	vs.mu.Unlock()
+	if last != nil {
+		last.start()
+		<-last.done
+	}
+}
+
+func (vs *Views) runRound(round, previous *spillRound) {
+	defer close(round.done)
+	select {
+	case <-round.hurry:
+	case <-time.After(spillAfter):
+	}
+	if previous != nil {
+		<-previous.done
+	}
+	s := &vs.spills
+	vs.mu.Lock()
+	defer vs.mu.Unlock()
+	s.next, s.running = nil, round
+	for flushes := vs.flushes; !vs.closed.Load() && vs.budget.PinsTooMuch(); {
+		readers := vs.oldestReaders(flushes)
+		if len(readers) == 0 {
+			break
+		}
+		vs.mu.Unlock()
+		err := vs.spill(readers)
+		if err != nil && !errors.Is(err, errUnwanted) {
+			vs.Logger.Warn("sift: could not move a snapshot's memtable to disk", "error", err)
+		}
+		if vs.mu.Lock(); err != nil && !errors.Is(err, errUnwanted) {
+			break // The next flush tries again.
+		}
+	}
+	s.running = nil
+	s.behind.Store(nil)
+}
+
+// oldestOrder returns when v's oldest memtable was flushed, or 0 if it was not. It needs the lock.
+func (vs *Views) oldestOrder(v *View) int {
+	if len(v.Memtables) == 0 {
+		return 0
+	}
+	return vs.held[v.Memtables[len(v.Memtables)-1].ID()].order
+}
+
+// spillReader is a reader of the memtable being spilled.
+type spillReader struct {
+	*fixed
+	was   *frame
+	clone *memtable.Memtable
+}
+
+// oldestReaders returns those who keep the oldest memtable, unless its flush came after the given
+// one. No reader has an older one, so its tables go straight over their trees. It needs the lock.
+func (vs *Views) oldestReaders(oldest int) (readers []spillReader) {
+	for x := range vs.spills.movable {
+		f := x.frame.Load()
+		if order := vs.oldestOrder(f.view); order > 0 && order <= oldest {
+			if order < oldest {
+				oldest, readers = order, readers[:0]
+			}
+			readers = append(readers, spillReader{x, f, f.memtables[len(f.view.Memtables)]})
+		}
+	}
+	return readers
+}
+
+// spill writes one run for each commit that a reader is at. As in a Fenwick tree, the n'th holds only
+// what came after the one whose number is n without its lowest bit. So however many readers there
+// are, each has few runs, and a record is written few times.
+func (vs *Views) spill(readers []spillReader) error {
+	// Of the clones at one commit the first is used, since a later one may have bridged what had expired by then.
+	slices.SortFunc(readers, func(a, b spillReader) int {
+		return cmp.Or(cmp.Compare(a.clone.Commit(), b.clone.Commit()), cmp.Compare(a.was.now, b.was.now))
+	})
+	goOn := func() error {
+		if vs.closed.Load() || !slices.ContainsFunc(readers, func(r spillReader) bool { return r.frame.Load() != nil }) {
+			return errUnwanted
+		}
+		return nil
+	}
+	var clones []*memtable.Memtable
+	var trees []*files.Tree
+	for ; len(readers) > 0; readers = readers[1:] {
+		r := readers[0]
+		if len(clones) == 0 || r.clone.Commit() != clones[len(clones)-1].Commit() {
+			n := len(clones) + 1
+			changes, parent := r.clone, n&(n-1)-1
+			if parent >= 0 {
+				changes = changes.Since(clones[parent])
+			}
+			if err := goOn(); err != nil {
+				return err
+			}
+			tree, err := vs.spills.write(changes, goOn)
+			if err != nil {
+				return err
+			}
+			defer tree.Release()
+			if parent >= 0 {
+				tree = tree.Over(trees[parent])
+				defer tree.Release()
+			}
+			clones, trees = append(clones, r.clone), append(trees, tree)
+		}
+		vs.move(r.fixed, trees[len(trees)-1])
+	}
+	return nil
+}
+
+// move gives a reader a view with the spilled tree in place of its oldest memtable.
+func (vs *Views) move(x *fixed, spilled *files.Tree) {
+	vs.mu.Lock()
+	if _, open := vs.spills.movable[x]; !open {
+		vs.mu.Unlock()
+		return
+	}
+	f := *x.frame.Load()
+	old, kept := f.view, len(f.view.Memtables)-1
+	f.view = &View{Memtables: append([]*memtable.Memtable(nil), old.Memtables[:kept]...), Tree: spilled.Over(old.Tree), owner: vs}
+	f.memtables[1+kept] = nil
+	f.view.pins[snapshotStripe].Store(1)
+	f.view.retired.Store(true)
+	vs.retired[f.view] = vs.retired[old]
+	vs.noteHeld(f.view)
+	x.frame.Store(&f)
+	x.moved.Store(true)
+	vs.mu.Unlock()
+	old.unpin(snapshotStripe)
+}
+
+// followSpills is called between walks, when the walker has been given notice. The first time it
+// joins the readers that spills may move. From then on it changes over to where it was moved.
+func (w *walker) followSpills() {
+	if w.fixed == nil {
+		w.frame.view.pins[snapshotStripe].Add(1)
+		w.fixed = w.views.fix(w.frame)
+		w.notice = &w.fixed.moved
+		w.views.allowSpill(w.fixed, true)
+		return
+	}
+	w.fixed.moved.Store(false)
+	w.detach()
+	w.frame.view.unpin(w.stripe)
+	w.fixed.pin(&w.frame, w.stripe)
+	w.attach()
+}

@@ -1,0 +1,38 @@
+package upkeep
+
+import (
+	"errors"
+
+	"github.com/siftkv/sift/internal/engine/files"
+	"github.com/siftkv/sift/memtable"
+)
+
+var errNoRoomToSpill = errors.New("the disk has too little room")
+
+// WriteClone is a read.WriteClone. No manifest names its tables, so they go with their last
+// reader, or after a crash when the store is next opened.
+func (u *Upkeep) WriteClone(clone *memtable.Memtable, goOn func() error) (tree *files.Tree, err error) {
+	if err := u.Dir.Health.Err(); err != nil {
+		return nil, err
+	}
+	if u.Reserve.FreeBytes() < 2*clone.Bytes() {
+		return nil, errNoRoomToSpill
+	}
+	t := &task{
+		deletes: clone.RangeDeletes(), keepDead: true, newest: clone.Commit(),
+		format: u.Policy.TableFormat, tableBytes: u.Policy.TableBytes,
+	}
+	t.addMemtable(clone)
+	writer := &RunWriter{Files: u.Dir, Yield: goOn}
+	run, err := writer.writeRun(t)
+	if err == nil {
+		tree, err = u.Tables.NewTree(run)
+	}
+	if err != nil {
+		writer.discard(run...)
+		_ = u.Dir.Sweep() // The next sweep tries again.
+		return nil, err
+	}
+	u.Views.SpilledBytes.Add(tree.Bytes())
+	return tree, nil
+}
