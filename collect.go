@@ -21,8 +21,8 @@ func (db *DB) Stats() Stats {
 			ObservedRate: ratio(reads.FalsePositives, reads.FalsePositives+reads.Negatives),
 		},
 		Cache:    CacheStats{reads.CacheHits, reads.CacheMisses, usage.Admitted},
-		Memory:   MemoryStats{BudgetBytes: usage.BudgetBytes, IndexBytes: usage.IndexBytes, CacheBytes: usage.DataBytes},
-		Views:    ViewStats{pinned.Readers, pinned.MemtableBytes, pinned.OldestAge},
+		Memory:   MemoryStats{BudgetBytes: usage.BudgetBytes, IndexBytes: usage.IndexBytes, CacheBytes: usage.DataBytes, ReadAheadBytes: usage.LentBytes},
+		Views:    ViewStats{pinned.Readers, pinned.MemtableBytes, pinned.OldestAge, views.SpilledBytes.Load()},
 		Recovery: RecoveryStats{int64(store.Replayed.Last - store.Opened.Flushed), store.Replayed.DroppedBytes},
 	}
 	for _, m := range current.Memtables {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
+	"runtime/debug"
 
 	"github.com/siftkv/sift/filter"
 	"github.com/siftkv/sift/internal/base"
@@ -29,7 +30,8 @@ type Options struct {
 	Key []byte
 
 	// MemoryBytes is the budget for memtables, filters, indexes and the cache
-	// together. The default is 256 MiB, or four memtables if that is more.
+	// together. The default is 256 MiB, or four memtables if that is more, but at most a
+	// quarter of GOMEMLIMIT.
 	MemoryBytes int64
 	// NoCache keeps filters and indexes in memory, but no data. It suits a program that reads
 	// a store once, which would only pay for filling the cache.
@@ -73,12 +75,19 @@ const (
 	maxMemtableBytes        = min(math.MaxInt/4, 16<<30)
 )
 
+// defaultBudget leaves most of the process's memory limit to the program and the collector,
+// unless two memtables of the size that was asked for need more.
+func defaultBudget(memtableBytes int64) int64 {
+	limit := debug.SetMemoryLimit(-1) // This only reads it.
+	return max(min(max(defaultMemoryBytes, 4*memtableBytes), limit/4), 2*memtableBytes, minMemtableBytes)
+}
+
 // withDefaults checks the options and fills in those that the store does not remember.
 func (o Options) withDefaults() (Options, error) {
 	if o.MemtableBytes != 0 && (o.MemtableBytes < minMemtableBytes || o.MemtableBytes > maxMemtableBytes) {
 		return o, invalid(fmt.Sprintf("MemtableBytes is %d, and must be from %d to %d", o.MemtableBytes, minMemtableBytes, int64(maxMemtableBytes)))
 	}
-	o.MemoryBytes = cmp.Or(o.MemoryBytes, max(defaultMemoryBytes, 4*o.MemtableBytes))
+	o.MemoryBytes = cmp.Or(o.MemoryBytes, defaultBudget(o.MemtableBytes))
 	o.MemtableBytes = cmp.Or(o.MemtableBytes, min(max(o.MemoryBytes/4, minMemtableBytes), maxDefaultMemtableBytes))
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	switch bits := o.Filter.BitsPerKey; {

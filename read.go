@@ -103,10 +103,10 @@ func (r reader) scan(keys Range, backward bool) iter.Seq2[Entry, error] {
 	owned := r.prefix.span(keys).Clone()
 	return func(yield func(Entry, error) bool) {
 		if err := r.walk(owned, func(c *read.Cursor) error {
-			var memory slab
+			var keys, values slab // apart, so that a caller who keeps only keys holds no values
 			for c.Step(backward) {
-				key := memory.clone(c.Record.Key[len(r.prefix):])
-				if !yield(Entry{key, memory.clone(c.Record.Value), c.Record.Expires.Std()}, nil) {
+				key := keys.clone(c.Record.Key[len(r.prefix):])
+				if !yield(Entry{key, values.clone(c.Record.Value), c.Record.Expires.Std()}, nil) {
 					return nil
 				}
 			}
@@ -150,7 +150,8 @@ func (s *slab) clone(p []byte) []byte {
 }
 
 // Snapshot is the store as it was at [DB.NewSnapshot], when its clock also stopped. It
-// is safe for concurrent use. It keeps replaced files and memtables until it is closed.
+// is safe for concurrent use. It keeps replaced data until it is closed, on disk if
+// the memory budget is short.
 type Snapshot struct {
 	reader
 	db       *DB
@@ -163,6 +164,7 @@ func (db *DB) NewSnapshot() (*Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
+	r.HandToUser()
 	return &Snapshot{reader{view: r}, db, Position{summary.At(r.Commit())}}, nil
 }
 

@@ -69,12 +69,14 @@ type CacheStats struct {
 	Admitted int64 // blocks and single entries stored in the cache
 }
 
-// MemoryStats shows how Options.MemoryBytes is spent.
+// MemoryStats shows how the budget is spent, with ViewStats.MemtableBytes. In a Pool, BudgetBytes
+// is the pool's and the rest is this store's.
 type MemoryStats struct {
 	BudgetBytes   int64
 	MemtableBytes int64
 	IndexBytes    int64 // indexes and filters that are held in memory
 	CacheBytes    int64
+	ReadAheadBytes int64 // lent to long scans
 }
 
 // DiskStats gives the sizes of the store's files.
@@ -82,7 +84,7 @@ type DiskStats struct {
 	Bytes       int64 // the sum of the next three
 	TableBytes  int64
 	LogBytes    int64 // the writes in the logs, which also reserve a few MiB ahead
-	PinnedBytes int64 // replaced tables that a snapshot or cursor still holds
+	PinnedBytes int64 // replaced and temporary tables that a snapshot or cursor holds
 	DeadBytes   int64 // the estimated deleted, overwritten and expired part of TableBytes
 	// ReserveBytes is held besides Bytes, so that a writer can still delete and merge on a full disk.
 	ReserveBytes int64
@@ -104,6 +106,8 @@ type ViewStats struct {
 	MemtableBytes int64
 	// OldestAge is how long ago the oldest state that they hold was replaced.
 	OldestAge time.Duration
+	// SpilledBytes counts what has been written to temporary tables to free such memtables.
+	SpilledBytes int64
 }
 
 // RecoveryStats tells what Open found in the logs.

@@ -51,14 +51,11 @@ func (x *fixed) release() bool {
 	return held != nil
 }
 
-// UserSnapshot is Snapshot for a caller who may keep it for long, or lose it. It has no Contents.
-func (vs *Views) UserSnapshot() (*Reader, error) {
-	r, err := vs.Snapshot(nil)
-	if err == nil {
-		vs.allowSpill(r.fixed, false)
-		r.cleanup = runtime.AddCleanup(r, (*fixed).abandon, r.fixed)
-	}
-	return r, err
+// HandToUser readies a new snapshot for a caller who may keep it for long, or lose it. It then
+// has no Contents.
+func (r *Reader) HandToUser() {
+	r.views.allowSpill(r.fixed, false)
+	r.cleanup = runtime.AddCleanup(r, (*fixed).abandon, r.fixed)
 }
 
 func (x *fixed) abandon() {

@@ -223,6 +223,7 @@ func (vs *Views) move(x *fixed, spilled *files.Tree) {
 	f.memtables[1+kept] = nil
 	f.view.pins[snapshotStripe].Store(1)
 	f.view.retired.Store(true)
+	f.view.crowding.Store(vs.oldestOrder(f.view) > 0)
 	vs.retired[f.view] = vs.retired[old]
 	vs.noteHeld(f.view)
 	x.frame.Store(&f)

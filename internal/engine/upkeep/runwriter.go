@@ -54,6 +54,8 @@ type task struct {
 	tableBytes int64
 	// lastOnly leaves out the records of all sources but the last, so that they only hide its own.
 	lastOnly bool
+	// keepDead keeps every tombstone and range delete, whatever is below.
+	keepDead bool
 }
 
 // Load writes the values in sources, newest first, as the only run of a new store whose
@@ -177,7 +179,7 @@ func (w *RunWriter) fill(t *task, out *output, iter *merge.Iter, record *base.Re
 		case base.Live:
 			older.overwrite(record.Key)
 		case base.Deleted, base.RangeDeleted, base.Expired:
-			if !older.delete(record.Key) {
+			if !t.keepDead && !older.delete(record.Key) {
 				continue
 			}
 			tombstone = base.Record{Kind: base.KindTombstone, Key: record.Key}
@@ -212,7 +214,7 @@ func (w *RunWriter) begin(t *task, out *output, first []byte) error {
 // finish adds the range deletes that still hide something, and writes the table out.
 func (w *RunWriter) finish(t *task, out *output, older *older) (err error) {
 	deletes := base.Ranges(slices.DeleteFunc(t.deletes.AppendClipped(nil, out.replaces),
-		func(r base.Range) bool { return !older.deleteRange(r) }))
+		func(r base.Range) bool { return !t.keepDead && !older.deleteRange(r) }))
 	switch {
 	case out.table != nil:
 		out.table.Bounds.End = base.Successor(w.table.LastKey())
