@@ -41,9 +41,9 @@ func TestStoresThatShareACacheReadTheirOwnTables(t *testing.T) {
 		for _, record := range want[i] {
 			mustGet(t, r, &q, record)
 		}
-		held := first.Usage().DataBytes
-		if err := r.Close(); err != nil || first.Usage().DataBytes != held/2*int64(1-i) {
-			t.Errorf("closing table %d left %+v of %d bytes, %v", i, first.Usage(), held, err)
+		held := r.cache.Usage().DataBytes
+		if err := r.Close(); err != nil || held == 0 || r.cache.Usage().DataBytes != 0 {
+			t.Errorf("closing table %d left %+v of %d bytes, %v", i, r.cache.Usage(), held, err)
 		}
 	}
 }

@@ -47,12 +47,18 @@ func newWriter(c Config, s *Store, dir *files.Directory, l *files.Listing, found
 	w.Pipeline = write.New(write.Config{
 		Log: logs, Memtables: s.Views, Health: dir.Health, Admit: w.Admit, Applied: w.Transactions.Applied,
 	}, found.Last)
+	s.Views.Logger = c.Logger
+	s.Views.SetBudget(c.Cache)
+	s.Views.SpillWith(w.WriteClone)
 	w.Start(w.Pipeline)
 	return w, nil
 }
 
 // Commit returns once a write is applied, or has failed.
 func (w *Writer) Commit(batch *write.Write) error {
+	if waited := w.Views.AwaitSpills(); waited > 0 {
+		w.Throttle.AddStall(waited)
+	}
 	w.Delay(len(batch.Data))
 	err := w.Pipeline.Commit(batch)
 	for tries := 0; err != nil && w.Recover(err) && tries < 2; tries++ {

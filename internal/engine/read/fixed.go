@@ -51,10 +51,12 @@ func (x *fixed) release() bool {
 	return held != nil
 }
 
-// HandToUser readies a new snapshot for a caller who may keep it for long, or lose it. It then
-// has no Contents.
+// AllowSpill lets a new snapshot be moved off its memtables. It then has no Contents.
+func (r *Reader) AllowSpill() { r.views.allowSpill(r.fixed, false) }
+
+// HandToUser is AllowSpill, and also closes the snapshot if r is dropped.
 func (r *Reader) HandToUser() {
-	r.views.allowSpill(r.fixed, false)
+	r.AllowSpill()
 	r.cleanup = runtime.AddCleanup(r, (*fixed).abandon, r.fixed)
 }
 

@@ -23,12 +23,12 @@ type Transaction interface {
 
 // Reader reads the latest view, or one fixed view if it is a snapshot.
 type Reader struct {
-	views  *Views
-	txn    Transaction
+	views *Views
+	txn   Transaction
 
 	// For a snapshot.
-	fixed *fixed
-	commit base.Commit
+	fixed   *fixed
+	commit  base.Commit
 	cleanup runtime.Cleanup
 }
 
@@ -67,7 +67,7 @@ func (vs *Views) Snapshot(txn Transaction) (*Reader, error) {
 	f.freeze(vs.Clock)
 	r := &Reader{views: vs, txn: txn, fixed: vs.fix(f), commit: f.memtables[1].Commit()}
 	if txn != nil {
-		vs.allowSpill(r.fixed, false)
+		r.AllowSpill()
 	}
 	return r, nil
 }

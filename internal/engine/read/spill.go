@@ -167,9 +167,7 @@ func (vs *Views) oldestReaders(oldest int) (readers []spillReader) {
 	return readers
 }
 
-// spill writes one run for each commit that a reader is at. As in a Fenwick tree, the n'th holds only
-// what came after the one whose number is n without its lowest bit. So however many readers there
-// are, each has few runs, and a record is written few times.
+// spill writes one run for each commit that a reader is at.
 func (vs *Views) spill(readers []spillReader) error {
 	// Of the clones at one commit the first is used, since a later one may have bridged what had expired by then.
 	slices.SortFunc(readers, func(a, b spillReader) int {
@@ -186,11 +184,7 @@ func (vs *Views) spill(readers []spillReader) error {
 	for ; len(readers) > 0; readers = readers[1:] {
 		r := readers[0]
 		if len(clones) == 0 || r.clone.Commit() != clones[len(clones)-1].Commit() {
-			n := len(clones) + 1
-			changes, parent := r.clone, n&(n-1)-1
-			if parent >= 0 {
-				changes = changes.Since(clones[parent])
-			}
+			changes := r.clone
 			if err := goOn(); err != nil {
 				return err
 			}
@@ -199,10 +193,6 @@ func (vs *Views) spill(readers []spillReader) error {
 				return err
 			}
 			defer tree.Release()
-			if parent >= 0 {
-				tree = tree.Over(trees[parent])
-				defer tree.Release()
-			}
 			clones, trees = append(clones, r.clone), append(trees, tree)
 		}
 		vs.move(r.fixed, trees[len(trees)-1])
