@@ -80,46 +80,40 @@ func TestEstimateReadsNoDataBlock(t *testing.T) {
 }
 
 func TestEstimateCountsOnlyLiveKeysBeforeAnyMerge(t *testing.T) {
-	for _, flushed := range []bool{false, true} {
-		t.Run(fmt.Sprint("flushed ", flushed), func(t *testing.T) {
+	each := func(write func(s *store, i int) error) func(*store) error {
+		return func(s *store) (err error) {
+			for i := range 2000 {
+				err = errors.Join(err, write(s, i))
+			}
+			return err
+		}
+	}
+	for name, c := range map[string]struct {
+		change  func(*store) error
+		keys    int64 // where there were 2,000
+		sampled bool  // a table knows what it overwrites only from a random sample
+	}{
+		"deleted":       {each(func(s *store, i int) error { return s.Delete(key(i)) }), 0, false},
+		"added":         {each(func(s *store, i int) error { return s.Put(absentKey(i), noise(-i, 40)) }), 4000, false},
+		"overwritten":   {each(func(s *store, i int) error { return s.Put(key(i), noise(-i, 40)) }), 2000, true},
+		"expired":       {each(func(s *store, i int) error { return s.PutTTL(key(i), noise(-i, 40), time.Second) }), 0, true},
+		"range-deleted": {func(s *store) error { return s.DeleteRange(keyRange(500, 1500)) }, 1000, false},
+	} {
+		t.Run(name, func(t *testing.T) {
 			inBubble(t, func(t *testing.T) {
-				s := openIn(t, engine.Env{TableBytes: 64 * kib}, sift.Options{NoSync: true, Compaction: sift.Tiered})
-				s.fill(ascending(12_000), 40)
+				s := openIn(t, engine.Env{TableBytes: 32 * kib}, sift.Options{InMemory: true, Compaction: sift.Tiered})
+				s.fill(ascending(6000), 40)
 				s.compact(everything)
-				each := func(start int, write func(i int) error) func() error {
-					return func() (err error) {
-						for i := start; i < start+2000; i++ {
-							err = errors.Join(err, write(i))
-						}
-						return err
-					}
+				ok(t, c.change(s))
+				time.Sleep(time.Second)
+				wantNear(t, "in the memtable", s.estimate(keyRange(0, 2000)).Keys, c.keys)
+				s.flush()
+				if got := s.estimate(keyRange(0, 2000)).Keys; !c.sampled {
+					wantNear(t, "flushed", got, c.keys)
+				} else if got < c.keys-200 || got > c.keys+1000 {
+					t.Errorf("flushed: the estimate is %d, want about %d", got, c.keys)
 				}
-				steps := []struct {
-					name string
-					do   func() error
-					keys int64 // among the step's own 2,000 ids
-				}{
-					{"deleted", each(0, func(i int) error { return s.Delete(key(i)) }), 0},
-					{"overwritten", each(2000, func(i int) error { return s.Put(key(i), noise(-i, 40)) }), 2000},
-					{"added", each(4000, func(i int) error { return s.Put(absentKey(i), noise(-i, 40)) }), 4000},
-					{"half range-deleted", func() error { return s.DeleteRange(keyRange(6500, 7500)) }, 1000},
-					{"expired", each(8000, func(i int) error { return s.PutTTL(key(i), noise(-i, 40), time.Second) }), 0},
-					{"untouched", func() error { time.Sleep(time.Second); return nil }, 2000},
-				}
-				for _, step := range steps {
-					if ok(t, step.do()); flushed {
-						s.flush()
-					}
-				}
-				for i, step := range steps {
-					got := s.estimate(keyRange(2000*i, 2000*i+2000)).Keys
-					// What a table overwrites is known only from a random sample.
-					if sampled := flushed && (step.name == "overwritten" || step.name == "expired"); !sampled {
-						wantNear(t, step.name, got, step.keys)
-					} else if got > step.keys+1000 || got < step.keys-200 {
-						t.Errorf("%s: the estimate is %d, want about %d", step.name, got, step.keys)
-					}
-				}
+				wantNear(t, "untouched", s.estimate(keyRange(2000, 4000)).Keys, 2000)
 				ok(t, s.DeleteAll())
 				if size := s.estimate(everything); size.Keys != 0 {
 					t.Errorf("after DeleteAll the estimate is %+v", size)

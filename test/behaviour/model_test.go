@@ -96,6 +96,8 @@ var actions = []action{
 	{"update", 60, (*modelRun).update},
 	{"delete all", 1, (*modelRun).deleteAll},
 	{"read", 200, func(m *modelRun) { m.read(m.store, m.want) }},
+	{"write bucket", 30, func(m *modelRun) { m.writeBucket(m.store, m.want) }},
+	{"estimate", 10, (*modelRun).estimate},
 	{"explain", 20, (*modelRun).explain},
 	{"take snapshot", 20, (*modelRun).takeSnapshot},
 	{"read snapshot", 60, (*modelRun).readSnapshot},

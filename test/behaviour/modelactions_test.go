@@ -175,6 +175,8 @@ func (m *modelRun) update() {
 			if m.oneIn(3) {
 				inside.expire()
 				m.read(txn, inside)
+			} else if m.oneIn(10) {
+				m.writeBucket(txn, inside)
 			} else {
 				inside.mirror(m.t, txn, m.randomWrite())
 			}
@@ -193,7 +195,13 @@ func (m *modelRun) update() {
 }
 
 func (m *modelRun) read(r reader, want *oracle) {
-	switch m.rand.IntN(4) {
+	if from, has := r.(bucketed); has && m.oneIn(8) {
+		m.readBucket(from, want)
+		return
+	}
+	switch m.rand.IntN(5) {
+	case 4:
+		m.describeValues(r, want)
 	case 0:
 		want.checkScansUpTo(m.t, r, m.readRange(), 1+m.skewed(600))
 	case 1:

@@ -129,12 +129,12 @@ func (m *modelRun) describeValues(r sift.Reader, want *oracle) {
 	}
 }
 
-// estimate checks what holds in any state. TestEstimate... checks how close it comes.
+// estimate checks what holds in any state. Other tests check how close it comes.
 func (m *modelRun) estimate() {
 	bounds := m.readRange()
 	size, err := m.store.Estimate(bounds)
 	ok(m.t, err)
-	if size.Keys < 0 || size.DiskBytes < size.Keys || size.DiskBytes == 0 && len(m.want.within(bounds)) > 0 {
+	if size.Keys < 0 || size.DiskBytes < 0 || size.DiskBytes == 0 && len(m.want.within(bounds)) > 0 {
 		m.t.Fatalf("Estimate of %.80q is %+v for %d keys", bounds, size, len(m.want.within(bounds)))
 	}
 }

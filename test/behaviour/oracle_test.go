@@ -12,19 +12,9 @@ import (
 	"github.com/siftkv/sift"
 )
 
-// A reader is a DB, a Snapshot or a Txn.
-type reader interface {
-	Get(key []byte) ([]byte, error)
-	GetEntry(key []byte) (sift.Entry, error)
-	AppendValue(dst, key []byte) ([]byte, error)
-	Has(key []byte) (bool, error)
-	GetMany(keys [][]byte) ([][]byte, error)
-	Scan(r sift.Range) iter.Seq2[sift.Entry, error]
-	ScanBackward(r sift.Range) iter.Seq2[sift.Entry, error]
-	NewCursor(r sift.Range) (*sift.Cursor, error)
-}
+type reader = sift.Reader
 
-// A writer is a DB, a Txn, a batchWriter or an oracle.
+// A writer is a DB, a Txn, a Bucket, a batchWriter or an oracle.
 type writer interface {
 	Put(key, value []byte) error
 	PutTTL(key, value []byte, ttl time.Duration) error
@@ -303,7 +293,7 @@ func (c *trackedCursor) step(t testing.TB, m move) {
 	if valid {
 		got = &sift.Entry{Key: c.Key(), Value: c.Value(), Expires: c.Expires()}
 	}
-	if want := at(c.want.entries, c.position); c.Err() != nil || !sameEntry(got, want) {
+	if want := at(c.want.entries, c.position); c.Err() != nil || c.Valid() != valid || !sameEntry(got, want) {
 		t.Helper()
 		t.Fatalf("cursor on %.80q after %.80q: at %s with error %v, want %s",
 			c.bounds, c.history[max(0, len(c.history)-10):], describe(got), c.Err(), describe(want))
