@@ -27,6 +27,7 @@ type Job struct {
 	Newest, Oldest RunID
 	Steps          []Step
 	Bytes          int64 // to rewrite
+	CostBytes      int64 // the part of them that draws on the write budget
 	Format         base.TableFormat
 }
 

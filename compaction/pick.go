@@ -70,18 +70,38 @@ func (p Policy) Superseded(s Situation, job *Job) bool {
 		oldest--
 	}
 	newer, older := totalBytes(s.Runs[:oldest]), totalBytes(s.Runs[oldest:])
-	return float64(newer) >= idleRatio*float64(older) && newer+older <= s.BudgetBytes
+	return float64(newer) >= s.quietRatio()*float64(older) && newer+older <= s.BudgetBytes
 }
 
 // wantsOneRun reports whether it is time to merge towards one run. A merge costs by the byte and
 // saves by the key, so a few runs of large records are left until reads show a need.
 func (p Policy) wantsOneRun(s Situation) bool {
 	const largeRecordBytes, fewRuns = 2 << 10, 8
-	if !s.Idle || p.Strategy == base.Tiered {
+	if !s.Idle && !s.Paused || p.Strategy == base.Tiered {
 		return false
 	}
 	keys := sum(slices.Concat(s.Runs...), func(t *Table) float64 { return float64(t.Scale(t.Props.Keys)) })
 	return len(s.Runs) > fewRuns || float64(totalBytes(s.Runs)) < largeRecordBytes*keys
+}
+
+// quietRatio is the size ratio from which a store that is not being written merges into one run.
+// A pause may be only the gap between two bursts.
+func (s Situation) quietRatio() float64 {
+	if s.Idle {
+		return idleRatio
+	}
+	return doublingRatio
+}
+
+// towardsOneRun returns the merge that suits a store that is not being written, if the budget covers it.
+func (p picker) towardsOneRun(ratios []float64) []*Job {
+	// If the widest merge must wait, small ones must not use up what is being saved for it.
+	for n := widest(ratios, p.quietRatio()); n > 0 && (p.Idle || n == len(p.Runs)); n = widest(ratios[:n-1], doublingRatio) {
+		if jobs := p.ifAffordable(p.sub(0, n).planWhole(Idle)); jobs != nil {
+			return jobs
+		}
+	}
+	return nil
 }
 
 // unfinished takes up a merge that was cut short, which shows as an older run that has
@@ -96,7 +116,7 @@ func (p picker) unfinished() []*Job {
 		first := slices.IndexFunc(p.free, func(run Run) bool { return run.ID() <= RunID(newest.Props.Commit) })
 		// A merge of just one key range looks the same, so the rest must be worth merging.
 		if first >= 0 && first < last && sizeRatios(p.free[first : last+1])[last-first] >= ratio {
-			return p.sub(first, last+1).planWhole(Resumed)
+			return p.ifAffordable(p.sub(first, last+1).planWhole(Resumed))
 		}
 	}
 	return nil
@@ -115,10 +135,8 @@ func (p picker) wholeRuns() []*Job {
 		const leastRuns = 4
 		limits.sizeRatio, tooMany = lazyRatio, len(p.Runs) >= limits.slowRuns-1 && len(p.free) >= leastRuns
 	} else if p.wantsOneRun(p.Situation) {
-		for n := widest(ratios, idleRatio); n > 0; n = widest(ratios[:n-1], idleRatio) {
-			if jobs := p.sub(0, n).planWhole(Idle); jobBytes(jobs) <= p.BudgetBytes {
-				return jobs
-			}
+		if jobs := p.towardsOneRun(ratios); jobs != nil {
+			return jobs
 		}
 	}
 	if n := widest(ratios, limits.sizeRatio); n > 0 {

@@ -47,19 +47,9 @@ func (p picker) plan(reason Reason, keys base.Range) []*Job {
 	if reason == Requested {
 		fullBytes = p.tableBytes(total, math.MaxInt64)
 	}
-	smallBytes := min(fullBytes, p.maxTableBytes()) / 2
-
-	// Neighbours that need rewriting or are too small to stand alone are rewritten together.
-	var groups []cluster
-	joinable := false
-	for _, c := range clusters(p.free, keys) {
-		joins := !p.reusable(c, job) || c.tables[0].Bytes < smallBytes
-		if joins && joinable {
-			groups[len(groups)-1].absorb(c)
-		} else {
-			groups = append(groups, c)
-		}
-		joinable = joins
+	groups, joinedBytes := p.join(job, keys, min(fullBytes, p.maxTableBytes())/2)
+	if reason != Requested && joinedBytes > p.BudgetBytes {
+		groups, joinedBytes = p.join(job, keys, 0)
 	}
 	var rewritten []cluster
 	for _, c := range groups {
@@ -81,7 +71,40 @@ func (p picker) plan(reason Reason, keys base.Range) []*Job {
 	if len(rewritten) > 0 {
 		job.Format = p.mergeFormat(p.Runs, rewritten)
 	}
+	switch {
+	case reason == Requested:
+	case reason == Resumed || reason == Reads || reason == Idle || p.Idle:
+		job.CostBytes = job.Bytes
+	default:
+		job.CostBytes = joinedBytes
+	}
 	return []*Job{job}
+}
+
+// join groups the neighbouring clusters that need rewriting or are too small to stand alone. It
+// also returns the size of those that are rewritten only for being small.
+func (p picker) join(job *Job, keys base.Range, smallBytes int64) (groups []cluster, joinedBytes int64) {
+	var neededBytes, groupedBytes int64
+	joinable := false
+	for _, c := range clusters(p.free, keys) {
+		reusable := p.reusable(c, job)
+		if !reusable {
+			neededBytes += runBytes(c.tables)
+		}
+		joins := !reusable || c.tables[0].Bytes < smallBytes
+		if joins && joinable {
+			groups[len(groups)-1].absorb(c)
+		} else {
+			groups = append(groups, c)
+		}
+		joinable = joins
+	}
+	for _, c := range groups {
+		if !p.reusable(c, job) {
+			groupedBytes += runBytes(c.tables)
+		}
+	}
+	return groups, groupedBytes - neededBytes
 }
 
 // planWhole plans the merge of all that the free runs hold.

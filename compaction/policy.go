@@ -31,7 +31,8 @@ type Situation struct {
 	Debts   map[base.FileNum]Debt
 	Damaged map[base.FileNum]bool // files that a merge could not read
 	Now     base.Time             // by which merges judge expiry
-	Idle    bool                  // writes have stopped
+	Paused  bool                  // writes have stopped for a moment
+	Idle    bool                  // they have stopped for long, or the user says that they have
 	// FreeBytes is the room left on the disk. Zero means unknown, so a full disk has 1.
 	FreeBytes int64
 
@@ -39,7 +40,7 @@ type Situation struct {
 
 	Running     []*Job
 	Reopened    bool  // a merge may have been cut short by Close or a crash
-	BudgetBytes int64 // what may be merged just because writes have stopped
+	BudgetBytes int64 // what optional merges may write
 }
 
 // StopRuns is the number of runs that no flush takes a store past.
@@ -59,6 +60,8 @@ const (
 	lazyRatio = 32
 	// idleRatio applies once writes stop, as far as the budget goes.
 	idleRatio = 1.0 / 16
+	// doublingRatio lets a merge at least double its oldest run, so no byte is in many such merges.
+	doublingRatio = 1
 )
 
 func (p Policy) limits(s Situation) limits {

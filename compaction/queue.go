@@ -9,10 +9,10 @@ import (
 )
 
 const (
-	// BudgetPerByte is how many bytes idle merges may write for each one flushed.
-	BudgetPerByte = 8
 	// maxClosingBytes is what merges may write during Close: about a tenth of a second's worth.
 	maxClosingBytes = 32 << 20
+	// droppedPerByte is how many dead bytes count there as one that is written.
+	droppedPerByte = 8
 )
 
 // Queue holds a store's jobs, and hands out their steps. One lock must guard it, its tasks
@@ -26,6 +26,7 @@ type Queue struct {
 	stale         bool
 	reopened      bool // Plan has not yet run
 	closing       bool
+	closingBytes  int64 // what Close still has time for
 }
 
 // progress is how far a job has got.
@@ -55,8 +56,7 @@ type Request struct {
 	keys base.Range
 }
 
-// NewQueue returns the queue of a store that has just been opened. Idle merges may write
-// budgetBytes before any flush has added to it.
+// NewQueue returns the queue of a store that has just been opened, with the write budget that it kept.
 func NewQueue(p Policy, budgetBytes int64) *Queue {
 	return &Queue{policy: p, budgetBytes: budgetBytes, stale: true, reopened: true}
 }
@@ -80,18 +80,16 @@ func (q *Queue) serving() bool {
 // DebtBytes returns what the jobs have yet to rewrite.
 func (q *Queue) DebtBytes() int64 { return sum(q.jobs, func(j *progress) int64 { return j.leftBytes }) }
 
-// Flushed notes a new run of the given size.
-func (q *Queue) Flushed(bytes int64) {
-	q.budgetBytes += BudgetPerByte * bytes
-	q.stale = true
+// Closing limits the queue to a moment's work, for stores whose every user is short-lived or
+// read-only. It does the merges that idleness would start, if they are quick, and frees dead
+// space for as long as there is time.
+func (q *Queue) Closing() {
+	q.closingBytes, q.closing, q.stale = maxClosingBytes, true, true
+	q.abandon(base.ErrClosed, func(j *progress) bool { return j.request != nil || !q.hasTimeFor(j.Reason, j.leftBytes) })
 }
 
-// Closing limits the queue to the merges that idleness would start, if they are quick. A small
-// store that is loaded and closed is often read next by a process that is read-only or
-// short-lived. flushedBytes is all that was flushed since Open.
-func (q *Queue) Closing(flushedBytes int64) {
-	q.budgetBytes, q.closing, q.stale = min(2*BudgetPerByte*flushedBytes, maxClosingBytes), true, true
-	q.abandon(base.ErrClosed, func(j *progress) bool { return j.leftBytes > q.budgetBytes })
+func (q *Queue) hasTimeFor(reason Reason, bytes int64) bool {
+	return !q.closing || bytes <= q.closingBytes || reason == DeadSpace && q.closingBytes > 0
 }
 
 // Request asks for one run and no trace of dead data in keys. It goes before all other work.
@@ -110,6 +108,9 @@ func (q *Queue) Cancel(r *Request) {
 
 // Plan starts every job that is due. s must show the result of every finished task.
 func (q *Queue) Plan(s Situation) {
+	if q.reopened {
+		q.forfeit(s.Runs)
+	}
 	s.Idle, s.Reopened, s.BudgetBytes = s.Idle || q.closing, q.reopened, q.budgetBytes
 	// A request needs every run, so the other jobs stop after their current steps.
 	yield := len(q.requests) > 0 && !q.serving()
@@ -130,23 +131,30 @@ func (q *Queue) Plan(s Situation) {
 		r.Done = len(q.jobs) == 0
 	}
 	for {
-		s.Running = nil
+		s.Running, s.BudgetBytes = nil, q.availableBytes()
 		for _, j := range q.jobs {
 			s.Running = append(s.Running, j.Job)
 		}
 		jobs := q.policy.Pick(s)
-		if len(jobs) == 0 || q.closing && jobBytes(jobs) > q.budgetBytes {
+		if len(jobs) == 0 || !q.hasTimeFor(jobs[0].Reason, jobBytes(jobs)) {
 			break
 		}
 		q.begin(jobs, nil)
 	}
-	q.reopened = false
+	if q.reopened = false; s.Idle && q.Empty() {
+		q.forfeit(s.Runs)
+	}
 }
 
 func (q *Queue) begin(jobs []*Job, r *Request) {
 	for _, job := range jobs {
 		q.jobs = append(q.jobs, &progress{Job: job, waiting: job.Steps, leftBytes: job.Bytes, request: r})
 	}
+}
+
+// Waiting reports whether Next has a step to return.
+func (q *Queue) Waiting() bool {
+	return slices.ContainsFunc(q.jobs, func(j *progress) bool { return len(j.waiting) > 0 })
 }
 
 // Next returns a step of the smallest job that has one waiting, so that large jobs never hold
@@ -173,8 +181,8 @@ func (q *Queue) Next() (Task, bool) {
 func (q *Queue) Finish(t Task, writtenBytes int64, err error) (completedMerge bool) {
 	j := t.progress
 	j.active, j.leftBytes = j.active-1, max(j.leftBytes-t.Step.Bytes, 0)
-	if j.Reason == Idle || q.closing {
-		q.budgetBytes -= writtenBytes
+	if q.closingBytes -= max(writtenBytes, t.Step.Bytes/droppedPerByte); j.Reason == DeadSpace && !q.hasTimeFor(j.Reason, j.leftBytes) {
+		j.waiting = nil
 	}
 	if err != nil {
 		q.abandon(err, func(other *progress) bool { return other == j || j.request != nil && other.request == j.request })

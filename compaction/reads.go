@@ -28,14 +28,21 @@ func (p Policy) FlushForReads(skipped, memtableBytes int64) bool {
 	return p.Strategy != base.Tiered && skipBytes*skipped > memtableBytes+jobOverheadBytes
 }
 
-// readDebt starts the widest merge that costs less than reads have lost for want of it.
+// readDebt starts the widest merge that costs less than reads have lost for want of it, and
+// that the budget covers.
 func (p picker) readDebt() []*Job {
-	for n := len(p.free); n > 0 && len(p.Debts) > 0 && p.Strategy != base.Tiered; n-- {
+	if len(p.Debts) == 0 || p.Strategy == base.Tiered {
+		return nil
+	}
+	ratios := sizeRatios(p.free)
+	for n := len(p.free); n > 0; n-- {
 		merge := p.sub(0, n)
 		debt := func(t *Table) float64 {
 			var bytes int64
 			newer := t.Run != p.free[n-1].ID()
-			if newer { // Visits to the oldest run would just go to the merge's output.
+			// Visits to the oldest run would just go to the merge's output. And a run that is tiny
+			// beside it would soon be followed by another.
+			if newer && ratios[n-1] >= idleRatio {
 				bytes = p.Debts[t.File].visitBytes()
 			}
 			if len(merge.below) == 0 && (newer || !p.clean(t)) { // Only such a merge drops all dead records.
@@ -44,7 +51,7 @@ func (p picker) readDebt() []*Job {
 			return float64(t.Scale(bytes))
 		}
 		if keys, ok := bestRange(merge.free, debt, func(debt, size float64) bool { return debt > size+jobOverheadBytes }); ok {
-			if jobs := merge.plan(Reads, keys); jobs != nil {
+			if jobs := p.ifAffordable(merge.plan(Reads, keys)); jobs != nil {
 				return jobs
 			}
 		}

@@ -3,10 +3,10 @@ package upkeep
 import (
 	"cmp"
 	"context"
-	"runtime"
 	"sync/atomic"
 	"time"
 
+	"github.com/siftkv/sift/compaction"
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/engine/files"
 	"github.com/siftkv/sift/internal/engine/files/manifest"
@@ -24,6 +24,7 @@ type flusher struct {
 
 	monitor
 	sealed         *memtable.Memtable // a clone
+	working        bool               // a goroutine is flushing it, or waiting to
 	flushed        base.Commit
 	waiters        int // callers of awaitFlushed
 	flushes, bytes int64
@@ -33,7 +34,7 @@ type flusher struct {
 
 func newFlusher(c *Config, m *merges) *flusher {
 	f := &flusher{Config: c, merges: m, flushed: c.Flushed}
-	f.changed.L = &f.mu
+	f.changed.L, f.staff = &f.mu, f.hire
 	return f
 }
 
@@ -51,7 +52,7 @@ func (f *flusher) seal(ctx context.Context) error {
 	if active := f.Views.Active(); active.Bytes() > 0 {
 		f.sealed = f.Views.Rotate(memtable.New(f.MemtableBytes, active.Clone().Commit()))
 		f.Logs.Advance()
-		f.changed.Broadcast()
+		f.announce()
 	}
 	return nil
 }
@@ -73,28 +74,35 @@ func (f *flusher) state() (flushed base.Commit, sealed bool) {
 	return f.flushed, f.sealed != nil
 }
 
-func (f *flusher) run(ctx context.Context) {
-	writer := &RunWriter{Files: f.Dir, Yield: func() error {
-		runtime.Gosched() // Otherwise a writer may wait 10 ms for a processor.
-		return nil
-	}}
-	due := func() bool { return f.sealed != nil && len(f.busy) == 0 && !f.backingOff() }
+func (f *flusher) due() bool { return f.sealed != nil && len(f.busy) == 0 && !f.backingOff() }
+
+func (f *flusher) hire() {
+	if f.due() && !f.working {
+		f.working = f.merges.crew.start(f.work)
+	}
+}
+
+// work flushes for as long as a flush is due.
+func (f *flusher) work(ctx context.Context) {
+	writer := &RunWriter{Files: f.Dir}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for f.wait(ctx, due) == nil {
+	for f.due() && ctx.Err() == nil {
 		f.mu.Unlock()
 		err := f.merges.awaitRoomForRun(ctx)
 		f.mu.Lock()
+		leave := f.Limits.flushes.enter(ctx, &f.mu)
 		switch {
-		case !due() || ctx.Err() != nil:
+		case !f.due() || ctx.Err() != nil:
 		case err != nil:
 			f.fail("flush", err)
 		default:
 			writer.Helpers = f.helpers()
 			_ = f.flush(writer, false) // It is recorded.
-			writer.Trim()
 		}
+		leave()
 	}
+	f.working = false
 }
 
 // helpers leaves most processors to writers and merges, unless someone is waiting for this
@@ -159,7 +167,7 @@ func (f *flusher) flushMemtables(writer *RunWriter, all bool) (last base.Commit,
 		f.Logger.Debug("sift: flushed", "bytes", bytes, "took", took)
 	}
 	f.merges.setFlushing(false)
-	f.merges.flushed(bytes)
+	f.merges.flushed()
 	_ = f.checkFiles() // The store's health has the result.
 	return clones[0].Commit(), bytes, err
 }
@@ -175,6 +183,7 @@ func (f *flusher) writeRun(writer *RunWriter, clones []*memtable.Memtable, activ
 	err = retire(func(logs []manifest.Log) error {
 		return f.Catalog.Install(true, func(edit *manifest.Edit, _ *files.Tree) error {
 			edit.Added, edit.Flushed, edit.Logs = run, clones[0].Commit(), logs
+			f.merges.account(edit, func(q *compaction.Queue) { q.Earn(fileBytes(run)) })
 			return nil
 		}, func(tree *files.Tree) { f.Views.SetFlushed(tree, active) })
 	})

@@ -20,12 +20,14 @@ import (
 // merges has workers carry out the steps that a compaction.Queue hands out.
 type merges struct {
 	*Config
+	crew      *crew
 	procs     int
 	freeBytes atomic.Int64 // as in compaction.Situation
 
 	monitor
 	queue    *compaction.Queue
-	quiet    bool // nothing has been written for a while
+	workers  int
+	silence  time.Duration // since the last write
 	settling int  // callers of settle
 	flushing bool
 	held     bool
@@ -48,10 +50,9 @@ var (
 	errTooManyRuns = errors.New("no merge can make room for another run")
 )
 
-func newMerges(c *Config) *merges {
-	m := &merges{Config: c, procs: runtime.GOMAXPROCS(0), damaged: map[base.FileNum]damage{}}
-	// The budget is enough to finish the merge that the last Close may have cut short.
-	m.queue, m.changed.L = compaction.NewQueue(c.Policy, c.Catalog.Tree().Bytes()), &m.mu
+func newMerges(c *Config, crew *crew) *merges {
+	m := &merges{Config: c, crew: crew, procs: runtime.GOMAXPROCS(0), damaged: map[base.FileNum]damage{}}
+	m.queue, m.changed.L, m.staff = compaction.NewQueue(c.Policy, c.Catalog.State().BudgetBytes), &m.mu, m.hire
 	return m
 }
 
@@ -60,25 +61,42 @@ func (m *merges) update(change func()) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	change()
-	m.changed.Broadcast()
+	m.announce()
 }
 
 func (m *merges) setFlushing(flushing bool) { m.update(func() { m.flushing = flushing }) }
 
 // flushed notes a new run. Every worker may be in a long step, so it sets the pressure itself.
-func (m *merges) flushed(bytes int64) {
+func (m *merges) flushed() {
 	m.update(func() {
-		m.queue.Flushed(bytes)
+		m.queue.Invalidate()
 		m.Throttle.SetPressure(m.Policy.Pressure(m.fullSituation()))
 	})
 }
 
-// tick has the picker look again, at a later time and with more reads done.
-func (m *merges) tick(quiet bool) {
+// account changes the write budget, and records the result in an edit.
+func (m *merges) account(edit *manifest.Edit, change func(*compaction.Queue)) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	change(m.queue)
+	edit.BudgetBytes = m.queue.BudgetBytes()
+}
+
+// look has the picker look again, at a later time and with more reads done. It returns how soon a
+// damaged table may be tried again.
+func (m *merges) look(silence time.Duration) (retryIn time.Duration) {
+	retryIn = never
 	m.update(func() {
-		m.quiet = quiet
+		m.silence = silence
 		m.queue.Invalidate()
+		m.plan()
+		for _, d := range m.damaged {
+			if wait := time.Until(d.retryAt); wait > 0 {
+				retryIn = min(retryIn, wait)
+			}
+		}
 	})
+	return retryIn
 }
 
 // hold waits for the steps in progress, and lets no other start until resume is called.
@@ -86,7 +104,7 @@ func (m *merges) hold() (resume func()) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.held = true
-	for m.changed.Broadcast(); len(m.busy) > 0; {
+	for m.announce(); len(m.busy) > 0; {
 		m.changed.Wait()
 	}
 	before := m.Catalog.Tree()
@@ -122,7 +140,7 @@ func (m *merges) awaitRoomForRun(ctx context.Context) error {
 		return nil
 	}
 	m.queue.Invalidate()
-	m.changed.Broadcast()
+	m.announce()
 	// Damaged tables may leave no merge to try.
 	if err := m.wait(ctx, func() bool { return room() || m.backingOff() || m.settled() }); err != nil || room() {
 		return err
@@ -138,7 +156,7 @@ func (m *merges) compact(ctx context.Context, keys base.Range) error {
 	m.retryNow()
 	if err := m.wait(ctx, func() bool { return request.Done }); err != nil {
 		m.queue.Cancel(request)
-		m.changed.Broadcast()
+		m.announce()
 		return err
 	}
 	return request.Err
@@ -156,42 +174,64 @@ func (m *merges) settle(ctx context.Context) error {
 
 func (m *merges) settled() bool { return !m.queue.Stale() && m.queue.Empty() }
 
-func (m *merges) idle() bool { return m.quiet || m.settling > 0 }
+func (m *merges) idle() bool { return m.silence >= idleAfter || m.settling > 0 }
+
+func (m *merges) paused() bool { return m.silence >= pausedAfter }
 
 // urgent reports whether merges may take every processor, or should leave some to writers.
 func (m *merges) urgent() bool {
-	return m.idle() || m.held || m.Throttle.Pressed() || m.queue.Requested()
+	return m.paused() || m.idle() || m.held || m.Throttle.Pressed() || m.queue.Requested()
 }
 
-func (m *merges) run(ctx context.Context) {
+// hire starts a worker if there may be a step for it, and no other is about to look.
+func (m *merges) hire() {
+	due := m.queue.Stale() || m.queue.Waiting() && m.hasProcessor()
+	if due && m.mayStart() && m.workers == len(m.busy) && m.workers < max(Workers(), 2) && m.crew.start(m.work) {
+		m.workers++
+	}
+}
+
+func (m *merges) mayStart() bool { return !m.backingOff() && !m.held }
+
+func (m *merges) hasProcessor() bool { return m.urgent() || len(m.busy) < max(m.procs/2, 1) }
+
+// work carries out steps until none is left for it.
+func (m *merges) work(ctx context.Context) {
 	var task compaction.Task
 	writer := &RunWriter{Files: m.Dir, Yield: func() error { return m.yield(ctx, task) }}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	next := func() (ok bool) {
-		if task, ok = m.next(); !ok {
-			writer.Trim()
-		}
-		return ok
-	}
-	for m.wait(ctx, next) == nil {
-		var done Counts
-		var err error
-		m.unlocked(func() {
-			done, err = m.carryOut(writer, task)
-			if err != nil && !errors.Is(err, errAbandoned) {
-				m.Logger.Warn("sift: merge failed", "reason", task.Job.Reason, "error", err)
-				_ = m.Catalog.CheckFiles() // The store's health has the result.
+	for m.plan(); ctx.Err() == nil && m.queue.Waiting(); m.plan() {
+		leave := m.Limits.merges.enter(ctx, &m.mu)
+		ok := false
+		if m.plan(); ctx.Err() == nil && m.mayStart() && m.hasProcessor() {
+			if task, ok = m.queue.Next(); ok {
+				m.step(writer, task)
 			}
-			_ = m.Dir.Sweep() // The next sweep tries again.
-		})
-		m.finish(task, done, err)
+		}
+		if leave(); !ok {
+			break
+		}
 	}
+	m.workers--
+}
+
+func (m *merges) step(writer *RunWriter, task compaction.Task) {
+	var done Counts
+	var err error
+	m.unlocked(func() {
+		done, err = m.carryOut(writer, task)
+		if err != nil && !errors.Is(err, errAbandoned) {
+			m.Logger.Warn("sift: merge failed", "reason", task.Job.Reason, "error", err)
+			_ = m.Catalog.CheckFiles() // The store's health has the result.
+		}
+		_ = m.Dir.Sweep() // The next sweep tries again.
+	})
+	m.finish(task, done, err)
 }
 
 // yield lets a flush have the spare processor, if there is only one.
 func (m *merges) yield(ctx context.Context, task compaction.Task) error {
-	runtime.Gosched()
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.wait(ctx, func() bool { return m.procs > 2 || !m.flushing || m.urgent() }) != nil || task.Abandoned() {
@@ -200,22 +240,17 @@ func (m *merges) yield(ctx context.Context, task compaction.Task) error {
 	return nil
 }
 
-func (m *merges) next() (compaction.Task, bool) {
-	if m.backingOff() || m.held {
-		return compaction.Task{}, false
+// plan starts the jobs that are due, if anything has changed.
+func (m *merges) plan() {
+	if !m.mayStart() || !m.queue.Stale() {
+		return
 	}
-	if m.queue.Stale() {
-		situation := m.fullSituation()
-		m.Throttle.SetPressure(m.Policy.Pressure(situation))
-		if m.queue.Plan(situation); m.queue.Empty() {
-			m.succeed()
-		}
-		m.changed.Broadcast()
+	situation := m.fullSituation()
+	m.Throttle.SetPressure(m.Policy.Pressure(situation))
+	if m.queue.Plan(situation); m.queue.Empty() {
+		m.succeed()
 	}
-	if !m.urgent() && len(m.busy) >= max(m.procs/2, 1) {
-		return compaction.Task{}, false
-	}
-	return m.queue.Next()
+	m.changed.Broadcast()
 }
 
 // situation is what a flush needs to know. It takes no lock.
@@ -226,7 +261,8 @@ func (m *merges) situation(tree *files.Tree) compaction.Situation {
 func (m *merges) fullSituation() compaction.Situation {
 	tree := m.Catalog.Tree()
 	s := m.situation(tree)
-	s.Idle, s.Debts, s.Damaged = m.idle(), map[base.FileNum]compaction.Debt{}, map[base.FileNum]bool{}
+	s.Paused, s.Idle = m.paused(), m.idle()
+	s.Debts, s.Damaged = map[base.FileNum]compaction.Debt{}, map[base.FileNum]bool{}
 	for i, t := range tree.Tables {
 		if debt := tree.Files[i].Reads(); debt != (compaction.Debt{}) {
 			s.Debts[t.File] = debt
@@ -260,7 +296,7 @@ func (m *merges) finish(task compaction.Task, done Counts, err error) {
 	m.counts.MergeBytes += done.MergeBytes
 	m.counts.TablesMoved += done.TablesMoved
 	m.counts.TablesDropped += done.TablesDropped
-	m.changed.Broadcast()
+	m.announce()
 }
 
 // unreadableTable returns the table that an error lays the fault on, if it does.
@@ -283,6 +319,7 @@ func (m *merges) carryOut(writer *RunWriter, task compaction.Task) (done Counts,
 		err := m.Catalog.Install(output != nil, func(edit *manifest.Edit, tree *files.Tree) error {
 			if output != nil {
 				edit.Added = append(edit.Added, output)
+				m.account(edit, func(q *compaction.Queue) { q.Spend(task, output.FileBytes) })
 			}
 			task.Job.Cut(&edit.Change, compaction.Runs(tree.Tables), keys, action == compaction.Move,
 				func(run, table int, part base.Range) (int64, error) { return tree.Runs[run].Share(table, part) })

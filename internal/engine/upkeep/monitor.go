@@ -18,6 +18,7 @@ const (
 type monitor struct {
 	mu      sync.Mutex // never held across I/O
 	changed sync.Cond
+	staff   func() // starts a goroutine if work is due and none will do it
 
 	begun int   // pieces of work so far
 	busy  []int // those in progress, oldest first
@@ -33,6 +34,12 @@ func (m *monitor) wake() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.changed.Broadcast()
+}
+
+// announce tells workers, and those who wait for them, of a change.
+func (m *monitor) announce() {
+	m.changed.Broadcast()
+	m.staff()
 }
 
 // Err returns why the work is being retried, if it is.
@@ -69,11 +76,12 @@ func (m *monitor) unlocked(work func()) {
 	m.begun++
 	own := m.begun
 	m.busy = append(m.busy, own)
+	m.staff()
 	m.mu.Unlock()
 	work()
 	m.mu.Lock()
 	m.busy = slices.DeleteFunc(m.busy, func(n int) bool { return n == own })
-	m.changed.Broadcast()
+	m.announce()
 }
 
 // awaitBegun waits for the work in progress, but not for any that starts later.
@@ -86,7 +94,10 @@ func (m *monitor) awaitBegun(ctx context.Context) error {
 
 // fail records a failure, and backs off for longer each time.
 func (m *monitor) fail(what string, cause error) {
-	m.retryNow()
+	if m.timer != nil {
+		m.timer.Stop()
+	}
+	m.changed.Broadcast()
 	m.err = fmt.Errorf("sift: %s failed: %w", what, cause)
 	m.lastErr, m.failures = m.err, m.failures+1
 	m.backoff = min(max(2*m.backoff, firstBackoff), maxBackoff)
@@ -107,7 +118,7 @@ func (m *monitor) retryNow() {
 		m.timer.Stop()
 		m.timer = nil
 	}
-	m.changed.Broadcast()
+	m.announce()
 }
 
 // stopTimer is for when the work has ended for good.

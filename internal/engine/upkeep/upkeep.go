@@ -37,6 +37,7 @@ type Config struct {
 	MemtableBytes int64
 	Flushed       base.Commit // the last commit that the tables hold at the start
 	Logger        *slog.Logger
+	Limits        Limits
 	// ChargeMemtables is told how much of the memory budget the memtables need.
 	ChargeMemtables func(bytes int64)
 }
@@ -55,7 +56,7 @@ type Counts struct {
 	DebtBytes                                   int64 // at present
 }
 
-// Upkeep owns one goroutine that flushes, a few that merge, and one that watches the time.
+// Upkeep owns the goroutines that flush, merge and watch. Each runs only while it has work.
 type Upkeep struct {
 	*Config
 	writers Writers
@@ -67,15 +68,21 @@ type Upkeep struct {
 	open, working context.Context
 	refuseCalls   context.CancelCauseFunc
 	stopWorking   context.CancelFunc
-	watcher       sync.WaitGroup
-	workers       sync.WaitGroup
+	crew          crew
+	watcher       watcher
+	stopRescue    func() bool
 	rescued       sync.Once
 }
+
+// started holds every open store. An idle one has no goroutine, so the collector would otherwise
+// close the files of one that its user has dropped, and end its lock.
+var started sync.Map
 
 // New moves a store that has just been loaded to new logs and a new manifest, so that nothing
 // rests on bytes that were readable but never reached the disk.
 func New(c *Config) (*Upkeep, error) {
-	u := &Upkeep{Config: c, merges: newMerges(c)}
+	u := &Upkeep{Config: c}
+	u.merges = newMerges(c, &u.crew)
 	u.flusher = newFlusher(c, u.merges)
 	u.space = &space{Config: c, flusher: u.flusher, merges: u.merges}
 	if err := cmp.Or(u.space.establish(), c.Dir.Health.Err()); err != nil {
@@ -88,19 +95,22 @@ func New(c *Config) (*Upkeep, error) {
 	return u, nil
 }
 
-// Start starts the goroutines, which run until Close.
+// Start lets work begin, which it may until Close.
 func (u *Upkeep) Start(writers Writers) {
 	u.writers = writers
 	u.chargeMemtables()
-	u.workers.Go(func() { u.flusher.run(u.working) })
-	for range max(Workers(), 2) {
-		u.workers.Go(func() { u.merges.run(u.working) })
-	}
-	u.watcher.Go(u.watch)
+	started.Store(u, nil)
+	u.stopRescue = context.AfterFunc(u.Dir.Health.Context(), u.rescue)
+	u.startWatching()
+	u.crew.open(u.working)
+	u.merges.update(u.merges.queue.Invalidate)
 }
 
 // Admit is write.Config.Admit.
-func (u *Upkeep) Admit(batch []byte) error { return u.space.admit(u.open, batch) }
+func (u *Upkeep) Admit(batch []byte) error {
+	u.Views.Activity.Ring()
+	return u.space.admit(u.open, batch)
+}
 
 // Delay slows a write of the given size if flushes or merges are falling behind.
 func (u *Upkeep) Delay(bytes int) {
@@ -277,11 +287,12 @@ func (u *Upkeep) WaitIdle(ctx context.Context) error {
 func (u *Upkeep) Close() error {
 	u.refuseCalls(base.ErrClosed)
 	u.writers.Stop()
-	u.watcher.Wait()
+	u.watcher.stop()
+	u.stopRescue()
+	defer started.Delete(u)
 	health := u.Dir.Health
 	if err := u.writers.Pause(u.flushForClose); err == nil {
-		flushed := u.Counts().FlushBytes
-		u.merges.update(func() { u.merges.queue.Closing(flushed) })
+		u.merges.update(u.merges.queue.Closing)
 		_ = u.merges.settle(u.working) // A failure here loses nothing, and the next Open will meet it again.
 	} else if health.Err() == nil {
 		u.Logger.Warn("sift: closing without a flush", "error", err)
@@ -290,7 +301,7 @@ func (u *Upkeep) Close() error {
 		}
 	}
 	u.stopWorking()
-	u.workers.Wait()
+	u.crew.close()
 	for _, m := range [...]*monitor{&u.flusher.monitor, &u.merges.monitor} {
 		m.stopTimer()
 	}

@@ -1,0 +1,63 @@
+package upkeep
+
+import (
+	"context"
+	"sync"
+)
+
+// crew starts a store's workers on demand, and waits for them at the end.
+type crew struct {
+	mu      sync.Mutex
+	working context.Context // nil before open and after close
+	running sync.WaitGroup
+}
+
+func (c *crew) open(working context.Context) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.working = working
+}
+
+// start runs work in a new goroutine, unless the time for work is over.
+func (c *crew) start(work func(context.Context)) (started bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	ctx := c.working
+	if started = ctx != nil && ctx.Err() == nil; started {
+		c.running.Go(func() { work(ctx) })
+	}
+	return started
+}
+
+func (c *crew) close() {
+	c.mu.Lock()
+	c.working = nil
+	c.mu.Unlock()
+	c.running.Wait()
+}
+
+// Limits bounds the background work of all the stores that share it. Its zero value bounds nothing.
+type Limits struct {
+	// A flush has slots of its own, so that it never waits for another store's long merge.
+	flushes, merges slots
+}
+
+// NewLimits returns limits that keep any number of stores to about one store's workers.
+func NewLimits() Limits { return Limits{make(slots, Workers()), make(slots, max(Workers(), 2))} }
+
+type slots chan struct{}
+
+// enter takes a slot, or gives up when ctx ends. It releases held while it waits.
+func (s slots) enter(ctx context.Context, held sync.Locker) (leave func()) {
+	if s == nil {
+		return func() {}
+	}
+	held.Unlock()
+	defer held.Lock()
+	select {
+	case s <- struct{}{}:
+		return func() { <-s }
+	case <-ctx.Done():
+		return func() {}
+	}
+}
