@@ -34,6 +34,8 @@ func (e *Edit) fields(f *base.Fields) {
 	f.Struct(4, "a summary", e.Summary.fields)
 	base.ListField(f, 5, "a removed table", &e.Removed, removedFields)
 	base.ListField(f, 6, "an added table", &e.Added, addedFields)
+	base.ListField(f, 9, "a kept log", &e.Kept, (*KeptLog).fields)
+	base.IntField(f, 10, &e.Dropped)
 }
 
 func (s *Summary) fields(f *base.Fields) {
@@ -42,6 +44,8 @@ func (s *Summary) fields(f *base.Fields) {
 	base.IntField(f, 3, &s.NextFile)
 	base.ListField(f, 4, "a log's entry", &s.Logs, (*Log).fields)
 	base.IntField(f, base.Ignorable, &s.Lineage)
+	base.IntField(f, 130, &s.Store)
+	base.ListField(f, 131, "an earlier lineage", &s.Earlier, (*base.Position).Fields)
 }
 
 func (l *Log) fields(f *base.Fields) {
