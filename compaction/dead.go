@@ -23,6 +23,18 @@ func (p picker) expired() []*Job {
 	return nil
 }
 
+// NextExpiry returns when the estimates of what has expired in some tables next change, if they do.
+func NextExpiry(tables []*Table, now base.Time) (next base.Time, ok bool) {
+	for _, t := range tables {
+		for _, at := range t.Props.Expiries[1:] {
+			if at > now && (!ok || at < next) {
+				next, ok = at, true
+			}
+		}
+	}
+	return next, ok
+}
+
 // DeadBytes returns a function that estimates the space that merging a table down to the
 // oldest run would free: what it hides, what is dead in it, and its share of the parts of
 // its file that earlier merges took.

@@ -73,11 +73,11 @@ func describe(jobs []*compaction.Job) string {
 }
 
 func seeks(file base.FileNum, bytes int64) compaction.Situation {
-	return compaction.Situation{Debts: map[base.FileNum]compaction.Debt{file: {Seeks: bytes / 256}}}
+	return compaction.Situation{Debts: map[base.FileNum]compaction.Debt{file: {Seeks: bytes / 256}}, BudgetBytes: 1000 * mib}
 }
 
 func skips(file base.FileNum, records int64) compaction.Situation {
-	return compaction.Situation{Debts: map[base.FileNum]compaction.Debt{file: {Skipped: records}}}
+	return compaction.Situation{Debts: map[base.FileNum]compaction.Debt{file: {Skipped: records}}, BudgetBytes: 1000 * mib}
 }
 
 func damaged(file base.FileNum) compaction.Situation {
@@ -87,6 +87,7 @@ func damaged(file base.FileNum) compaction.Situation {
 func TestPick(t *testing.T) {
 	type when = compaction.Situation
 	idle, oldestBusy := when{Idle: true, BudgetBytes: 1000 * mib}, when{Running: []*compaction.Job{{Newest: 1, Oldest: 1}}}
+	paused, reopened := when{Paused: true, BudgetBytes: 1000 * mib}, when{Reopened: true, BudgetBytes: 1000 * mib}
 	for _, c := range []struct {
 		name     string
 		strategy base.Strategy
@@ -106,7 +107,12 @@ func TestPick(t *testing.T) {
 		{"steps follow tables", base.Leveled, "a-z:8 | a-f:8 f-m:8 m-z:8", when{}, "run sizes 2..1, rewrite a-f, rewrite f-m, rewrite m-z"},
 		{"a gap in one run is no huge step", base.Leveled, "a-z:50 | w-x:1 x-y:1 y-z:1 z-~:1 | a-f:90 f-m:90 m-~:1", when{}, "run sizes 3..1, rewrite a-f, rewrite f-x, rewrite x-y, rewrite y-z, rewrite z-~"},
 		{"disjoint tables move", base.Adaptive, "m-p:4 p-z:4 | a-m:4", when{}, "run sizes 2..1, move m-z"},
-		{"small neighbours join", base.Adaptive, "p-z:1 | a-m:4 m-p:1", when{}, "run sizes 2..1, rewrite m-z"},
+		{"small neighbours join", base.Adaptive, "p-z:1 | a-m:4 m-p:1", when{BudgetBytes: 2 * mib}, "run sizes 2..1, rewrite m-z"},
+		{"if the budget covers it", base.Adaptive, "p-z:1 | a-m:4 m-p:1", when{BudgetBytes: mib}, "run sizes 2..1, move p-z"},
+		{"a pause merges a store that has doubled", base.Adaptive, alike(3), paused, "idle 3..1, rewrite a-z"},
+		{"and no other", base.Adaptive, alike(3) + "|a-z:13", paused, ""},
+		{"small merges leave the budget to a wide one", base.Adaptive, "a-z:4 | a-z:8 | a-z:60", when{Idle: true, BudgetBytes: 50 * mib}, ""},
+		{"reads leave a tiny run", base.Adaptive, "a-z:1 | a-z:90", seeks(200, 900*mib), ""},
 		{"a filter far off is rewritten", base.Adaptive, "m-z:4:rich | a-m:4", when{}, "run sizes 2..1, rewrite m-z"},
 		{"no eager job beside another", base.Leveled, alike(4), oldestBusy, ""},
 		{"unless writers would be slowed", base.Leveled, alike(13), oldestBusy, "run count 13..2, rewrite a-z"},
@@ -138,8 +144,8 @@ func TestPick(t *testing.T) {
 			"dead space 3..2, rewrite f-m; dead space 3..1, rewrite a-f; dead space 3..1, rewrite m-z"},
 		{"what damage keeps dead starts nothing", base.Tiered, "f-m:4:hides | f-m:4", damaged(100), ""},
 		{"a damaged table expires", base.Tiered, "a-m:4:expired", damaged(100), "expired tables 1..1, drop a-m"},
-		{"a cut merge resumes", base.Adaptive, "a-z:4 | m-z:4 | m-z:4 | a-m:12:merged m-z:4", when{Reopened: true}, "resumed 3..1, rewrite m-z"},
-		{"a merged range is not one", base.Adaptive, "m-z:1 | m-z:1 | a-m:12:merged m-z:900", when{Reopened: true}, ""},
+		{"a cut merge resumes", base.Adaptive, "a-z:4 | m-z:4 | m-z:4 | a-m:12:merged m-z:4", reopened, "resumed 3..1, rewrite m-z"},
+		{"a merged range is not one", base.Adaptive, "m-z:1 | m-z:1 | a-m:12:merged m-z:900", reopened, ""},
 	} {
 		c.when.Runs, c.when.Now = parseRuns(c.runs), now
 		if got := describe(policy(c.strategy).Pick(c.when)); got != c.want {

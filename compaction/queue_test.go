@@ -125,25 +125,42 @@ func TestRequestEndsWithItsFirstErrorOrWhenCancelled(t *testing.T) {
 	}
 }
 
-func TestIdleMergesSpendWhatFlushesEarn(t *testing.T) {
-	q, s := compaction.NewQueue(policy(base.Adaptive), 0), situation(alike(2))
-	s.Idle = true
-	q.Plan(s)
-	wantNoTask(t, q)
-	if q.Flushed(8 * mib / compaction.BudgetPerByte); !q.Stale() {
-		t.Error("a flush left nothing to plan")
+func TestOptionalMergesSpendWhatFlushesEarn(t *testing.T) {
+	for reason, s := range map[compaction.Reason]compaction.Situation{compaction.Idle: {Idle: true}, compaction.Reads: seeks(200, 90*mib)} {
+		q := compaction.NewQueue(policy(base.Adaptive), 0)
+		s.Runs = parseRuns(alike(2))
+		q.Plan(s)
+		wantNoTask(t, q)
+		q.Earn(9 * mib / compaction.BudgetPerByte)
+		q.Plan(s)
+		task := next(t, q, reason)
+		q.Spend(task, 8*mib)
+		q.Finish(task, 8*mib, nil)
+		q.Plan(s)
+		if wantNoTask(t, q); q.BudgetBytes() != mib {
+			t.Errorf("%s: %d bytes are left", reason, q.BudgetBytes())
+		}
 	}
-	q.Plan(s)
-	q.Finish(next(t, q, compaction.Idle), 8*mib, nil)
-	q.Plan(s)
-	wantNoTask(t, q)
+}
+
+func TestStoreAtRestKeepsOnlyTheBudgetThatItsRunsCouldUse(t *testing.T) {
+	q, s := compaction.NewQueue(policy(base.Adaptive), 900*mib), situation("a-z:1 | a-z:90")
+	if q.Plan(s); q.BudgetBytes() != 17*mib {
+		t.Errorf("%d bytes are left at Open", q.BudgetBytes())
+	}
+	q.Earn(90 * mib)
+	s.Idle = true
+	if q.Plan(s); q.BudgetBytes() != 17*mib {
+		t.Errorf("%d bytes are left at rest", q.BudgetBytes())
+	}
 }
 
 func TestClosingDoesOnlyQuickMerges(t *testing.T) {
 	const large = "a-z:20 | a-z:20"
 	q := planned(large)
 	task := next(t, q, compaction.RunSizes)
-	if q.Closing(900 * mib); !task.Abandoned() {
+	q.Earn(900 * mib)
+	if q.Closing(); !task.Abandoned() {
 		t.Error("a merge of 40 MiB goes on")
 	}
 	q.Finish(task, 0, nil)
@@ -152,12 +169,23 @@ func TestClosingDoesOnlyQuickMerges(t *testing.T) {
 	q.Plan(situation("a-z:2 | a-z:20"))
 	next(t, q, compaction.Idle)
 
-	q = compaction.NewQueue(policy(base.Adaptive), 900*mib)
+	q = compaction.NewQueue(policy(base.Adaptive), 0)
 	r := q.Request(base.Range{})
 	q.Plan(situation(large))
-	if q.Closing(0); !r.Done || !errors.Is(r.Err, base.ErrClosed) { // Nothing was flushed.
+	if q.Closing(); !r.Done || !errors.Is(r.Err, base.ErrClosed) {
 		t.Errorf("a request that Closing cut short is %+v", r)
 	}
 	q.Plan(situation(alike(2)))
+	wantNoTask(t, q)
+}
+
+func TestClosingFreesDeadSpaceForAWhile(t *testing.T) {
+	q, s := compaction.NewQueue(policy(base.Adaptive), 0), situation("a-z:9:hides | a-f:70 f-m:70 m-z:70")
+	q.Closing()
+	q.Plan(s)
+	for range 2 {
+		q.Finish(next(t, q, compaction.DeadSpace), 20*mib, nil)
+	}
+	q.Plan(s)
 	wantNoTask(t, q)
 }

@@ -15,7 +15,8 @@ import (
 const (
 	tick       = 250 * time.Millisecond
 	flushTicks = 0.3 // the unit of a writer's delay
-	quietTicks = 12  // without a write, before the store is idle
+	// Without a write for so long, the store is paused and then idle.
+	pausedTicks, idleTicks = 12, 120
 )
 
 type worker struct {
@@ -73,7 +74,7 @@ func newStore(tb testing.TB, strategy base.Strategy, keySpace int) *store {
 		disk:   disk{tb: tb, now: 1, writes: []write{{tombstone: true}}, copies: make([]int16, keySpace)},
 		policy: compaction.Policy{Settings: base.DefaultSettings, TableBytes: compaction.TableBytesFor(memtableBytes)},
 		last:   make([]int, keySpace), flushed: 1, mergeSpeed: 5 * flushBytes / 2,
-		unreadable: map[base.FileNum]bool{},
+		unreadable: map[base.FileNum]bool{}, queue: new(compaction.Queue),
 	}
 	s.policy.Strategy = strategy
 	s.restart()
@@ -111,7 +112,8 @@ func (s *store) flushMemtable() {
 	s.progress = min(s.progress-1, 0.99)
 	bytes := s.flush(s.policy, s.situation(), s.flushed)
 	s.flushedBytes += bytes
-	s.queue.Flushed(bytes)
+	s.queue.Earn(bytes)
+	s.queue.Invalidate()
 	s.flushed, s.pressure = len(s.writes), s.policy.Pressure(s.situation())
 	s.measure()
 	if s.flushed/samplesPerFlush%7 == 0 {
@@ -132,7 +134,7 @@ func (s *store) atRest() bool { return s.queue.Empty() && !s.queue.Stale() }
 
 func (s *store) waitIdle() {
 	s.flushMemtable()
-	s.silence = quietTicks
+	s.silence = idleTicks
 	s.queue.Invalidate()
 	for !s.atRest() {
 		s.tick()
@@ -141,11 +143,11 @@ func (s *store) waitIdle() {
 
 // restart loses what is not in the manifest.
 func (s *store) restart() {
-	s.queue, s.workers, s.silence = compaction.NewQueue(s.policy, s.tableBytes), [2]worker{}, 0
+	s.queue, s.workers, s.silence = compaction.NewQueue(s.policy, s.queue.BudgetBytes()), [2]worker{}, 0
 	s.debts, s.damaged = map[base.FileNum]compaction.Debt{}, map[base.FileNum]bool{}
 }
 
-func (s *store) idle() bool { return s.silence >= quietTicks }
+func (s *store) paused() bool { return s.silence >= pausedTicks }
 
 func (s *store) tick() {
 	s.now = s.now.Add(tick)
@@ -156,7 +158,7 @@ func (s *store) tick() {
 			s.liveBytes -= valueBytes
 		}
 	}
-	if s.ticks++; s.ticks%16 == 0 || s.reads > 0 {
+	if s.ticks++; s.ticks%16 == 0 || s.silence == pausedTicks || s.reads > 0 {
 		s.queue.Invalidate()
 	}
 	s.runUpDebt()
@@ -195,6 +197,7 @@ func (s *store) work(w *worker) {
 		s.commit(w.task.Job, w.task.Step.Action, out)
 		if out.table != nil {
 			w.written += out.table.Bytes
+			s.queue.Spend(w.task, out.table.Bytes)
 		}
 		if s.measure(); len(w.outputs) == 0 {
 			s.finishStep(w, nil)
@@ -239,7 +242,7 @@ func (s *store) startStep(w *worker) bool {
 		s.pressure = s.policy.Pressure(s.situation())
 		s.queue.Plan(s.situation())
 	}
-	if !s.idle() && s.pressure == 0 && (s.workers[1].busy() || w != &s.workers[0]) {
+	if !s.paused() && s.pressure == 0 && (s.workers[1].busy() || w != &s.workers[0]) {
 		return false // The writer has the other processor.
 	}
 	task, ok := s.queue.Next()
@@ -254,7 +257,8 @@ func (s *store) startStep(w *worker) bool {
 }
 
 func (s *store) situation() compaction.Situation {
-	situation := compaction.Situation{Runs: s.runs, Debts: s.debts, Damaged: s.damaged, Now: s.now, Idle: s.idle()}
+	situation := compaction.Situation{Runs: s.runs, Debts: s.debts, Damaged: s.damaged, Now: s.now, Paused: s.paused()}
+	situation.Idle = s.silence >= idleTicks
 	if s.diskBytes > 0 {
 		situation.FreeBytes = max(s.diskBytes-s.fileBytes, 1)
 	}

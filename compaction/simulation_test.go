@@ -125,7 +125,7 @@ func checkBounds(t *testing.T, st strategy, w namedWorkload, keys int) {
 
 	atMost(t, "runs", s.peakRuns, st.maxRuns)
 	atMost(t, "passes", float64(s.mergedBytes-s.idleBytes-s.readBytes)/float64(s.flushedBytes), st.maxPasses)
-	atMost(t, "bytes merged for idleness", s.idleBytes, compaction.BudgetPerByte*s.flushedBytes)
+	atMost(t, "bytes merged for idleness and reads", s.idleBytes+s.readBytes, compaction.BudgetPerByte*s.flushedBytes)
 	atMost(t, "space at the peak", s.peakSpace, 3.25)
 	atMost(t, "space at rest", spaceAtRest, 1.5)
 	atMost(t, "tables", s.peakTables, 1600)
@@ -239,7 +239,7 @@ func TestInterruptedMergeResumesWithoutRedoingWork(t *testing.T) {
 				}
 			}
 			situation := s.situation()
-			situation.Reopened = true
+			situation.Reopened, situation.BudgetBytes = true, s.queue.BudgetBytes()
 			resumed := s.policy.Pick(situation)[0]
 			if resumed.Reason != compaction.Resumed || resumed.Oldest != cut.Oldest || resumed.Newest != cut.Newest {
 				t.Fatalf("picked %+v after a restart", resumed)

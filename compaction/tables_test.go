@@ -47,6 +47,7 @@ func (s *orderedStore) merge() {
 				written = span(0, 0)
 			}
 			s.write(edit, task.Job.Oldest, written, task.Step.TableBytes)
+			s.queue.Spend(task, task.Step.Bytes)
 			s.queue.Finish(task, 0, nil)
 		}
 	}
@@ -76,6 +77,7 @@ func TestOrderedLoadLeavesFewTables(t *testing.T) {
 			for loaded := int64(0); loaded < c.totalBytes; loaded += c.flushBytes {
 				keys := span(uint32(loaded/kib), uint32(min(loaded+c.flushBytes, c.totalBytes)/kib))
 				s.write(compaction.Change{}, compaction.RunID(loaded+1), keys, p.FlushTableBytes(s.situation(), keys))
+				s.queue.Earn(c.flushBytes)
 				s.merge()
 				peak = max(peak, len(s.tables))
 			}

@@ -24,6 +24,8 @@ type Directory struct {
 	Keys   *base.Keys
 	// NoWriter says that nothing will be added to the logs, so they need reserve no space.
 	NoWriter bool
+	// Discarded, if not nil, is told that there is work for Sweep. It must not block.
+	Discarded func()
 
 	clock    *base.Clock
 	sweeping sync.Mutex // so that Sweep returns only when earlier work is done
@@ -141,6 +143,9 @@ func (d *Directory) Discard(name string, file io.Closer) {
 	d.mu.Unlock()
 	if frozen && file != nil {
 		_ = file.Close() // Its contents no longer matter.
+	}
+	if d.Discarded != nil {
+		d.Discarded()
 	}
 }
 

@@ -20,6 +20,7 @@ type Table struct {
 	*sstable.Reader
 	// Handle is the open file, which outlives its name.
 	Handle vfs.Reader
+	bell   *base.Bell
 	num    base.FileNum
 	trees  int // guarded by Tables.mu
 }
@@ -31,8 +32,11 @@ type Counters struct {
 	_                             [24]byte // to fill a cache line
 }
 
-// Counters returns one stripe.
-func (t *Table) Counters(s base.Stripe) *Counters { return &t.counters[s%base.Stripes] }
+// Counters returns one stripe, for a reader to add to.
+func (t *Table) Counters(s base.Stripe) *Counters {
+	t.bell.Ring()
+	return &t.counters[s%base.Stripes]
+}
 
 // Reads adds up the stripes.
 func (t *Table) Reads() (sum compaction.Debt) {
@@ -49,6 +53,9 @@ func (t *Table) Reads() (sum compaction.Debt) {
 
 // Tables keeps a directory's tables open for as long as any tree holds them.
 type Tables struct {
+	// Bell rings when reads may have made a merge due.
+	Bell base.Bell
+
 	dir     vfs.Dir
 	keys    *base.Keys
 	cache   *cache.Cache
@@ -85,7 +92,7 @@ func (s *Tables) acquire(t *compaction.Table) (*Table, error) {
 		reason := fmt.Sprintf("the file has %d bytes, and the manifest says %d", size, t.FileBytes)
 		return nil, errors.Join(base.Corrupt(path, min(size, t.FileBytes), reason), handle.Close())
 	}
-	f = &Table{Reader: sstable.NewReader(handle, path, t.Identity, s.keys, s.cache), Handle: handle, num: t.File, trees: 1}
+	f = &Table{Reader: sstable.NewReader(handle, path, t.Identity, s.keys, s.cache), Handle: handle, bell: &s.Bell, num: t.File, trees: 1}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.open[t.File] = f

@@ -28,7 +28,7 @@ type merges struct {
 	queue    *compaction.Queue
 	workers  int
 	silence  time.Duration // since the last write
-	settling int  // callers of settle
+	settling int           // callers of settle
 	flushing bool
 	held     bool
 	damaged  map[base.FileNum]damage
@@ -72,6 +72,7 @@ func (m *merges) flushed() {
 		m.queue.Invalidate()
 		m.Throttle.SetPressure(m.Policy.Pressure(m.fullSituation()))
 	})
+	m.Tables.Bell.Ring()
 }
 
 // account changes the write budget, and records the result in an edit.
@@ -296,6 +297,7 @@ func (m *merges) finish(task compaction.Task, done Counts, err error) {
 	m.counts.MergeBytes += done.MergeBytes
 	m.counts.TablesMoved += done.TablesMoved
 	m.counts.TablesDropped += done.TablesDropped
+	m.Tables.Bell.Ring()
 	m.announce()
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"sync"
 	"sync/atomic"
 	"syscall"
 
@@ -29,11 +30,13 @@ const (
 // rewrite a table, and admits values only while that is whole. Deletes may draw on it. When it
 // runs short, the reserve is spent on dropping dead data, and then taken back.
 //
-// Its methods need the pipeline's turn.
+// Its methods need the pipeline's turn, unless they say otherwise.
 type space struct {
 	*Config
 	flusher *flusher
 	merges  *merges
+
+	resizing sync.Mutex // held across changes of the reserve
 
 	credit    int64 // how much may be written before the disk is looked at again
 	fruitless lastTry
@@ -66,6 +69,18 @@ func (s *space) ample(room int64) bool { return room >= ampleBytes+4*s.MemtableB
 // ampleChanged reports whether the disk has become ample since the last refill, or ceased to be.
 // It needs no turn.
 func (s *space) ampleChanged() bool { return s.ample(s.room()) != (s.merges.freeBytes.Load() == 0) }
+
+// followStore keeps the reserve in step with a store on an ample disk, and reports whether it could.
+// It needs no turn, so no writer waits for it.
+func (s *space) followStore() bool {
+	if !s.resizing.TryLock() {
+		return false
+	}
+	defer s.resizing.Unlock()
+	room := s.room()
+	want, held := s.needs(room).total, s.Reserve.Bytes()
+	return s.ample(room) && (held >= want && held <= want+want/4 || s.Reserve.Resize(want+want/8) == nil)
+}
 
 func (s *space) room() int64 { return s.Reserve.FreeBytes() + s.Reserve.Bytes() }
 
@@ -150,6 +165,8 @@ func (s *space) makeRoom(ctx context.Context, writes []byte) error {
 		s.credit = 16 << 20 // The reserve can wait for tend, which no writer does.
 		return nil
 	}
+	s.resizing.Lock()
+	defer s.resizing.Unlock()
 	whole := s.refill(size)
 	if whole && !refused {
 		return nil
@@ -209,6 +226,8 @@ func (s *space) workRefused() bool { return vfs.IsFull(s.flusher.Err()) || vfs.I
 
 // tend keeps the reserve in step with the store, and reclaims space if that is lacking.
 func (s *space) tend(ctx context.Context) {
+	s.resizing.Lock()
+	defer s.resizing.Unlock()
 	if s.refill(0); s.wantsTending() && s.promising(false) {
 		_ = s.reclaim(ctx, false) // The next call tries again.
 		s.refill(0)

@@ -108,7 +108,7 @@ func (u *Upkeep) Start(writers Writers) {
 
 // Admit is write.Config.Admit.
 func (u *Upkeep) Admit(batch []byte) error {
-	u.Views.Activity.Ring()
+	u.noteWrite()
 	return u.space.admit(u.open, batch)
 }
 

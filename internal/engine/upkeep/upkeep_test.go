@@ -45,7 +45,7 @@ func inRig(t *testing.T, test func(*testing.T, *rig)) {
 		ok(t, err)
 		listing, err := files.List(opened)
 		ok(t, err)
-		dir, tables := files.NewDirectory(opened, clock, 1, vfs.Access{}), files.NewTables(opened, nil)
+		dir, tables := files.NewDirectory(opened, nil, clock, 1, vfs.Access{}), files.NewTables(opened, nil, nil)
 		tree, _ := tables.NewTree(nil)
 		views := read.New(memtable.New(0, 0), tree.Retain(), clock)
 		catalog, err := files.NewCatalog(dir, listing, manifest.State{Summary: manifest.Summary{Settings: base.DefaultSettings}}, tree)
@@ -197,8 +197,8 @@ func TestOnlyDeletesAreAdmittedWhileTheReserveIsShort(t *testing.T) {
 func TestWorkersCarryOutARequestAndMarkATableThatTheyCannotRead(t *testing.T) {
 	inRig(t, func(t *testing.T, r *rig) {
 		r.flush("a b", "-a c")
-		r.workers.Go(func() { r.merges.run(r.working) })
-		defer r.workers.Wait()
+		r.crew.open(r.working)
+		defer r.crew.close()
 		defer r.stopWorking()
 		oldest := r.Catalog.Tree().Runs[1].Run[0].File
 		r.disk.Inject(faultfs.On(base.TableFile.Name(oldest), faultfs.Read).Fail(faultfs.Fault{Err: faultfs.ErrInjected}))

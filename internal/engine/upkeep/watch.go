@@ -1,62 +1,169 @@
 package upkeep
 
 import (
+	"sync/atomic"
 	"time"
 
+	"github.com/siftkv/sift/compaction"
 	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/base/merge"
 	"github.com/siftkv/sift/internal/engine/files"
+	"github.com/siftkv/sift/memtable"
 )
 
 const (
+	// tick is how long after an event the watcher looks, so that one look serves many.
 	tick = 250 * time.Millisecond
-	// Another program may be filling the disk, however idle the store is.
-	ticksPerDiskCheck = 4
-	// quietAfter is how long without a write makes a store idle.
-	quietAfter = 3 * time.Second
-	// maxMemtableAge gets deletes to the tables even under a trickle of other writes.
-	maxMemtableAge = 30 * time.Second
+	// Without a write for these times, a store is paused and then idle.
+	pausedAfter = 3 * time.Second
+	idleAfter   = 30 * time.Second
+	// maxExpiryWait allows for a wall clock that is set meanwhile.
+	maxExpiryWait = time.Hour
+
+	// A memtable under smallMemtableBytes is not worth a flush's own syncs and files.
+	smallMemtableBytes = 1 << 20
+	// weighEvery is how often a changing memtable is searched for deletes that free much.
+	weighEvery = 30 * time.Second
+	// maxWeighings of one that is not small cost more than its flush.
+	maxWeighings = 16
 )
 
-// watch notices what no event announces: silence, expiry, the work of reads, the room on the
-// disk, and files that readers have let go of.
-func (u *Upkeep) watch() {
-	defer u.rescue()
-	ticker := time.NewTicker(tick)
-	defer ticker.Stop()
-	var written, lastFlushed base.Commit
-	var silence, age time.Duration
-	var tended *files.Tree
-	for ticks := 1; ; ticks++ {
-		select {
-		case <-u.open.Done():
-			return
-		case <-ticker.C:
-		}
-		_ = u.Dir.Sweep() // The next sweep tries again.
-		u.chargeMemtables()
-		if tree := u.Catalog.Tree(); tree != tended || u.space.wantsTending() || ticks%ticksPerDiskCheck == 0 && u.space.ampleChanged() {
-			tended = tree
-			u.tend(u.open)
-		}
-		if silence += tick; u.writers.Last() != written {
-			written, silence = u.writers.Last(), 0
-		}
-		flushed, sealed := u.flusher.state()
-		if age += tick; flushed != lastFlushed || flushed >= written {
-			lastFlushed, age = flushed, 0
-			u.Views.MemtableSkips.Store(0)
-		}
-		u.merges.tick(silence >= quietAfter && flushed >= written)
-		if !sealed && flushed < written && (silence >= quietAfter || age >= maxMemtableAge || u.memtableIsDue()) {
-			_ = u.seal(u.open) // Its failures are the flush's or the store's, and Err has them.
-		}
+// watcher looks at a store after writes, reads of tables, merges and discards, and at the deadlines
+// that they leave. With none of those, it sleeps.
+type watcher struct {
+	alarm
+	admitted atomic.Bool // a write, since the last look
+
+	// Only look uses the rest.
+	written, flushed, weighed base.Commit
+	writtenAt, weighAt        time.Time
+	weighings                 int
+	tended                    *files.Tree
+}
+
+func (u *Upkeep) startWatching() {
+	w := &u.watcher
+	w.call, w.written, w.flushed = u.look, u.writers.Last(), u.flusher.flushed
+	w.writtenAt, w.weighAt = time.Now(), time.Now().Add(pausedAfter)
+	u.Dir.Discarded = u.Tables.Bell.Ring
+	w.within(tick)
+}
+
+// noteWrite is on every write's path.
+func (u *Upkeep) noteWrite() {
+	if !u.watcher.admitted.Load() {
+		u.watcher.admitted.Store(true)
+		u.watcher.within(tick)
 	}
 }
 
-// memtableIsDue reports whether the memtable is full, or has cost cursors more than a flush would.
-func (u *Upkeep) memtableIsDue() bool {
-	bytes := u.Views.Active().Bytes()
-	return bytes >= u.MemtableBytes || u.Policy.FlushForReads(u.Views.MemtableSkips.Load(), bytes)
+func (u *Upkeep) look() {
+	w := &u.watcher
+	if u.open.Err() != nil {
+		return
+	}
+	u.Tables.Bell.Listen(func() { w.within(tick) })
+	if last := u.writers.Last(); w.admitted.Swap(false) || last != w.written {
+		if last > w.written+1 {
+			w.within(tick) // More will follow, and the writer need not set the timer.
+		}
+		w.written, w.writtenAt = last, time.Now()
+	}
+	_ = u.Dir.Sweep() // What it cannot remove rings the bell.
+	u.chargeMemtables()
+	u.lookAtDisk()
+
+	silence := time.Since(w.writtenAt)
+	for _, after := range [...]time.Duration{pausedAfter, idleAfter} {
+		if silence < after {
+			w.within(after - silence)
+		}
+	}
+	if flushing := u.lookAtMemtable(silence); flushing {
+		silence = 0 // Merges should wait for the new run.
+	}
+	w.within(u.merges.look(silence))
+	now := u.Views.Clock.Confirmed()
+	if expiry, ok := compaction.NextExpiry(u.Catalog.Tree().Tables, now); ok {
+		w.within(max(time.Duration(min(expiry-now, base.Time(maxExpiryWait))), tick))
+	}
+}
+
+func (u *Upkeep) lookAtDisk() {
+	w, tree := &u.watcher, u.Catalog.Tree()
+	if u.space.wantsTending() || u.space.ampleChanged() || tree != w.tended && !u.space.followStore() {
+		u.tend(u.open)
+	}
+	if w.tended = tree; u.space.wantsTending() {
+		w.within(tick) // Nothing tells when another program frees space.
+	}
+}
+
+// lookAtMemtable starts a flush if one is due, and reports whether one is under way.
+func (u *Upkeep) lookAtMemtable(silence time.Duration) (flushing bool) {
+	w := &u.watcher
+	flushed, sealed := u.flusher.state()
+	if flushed != w.flushed {
+		w.flushed, w.weighings, w.weighAt = flushed, 0, time.Now().Add(weighEvery)
+		u.Views.MemtableSkips.Store(0)
+	}
+	if sealed || flushed >= w.written || !u.memtableIsDue(silence) {
+		return sealed
+	}
+	_ = u.seal(u.open) // Its failures are the flush's or the store's, and Err has them.
+	return true
+}
+
+func (u *Upkeep) memtableIsDue(silence time.Duration) bool {
+	w, bytes := &u.watcher, u.Views.Active().Bytes()
+	large := bytes >= u.MemtableBytes/4
+	if !large && bytes < smallMemtableBytes {
+		w.weighings = 0
+	} else if silence >= idleAfter || large && silence >= pausedAfter || w.weighings >= maxWeighings {
+		return true
+	}
+	if bytes >= u.MemtableBytes || u.Policy.FlushForReads(u.Views.MemtableSkips.Load(), bytes) {
+		return true
+	}
+	if w.weighed == w.written {
+		return false
+	}
+	if wait := time.Until(w.weighAt); wait > 0 {
+		w.within(wait)
+		return false
+	}
+	if u.flushFreesMuch(u.Views.Active().Clone()) {
+		return true
+	}
+	w.weighed, w.weighAt, w.weighings = w.written, time.Now().Add(weighEvery), w.weighings+1
+	return false
+}
+
+// flushFreesMuch reports whether a flush would let far more of the log and the tables go than it writes.
+func (u *Upkeep) flushFreesMuch(clone *memtable.Memtable) bool {
+	tree := u.Catalog.RetainTree()
+	defer tree.Release()
+	older := newOlder(tree.Runs, clone.Hull(), smallMemtableBytes)
+	var keptBytes int64
+	var t task
+	var iter merge.Iter
+	t.addMemtable(clone)
+	iter.Reset(t.sources)
+	now := u.Views.Clock.Confirmed()
+	for record := iter.Seek(base.Range{}, false); record != nil; record = iter.Next() {
+		if record.Outcome(now) == base.Live {
+			older.overwrite(record.Key)
+			keptBytes += int64(len(record.Key) + len(record.Value))
+		} else if older.delete(record.Key) {
+			keptBytes += int64(len(record.Key))
+		}
+	}
+	for _, keys := range clone.RangeDeletes() {
+		older.deleteRange(keys)
+	}
+	const leastBytes = 32 << 10
+	freedBytes := older.takeHidden() + max(clone.BatchBytes()-2*keptBytes, 0)
+	return freedBytes > 2*keptBytes+min(max(tree.Bytes()/8, leastBytes), smallMemtableBytes)
 }
 
 // chargeMemtables reserves two full memtables while the store is being written. It leaves

@@ -46,6 +46,7 @@ func (s *Summary) fields(f *base.Fields) {
 	base.IntField(f, base.Ignorable, &s.Lineage)
 	base.IntField(f, 130, &s.Store)
 	base.ListField(f, 131, "an earlier lineage", &s.Earlier, (*base.Position).Fields)
+	base.IntField(f, 132, &s.BudgetBytes)
 }
 
 func (l *Log) fields(f *base.Fields) {

@@ -32,6 +32,8 @@ type Summary struct {
 	// Earlier has the last commit of each recent lineage before this one, oldest first. It changes
 	// only with the manifest, so an edit may leave it out.
 	Earlier []base.Position
+	// BudgetBytes is what optional merges may still write.
+	BudgetBytes int64
 }
 
 // State is what a manifest says. Its tables never change; an edit replaces them.
