@@ -129,7 +129,8 @@ func (m *model) flush(run compaction.RunID) {
 		m.apply(compaction.Change{Added: added})
 		return true
 	})
-	m.queue.Flushed(0)
+	m.queue.Earn(0)
+	m.queue.Invalidate()
 }
 
 // step does one task. If it may fail, it often stops partway and leaves tables clipped.
