@@ -26,6 +26,8 @@ type Directory struct {
 	NoWriter bool
 	// KeepsLogs says that history is on. Logs then have times, and the Catalog decides when they go.
 	KeepsLogs bool
+	// Discarded, if not nil, is told that there is work for Sweep. It must not block.
+	Discarded func()
 
 	clock    *base.Clock
 	sweeping sync.Mutex // so that Sweep returns only when earlier work is done
@@ -151,6 +153,9 @@ func (d *Directory) Discard(name string, file io.Closer) {
 	d.mu.Unlock()
 	if frozen && file != nil {
 		_ = file.Close() // Its contents no longer matter.
+	}
+	if d.Discarded != nil {
+		d.Discarded()
 	}
 }
 
