@@ -100,7 +100,7 @@ func (s *session) repair(c *call) error {
 	}
 	var result sift.RepairReport
 	err := s.await("repairing", func() (err error) {
-		result, err = sift.Repair(c.ctx, s.store.dir, c.args[0])
+		result, err = sift.Options{Key: s.store.options.Key}.Repair(c.ctx, s.store.dir, c.args[0])
 		return err
 	})
 	if errors.Is(err, sift.ErrLocked) {

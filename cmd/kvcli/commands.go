@@ -155,6 +155,16 @@ var careCommands = []*command{{
 	summary: "make a consistent copy, even beside a running service",
 	example: "checkpoint backup",
 }, {
+	name: "copy", params: []string{"DST"}, flags: []string{"new-key-file", "decrypt"}, run: (*session).copy,
+	summary: "rewrite the live entries as a new store; also encrypts or decrypts",
+	detail:  "The copy shares no file with the store. Without a flag it has the store's key, if any.",
+	example: "copy encrypted --new-key-file store.key",
+}, {
+	name: "rekey", flags: []string{"new-key-file"}, run: (*session).rekey,
+	summary: "change the encryption key",
+	detail:  "It rewrites no data. If the old key may have leaked, run compact afterwards.",
+	example: "rekey --new-key-file new.key",
+}, {
 	name: "config", flags: []string{"filter", "bits-per-key", "prefix-bytes", "compaction", "compression"}, run: (*session).config,
 	summary: "show or change the options that the store remembers",
 	detail:  "A change applies to tables written from then on.",

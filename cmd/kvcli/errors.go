@@ -54,6 +54,9 @@ func (s *session) complain(err error) {
 	if errors.Is(err, sift.ErrCorrupt) && s.store.dir != "" {
 		message += " (repair DST copies what can be saved)"
 	}
+	if errors.Is(err, sift.ErrKey) {
+		message += " (the key comes from --key-file, " + keyVariable + " or " + keyFileVariable + ")"
+	}
 	if s.json {
 		failure := struct {
 			Error string `json:"error"`

@@ -21,6 +21,7 @@ type options struct {
 
 	version, readOnly, escapes bool
 	memoryBytes, memtableBytes int64
+	keyFile                    string
 
 	prefix, from, to  string
 	reverse, keysOnly bool
@@ -37,12 +38,14 @@ type options struct {
 	force           bool
 	keyField        string
 	lastWins        bool
+	newKeyFile      string
+	decrypt         bool
 }
 
 // commonFlags go with any command, and processFlags only on kvcli's own command line.
 var (
 	commonFlags  = []string{"json", "help"}
-	processFlags = []string{"read-only", "escapes", "memory", "memtable", "version"}
+	processFlags = []string{"key-file", "read-only", "escapes", "memory", "memtable", "version"}
 )
 
 func isProcessFlag(name string) bool { return slices.Contains(processFlags, name) }
@@ -53,6 +56,7 @@ func defineFlags(o *options) *pflag.FlagSet {
 	f.BoolVar(&o.json, "json", false, "print JSON")
 	f.BoolVar(&o.help, "help", false, "describe the command")
 	f.BoolVar(&o.version, "version", false, "print the version")
+	f.StringVar(&o.keyFile, "key-file", "", "take the encryption key from `FILE`; or set "+keyVariable)
 	f.BoolVar(&o.readOnly, "read-only", false, "never lock or change the store")
 	f.BoolVar(&o.escapes, "escapes", false, `resolve escapes such as \x00 in these arguments`)
 	f.Func("memory", "the store's memory budget, a `SIZE` such as 64MiB", into(&o.memoryBytes, parseSize))
@@ -77,6 +81,8 @@ func defineFlags(o *options) *pflag.FlagSet {
 	f.BoolVar(&o.force, "force", false, "replace FILE if it exists")
 	f.StringVar(&o.keyField, "key", "", "store whole lines under this `FIELD` (a.b if nested)")
 	f.BoolVar(&o.lastWins, "last-wins", false, "let a line replace an earlier one with the same --key")
+	f.StringVar(&o.newKeyFile, "new-key-file", "", "take the new encryption key from `FILE`")
+	f.BoolVar(&o.decrypt, "decrypt", false, "leave the copy unencrypted")
 
 	f.Func("filter", "the filters' `KIND`: bloom, ribbon or none", intoText(&o.stored.Filter.Kind))
 	f.Func("bits-per-key", "the filter budget in `BITS`, averaged over the store", into(&o.stored.Filter.BitsPerKey, parsePositive))

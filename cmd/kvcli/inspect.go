@@ -14,7 +14,12 @@ func (s *session) inspect(c *call) error {
 			path = filepath.Join(s.store.dir, path)
 		}
 	}
-	inspector := inspect.Inspector{Entries: c.entries, Check: c.ctx.Err, Emit: func(item inspect.Item) error {
+	// The data keys of a table or log are in the store beside it. A manifest has its own.
+	keys, locked := unlock(filepath.Dir(path), s.store.options.Key)
+	if keys != nil && locked != nil && filepath.Ext(path) != ".manifest" {
+		return locked
+	}
+	inspector := inspect.Inspector{Keys: keys, Entries: c.entries, Check: c.ctx.Err, Emit: func(item inspect.Item) error {
 		if s.json {
 			return s.write(item.JSON())
 		}

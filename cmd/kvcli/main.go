@@ -58,6 +58,11 @@ func (s *session) start(args []string) error {
 	if len(c.args) == 0 && c.help {
 		return s.help(c)
 	}
+	if len(c.args) == 0 || c.args[0] != "help" {
+		if err := s.takeKey(c); err != nil {
+			return err
+		}
+	}
 	if len(c.args) > 0 {
 		c.ctx, s.store.oneCommand = untilSignal(), true
 		return s.finish(c.ctx, s.execute(c))

@@ -38,6 +38,9 @@ func (s *session) shell() error {
 		} else if err != nil {
 			return err
 		}
+		if s.store.encrypted() {
+			history.path = "" // Lines hold keys and values.
+		}
 		history.add(line)
 		if err = s.interact(line); errors.Is(err, errExit) {
 			break

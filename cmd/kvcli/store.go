@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"reflect"
 
 	"github.com/siftkv/sift"
 )
@@ -56,7 +55,7 @@ func (s *store) reopen(need access, options sift.Options) (*sift.DB, error) {
 	if err := s.close(); err != nil {
 		return nil, err
 	}
-	fromFlags := !reflect.ValueOf(options).IsZero()
+	fromFlags := options.MemoryBytes != 0 || options.MemtableBytes != 0 || options.Filter != sift.FilterOptions{}
 	options.ReadOnly, options.MustExist, options.NoCache = need == toRead, need == toChange, s.oneCommand
 	db, err := sift.Open(s.dir, options)
 	if need != toRead {

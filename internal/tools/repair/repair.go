@@ -117,6 +117,12 @@ func (r *repairer) readManifest() (err error) {
 	if r.listing, err = files.List(r.dir); err != nil {
 		return err
 	}
+	if err := r.listing.Unlock(r.keys); err != nil {
+		return err
+	}
+	if r.listing.ReadSpareKeys(r.keys) != nil {
+		r.blame(base.KeysFile.Name(slices.Max(r.listing.Files[base.KeysFile])))
+	}
 	state, err := r.listing.State(r.keys)
 	r.settings = state.Settings // Even a damaged manifest may start well.
 	switch {

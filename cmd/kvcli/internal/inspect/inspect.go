@@ -37,7 +37,7 @@ func (in *Inspector) File(path string) error {
 		return err
 	}
 	defer file.Close()
-	kind, err := kindOf(file, path)
+	kind, err := in.kindOf(file, path)
 	if err != nil {
 		return err
 	}
@@ -53,14 +53,16 @@ func (in *Inspector) File(path string) error {
 }
 
 // kindOf trusts the header, and the name only if the header is damaged.
-func kindOf(file vfs.Reader, path string) (base.FileKind, error) {
+func (in *Inspector) kindOf(file vfs.Reader, path string) (base.FileKind, error) {
 	header := make([]byte, min(file.Size(), base.HeaderBytes))
 	if n, err := file.ReadAt(header, 0); n < len(header) {
 		return "", err
 	}
 	var named base.FileKind
 	for _, kind := range []base.FileKind{base.TableFile, base.LogFile, base.ManifestFile} {
-		if _, err := kind.ParseHeader(path, header); err == nil || errors.Is(err, base.ErrInvalid) {
+		if parsed, err := kind.ParseHeader(path, header); err == nil {
+			return kind, in.Keys.Check(path, parsed)
+		} else if errors.Is(err, base.ErrInvalid) {
 			return kind, err
 		}
 		if strings.TrimPrefix(filepath.Ext(path), ".") == string(kind) {

@@ -1,0 +1,94 @@
+package files
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"slices"
+
+	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/base/vfs"
+)
+
+// A plain store can be repaired without its manifest, and an encrypted one must be too, though
+// the manifest has its data keys. So each manifest comes with a spare copy of them: an empty
+// object, which Open never needs.
+func writeSpareKeys(dir *Directory, keys *base.Keys) (name string, err error) {
+	file, err := dir.New(base.KeysFile)
+	if err != nil {
+		return "", err
+	}
+	if _, err = file.Write(keys.SealObject(file.Name(), nil)); err == nil {
+		err = file.Sync()
+	}
+	if err = errors.Join(err, file.Close()); err != nil {
+		dir.Discard(file.Name(), nil)
+		return "", err
+	}
+	return file.Name(), nil
+}
+
+// ReadSpareKeys teaches keys from a spare copy. It is an error if there are some and none opens.
+// One may be torn or stale beside a sound one, after a crash.
+func (l *Listing) ReadSpareKeys(keys *base.Keys) (failure error) {
+	for _, num := range slices.Backward(l.Files[base.KeysFile]) {
+		name := base.KeysFile.Name(num)
+		data, err := readStart(l.Dir, name, -1)
+		if err == nil {
+			_, err = keys.OpenObject(name, data)
+		}
+		if err == nil {
+			return nil
+		}
+		failure = cmp.Or(failure, err)
+	}
+	return failure
+}
+
+// readStart reads up to n bytes of a file, or all if n is negative.
+func readStart(dir vfs.Dir, name string, n int64) ([]byte, error) {
+	file, err := dir.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	if n < 0 || n > file.Size() {
+		return vfs.ReadAll(file)
+	}
+	start := make([]byte, n)
+	if got, err := file.ReadAt(start, 0); got < len(start) {
+		return nil, err
+	}
+	return start, nil
+}
+
+// Unlock teaches keys the data keys of a store whose manifest may be damaged or lost. It returns
+// ErrKey unless keys fit the store, as far as any file shows.
+func (l *Listing) Unlock(keys *base.Keys) error {
+	unreadable := func(err error) bool { return errors.Is(err, base.ErrCorrupt) || errors.Is(err, fs.ErrNotExist) }
+	if manifests := l.Files[base.ManifestFile]; len(manifests) > 0 {
+		if _, err := ReadLog(l.Dir, keys, base.ManifestFile, slices.Max(manifests)); !unreadable(err) {
+			return err
+		}
+	}
+	if err := l.ReadSpareKeys(keys); len(l.Files[base.KeysFile]) > 0 && !unreadable(err) {
+		return err
+	}
+	var misfit error
+	for _, kind := range [...]base.FileKind{base.LogFile, base.TableFile} {
+		for _, num := range l.Files[kind] {
+			start, err := readStart(l.Dir, kind.Name(num), base.HeaderBytes)
+			if err != nil && !unreadable(err) {
+				return err
+			}
+			path := PathOf(l.Dir, kind, num)
+			if header, err := kind.ParseHeader(path, start); err == nil {
+				if keys == nil && !header.Encrypted {
+					return nil
+				}
+				misfit = cmp.Or(misfit, keys.Check(path, header), base.Corrupt(l.Dir.Path(), 0, "every copy of the data keys is lost"))
+			}
+		}
+	}
+	return misfit
+}
