@@ -24,6 +24,8 @@ const (
 	// PartialFile is a manifest, with a manifest's header, until it is whole and is renamed.
 	// Number 0 marks a store that is still being made.
 	PartialFile FileKind = "partial"
+	// KeysFile is a spare copy of an encrypted store's data keys, for when its manifest is lost.
+	KeysFile FileKind = "keys"
 )
 
 // ReserveName is the file that holds spare disk space. It has no number and no header.
@@ -37,7 +39,7 @@ func ParseFileName(name string) (kind FileKind, num FileNum, ok bool) {
 	digits, extension, _ := strings.Cut(strings.TrimPrefix(name, "sift-"), ".")
 	n, err := strconv.ParseUint(digits, 10, 63)
 	kind, num = FileKind(extension), FileNum(n)
-	known := kind == LogFile || kind == TableFile || kind == ManifestFile || kind == PartialFile
+	known := kind == LogFile || kind == TableFile || kind == ManifestFile || kind == PartialFile || kind == KeysFile
 	return kind, num, err == nil && known && kind.Name(num) == name
 }
 

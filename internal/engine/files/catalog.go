@@ -33,7 +33,7 @@ type Catalog struct {
 // NewCatalog takes over a reference to the tree of the state's tables. The listing is that of the
 // locked directory. If that holds no store, NewCatalog clears it and starts one.
 func NewCatalog(dir *Directory, l *Listing, state manifest.State, tree *Tree) (*Catalog, error) {
-	c := &Catalog{dir: dir, created: l.NoStore(), firstNew: dir.NextFile(), state: state, manifest: manifestWriter{dir: dir}}
+	c := &Catalog{dir: dir, created: l.NoStore(), firstNew: dir.NextFile(), state: state, manifest: manifestWriter{dir: dir, keys: dir.Keys}}
 	c.tree.Store(tree)
 	tree.tables.discard = func(t *Table) { dir.Discard(base.TableFile.Name(t.num), t) }
 	if c.created {

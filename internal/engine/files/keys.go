@@ -8,6 +8,7 @@ import (
 
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/vfs"
+	"github.com/siftkv/sift/internal/engine/files/manifest"
 )
 
 // A plain store can be repaired without its manifest, and an encrypted one must be too, though
@@ -26,6 +27,28 @@ func writeSpareKeys(dir *Directory, keys *base.Keys) (name string, err error) {
 		return "", err
 	}
 	return file.Name(), nil
+}
+
+// Rekey starts a manifest under other keys, which names these logs. The rename that puts it in
+// force is the one moment at which the store's key changes.
+func (c *Catalog) Rekey(keys *base.Keys, logs []manifest.Log) error {
+	// Sync the directory first, or a power cut could leave the manifest naming a missing log.
+	if err := c.dir.Sync(); err != nil {
+		return err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := c.dir.Health.Err(); err != nil {
+		return err
+	}
+	state, old := c.state, c.manifest.keys
+	state.Logs, state.NextFile, c.manifest.keys = logs, c.dir.NextFile(), keys
+	if err := c.replaceManifest(state); err != nil {
+		c.manifest.keys = old
+		return err
+	}
+	c.state = state
+	return nil
 }
 
 // ReadSpareKeys teaches keys from a spare copy. It is an error if there are some and none opens.

@@ -21,8 +21,10 @@ func firstEdit(s manifest.State) *manifest.Edit {
 // cannot know which state is in force.
 type manifestWriter struct {
 	dir        *Directory
-	marker     *File // of a new store, until it becomes the first manifest
-	file       *File // nil before the first manifest
+	keys       *base.Keys // after a rekey, they change before the directory's do
+	spareKeys  string     // the name of the copy that goes with the manifest, if any
+	marker     *File      // of a new store, until it becomes the first manifest
+	file       *File      // nil before the first manifest
 	log        *wal.Writer
 	edits      base.Commit
 	firstBytes int64
@@ -80,7 +82,24 @@ func (w *manifestWriter) append(e *manifest.Edit) error {
 
 // replace writes a state as a new manifest. It gets its name only when it is whole, so a failure
 // until then leaves the old one in force.
-func (w *manifestWriter) replace(state manifest.State) (err error) {
+func (w *manifestWriter) replace(state manifest.State) error {
+	if w.keys == nil {
+		return w.writeWhole(state)
+	}
+	spare, err := writeSpareKeys(w.dir, w.keys)
+	if err != nil {
+		return err
+	}
+	if err = w.writeWhole(state); err == nil {
+		spare, w.spareKeys = w.spareKeys, spare
+	}
+	if spare != "" {
+		w.dir.Discard(spare, nil)
+	}
+	return err
+}
+
+func (w *manifestWriter) writeWhole(state manifest.State) (err error) {
 	file := w.marker
 	if file == nil {
 		file, err = w.dir.New(base.PartialFile)
@@ -90,7 +109,7 @@ func (w *manifestWriter) replace(state manifest.State) (err error) {
 	if err != nil {
 		return err
 	}
-	log, named := wal.NewWriter(file, base.ManifestFile, file.Keys), &File{File: file.File, Kind: base.ManifestFile, Num: w.dir.newNumber()}
+	log, named := wal.NewWriter(file, base.ManifestFile, w.keys), &File{File: file.File, Kind: base.ManifestFile, Num: w.dir.newNumber()}
 	if err = addEdit(log, 1, firstEdit(state)); err == nil {
 		err = w.putInForce(file, named)
 	}
