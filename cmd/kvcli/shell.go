@@ -38,10 +38,7 @@ func (s *session) shell() error {
 		} else if err != nil {
 			return err
 		}
-		if s.store.encrypted() {
-			history.path = "" // Lines hold keys and values.
-		}
-		history.add(line)
+		s.remember(history, line)
 		if err = s.interact(line); errors.Is(err, errExit) {
 			break
 		}
@@ -51,6 +48,14 @@ func (s *session) shell() error {
 		notice("The batch was not committed: dropped %s.", counted(b.writes.Len(), "write"))
 	}
 	return nil
+}
+
+// remember keeps the lines of an encrypted store off the disk, since they hold its keys and values.
+func (s *session) remember(h *history, line string) {
+	if s.store.encrypted() {
+		h = &history{editor: h.editor}
+	}
+	h.add(line)
 }
 
 func (s *session) greet() {
