@@ -14,6 +14,24 @@ import (
 
 func keysOf(b byte) *Keys { return must(NewKeys(bytes.Repeat([]byte{b}, KeyBytes))) }
 
+// sealFile returns a file that carries keys and has one part.
+func sealFile(keys *Keys, contents []byte) []byte {
+	header, cipher := keys.Begin(KeysFile, Header{Identity: 7})
+	return cipher.Seal(header, int64(len(header)), []byte("label"), contents)
+}
+
+func openFile(keys *Keys, file []byte) ([]byte, error) {
+	_, cipher, err := keys.Open(KeysFile, "file", file)
+	if err != nil {
+		return nil, err
+	}
+	contents, ok := cipher.Open(nil, int64(cipher.HeaderBytes()), []byte("label"), file[cipher.HeaderBytes():])
+	if !ok {
+		return nil, ErrCorrupt
+	}
+	return contents, nil
+}
+
 func TestOnlyAKeyOfTheRightSizeIsTaken(t *testing.T) {
 	if keys, err := NewKeys(nil); keys != nil || err != nil {
 		t.Errorf("no key gave %v, %v", keys, err)
@@ -27,7 +45,7 @@ func TestOnlyAKeyOfTheRightSizeIsTaken(t *testing.T) {
 
 // This follows docs/formats.md with nothing but the standard library.
 func TestLayoutOfAnEncryptedFile(t *testing.T) {
-	object := keysOf(1).SealObject("name", []byte("contents"))
+	file := sealFile(keysOf(1), []byte("contents"))
 	open := func(secret, salt []byte, context string, sealed, authenticated []byte) []byte {
 		key := must(hkdf.Key(sha256.New, secret, salt, context, 32))
 		return must(must(cipher.NewGCMWithRandomNonce(must(aes.NewCipher(key)))).Open(nil, nil, sealed, authenticated))
@@ -40,15 +58,15 @@ func TestLayoutOfAnEncryptedFile(t *testing.T) {
 		*fields = (*fields)[2+len(contents):]
 		return contents
 	}
-	end := 32 + 4 + int(binary.LittleEndian.Uint32(object[32:])) + 4
-	fields := object[36 : end-4]
+	end := 32 + 4 + int(binary.LittleEndian.Uint32(file[32:])) + 4
+	fields := file[36 : end-4]
 	salt, id, sealedKeys := field(&fields, 1), field(&fields, 2), field(&fields, 3)
 	list := open(bytes.Repeat([]byte{1}, 32), salt, "sift data keys", sealedKeys, nil)
 	entry := field(&list, 1)
 	listedID, secret := field(&entry, 1), field(&entry, 2)
-	contents := open(secret, salt, string(object[:end]), object[end+12:], append(binary.LittleEndian.AppendUint64(nil, uint64(end)), "name"...))
-	if string(object[:12]) != "siftobje\x02\x00\x01\x00" || !bytes.Equal(id, listedID) || string(contents) != "contents" {
-		t.Errorf("%q holds %q under %x, and lists %x", object[:12], contents, id, listedID)
+	contents := open(secret, salt, string(file[:end]), file[end:], append(binary.LittleEndian.AppendUint64(nil, uint64(end)), "label"...))
+	if string(file[:12]) != "siftkeys\x02\x00\x01\x00" || !bytes.Equal(id, listedID) || string(contents) != "contents" {
+		t.Errorf("%q holds %q under %x, and lists %x", file[:12], contents, id, listedID)
 	}
 }
 
@@ -79,8 +97,8 @@ func TestAPartOpensOnlyInItsOwnPlace(t *testing.T) {
 func TestAWrongKeyIsNotDamage(t *testing.T) {
 	var plain *Keys
 	for _, c := range [][2]*Keys{{keysOf(1), keysOf(2)}, {keysOf(1), plain}, {plain, keysOf(1)}} {
-		if _, err := c[1].OpenObject("name", c[0].SealObject("name", nil)); !errors.Is(err, ErrKey) || errors.Is(err, ErrCorrupt) {
-			t.Errorf("an object gave %v", err)
+		if _, err := openFile(c[1], sealFile(c[0], nil)); !errors.Is(err, ErrKey) || errors.Is(err, ErrCorrupt) {
+			t.Errorf("a file gave %v", err)
 		}
 		// The manifest has vouched for the key, so a log that does not fit is not the store's.
 		header, _ := c[0].Begin(LogFile, Header{})
@@ -99,8 +117,8 @@ func TestRotationTakesEffectOnlyOnceSaved(t *testing.T) {
 	}
 	var saved []byte
 	err := keys.Rotate(keysOf(2), func(next *Keys) error {
-		saved = next.SealObject("name", nil)
-		_, err := keys.OpenObject("name", saved)
+		saved = sealFile(next, nil)
+		_, err := openFile(keys, saved)
 		if keys.Current() != first {
 			t.Error("new files would get a data key that is not durable yet")
 		}
@@ -109,61 +127,57 @@ func TestRotationTakesEffectOnlyOnceSaved(t *testing.T) {
 	if err != nil || keys.Current() == first || !keys.Match(keysOf(2).user) {
 		t.Fatalf("a rotation gave %v, or left the keys", err)
 	}
-	if _, err := keysOf(1).OpenObject("name", saved); !errors.Is(err, ErrKey) {
+	if _, err := openFile(keysOf(1), saved); !errors.Is(err, ErrKey) {
 		t.Errorf("the old key gave %v", err)
 	}
 	fresh := keysOf(2)
-	must(fresh.OpenObject("name", saved))
+	must(openFile(fresh, saved))
 	if _, cipher, err := fresh.Open(TableFile, "table", table); err != nil || cipher.DataKey() != first || fresh.Current() != keys.Current() {
 		t.Errorf("an older table gave %v, or the wrong data key is in use", err)
 	}
 }
 
-// withSoundChecksums recomputes an encrypted object's checksums, as far as its lengths allow.
-func withSoundChecksums(object []byte) []byte {
-	if object = bytes.Clone(object); len(object) < HeaderBytes+ExtensionLengthBytes {
-		return object
+// withSoundChecksums recomputes an encrypted file's checksums, as far as its lengths allow.
+func withSoundChecksums(file []byte) []byte {
+	if file = bytes.Clone(file); len(file) < HeaderBytes+ExtensionLengthBytes {
+		return file
 	}
-	binary.LittleEndian.PutUint32(object[28:], crc32.Checksum(object[:28], castagnoli))
-	id, end := Identity(binary.LittleEndian.Uint64(object[12:])), HeaderBytes+ExtensionBytes(object[HeaderBytes:])
-	if end+FrameBytes <= len(object) {
-		binary.LittleEndian.PutUint32(object[end-4:], id.Checksum(HeaderBytes, object[HeaderBytes:end-4]))
-		id.SealFrame(int64(end), object[end:][:FrameBytes], object[end+FrameBytes:])
+	binary.LittleEndian.PutUint32(file[28:], crc32.Checksum(file[:28], castagnoli))
+	id, end := Identity(binary.LittleEndian.Uint64(file[12:])), HeaderBytes+ExtensionBytes(file[HeaderBytes:])
+	if end <= len(file) {
+		binary.LittleEndian.PutUint32(file[end-4:], id.Checksum(HeaderBytes, file[HeaderBytes:end-4]))
 	}
-	return object
+	return file
 }
 
-func TestEveryChangeToAnObjectIsAnError(t *testing.T) {
-	sound := keysOf(1).SealObject("name", []byte("contents"))
-	if _, err := keysOf(1).OpenObject("other", sound); !errors.Is(err, ErrCorrupt) {
-		t.Errorf("another name gave %v", err)
-	}
+func TestEveryChangeToAFileIsAnError(t *testing.T) {
+	sound := sealFile(keysOf(1), []byte("contents"))
 	for at := range sound {
 		changed := bytes.Clone(sound)
 		changed[at] ^= 1
-		for _, object := range [][]byte{changed, sound[:at]} {
-			if _, err := keysOf(1).OpenObject("name", object); !errors.Is(err, ErrCorrupt) {
+		for _, file := range [][]byte{changed, sound[:at]} {
+			if _, err := openFile(keysOf(1), file); !errors.Is(err, ErrCorrupt) {
 				t.Errorf("damage at %d gave %v", at, err)
 			}
 		}
 		forged := withSoundChecksums(changed)
-		if _, err := keysOf(1).OpenObject("name", forged); err == nil && !bytes.Equal(forged, sound) {
+		if _, err := openFile(keysOf(1), forged); err == nil && !bytes.Equal(forged, sound) {
 			t.Errorf("a change at %d with fresh checksums passed", at)
 		}
 	}
 }
 
-func FuzzObject(f *testing.F) {
-	f.Add(keysOf(1).SealObject("name", []byte("contents")))
-	f.Fuzz(func(t *testing.T, object []byte) {
-		data, err := keysOf(1).OpenObject("name", withSoundChecksums(object))
+func FuzzEncryptedFile(f *testing.F) {
+	f.Add(sealFile(keysOf(1), []byte("contents")))
+	f.Fuzz(func(t *testing.T, file []byte) {
+		data, err := openFile(keysOf(1), withSoundChecksums(file))
 		if err == nil && string(data) != "contents" || err != nil && !errors.Is(err, ErrCorrupt) && !errors.Is(err, ErrKey) && !errors.Is(err, ErrInvalid) {
 			t.Errorf("got %q, %v", data, err)
 		}
 	})
 }
 
-// The list is sealed, so no change to an object reaches its decoder.
+// The list is sealed, so no change to a file reaches its decoder.
 func FuzzDataKeyList(f *testing.F) {
 	f.Add(AppendFields(nil, (&dataKeyList{{1, randomKey()}, {2, []byte("short")}}).fields))
 	f.Fuzz(func(t *testing.T, list []byte) {

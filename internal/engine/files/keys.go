@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"io/fs"
+	"math"
 	"slices"
 
 	"github.com/siftkv/sift/internal/base"
@@ -12,14 +13,15 @@ import (
 )
 
 // A plain store can be repaired without its manifest, and an encrypted one must be too, though
-// the manifest has its data keys. So each manifest comes with a spare copy of them: an empty
-// object, which Open never needs.
+// the manifest has its data keys. So each manifest comes with a spare copy of them, which Open
+// never needs: a header, and then no bytes, sealed so that the header is authenticated.
 func writeSpareKeys(dir *Directory, keys *base.Keys) (name string, err error) {
 	file, err := dir.New(base.KeysFile)
 	if err != nil {
 		return "", err
 	}
-	if _, err = file.Write(keys.SealObject(file.Name(), nil)); err == nil {
+	header, cipher := keys.Begin(base.KeysFile, base.Header{Identity: base.NewIdentity()})
+	if _, err = file.Write(cipher.Seal(header, int64(len(header)), nil, nil)); err == nil {
 		err = file.Sync()
 	}
 	if err = errors.Join(err, file.Close()); err != nil {
@@ -55,10 +57,9 @@ func (c *Catalog) Rekey(keys *base.Keys, logs []manifest.Log) error {
 // One may be torn or stale beside a sound one, after a crash.
 func (l *Listing) ReadSpareKeys(keys *base.Keys) (failure error) {
 	for _, num := range slices.Backward(l.Files[base.KeysFile]) {
-		name := base.KeysFile.Name(num)
-		data, err := readStart(l.Dir, name, -1)
+		data, err := readStart(l.Dir, base.KeysFile.Name(num), math.MaxInt32)
 		if err == nil {
-			_, err = keys.OpenObject(name, data)
+			err = openSpareKeys(keys, PathOf(l.Dir, base.KeysFile, num), data)
 		}
 		if err == nil {
 			return nil
@@ -68,17 +69,26 @@ func (l *Listing) ReadSpareKeys(keys *base.Keys) (failure error) {
 	return failure
 }
 
-// readStart reads up to n bytes of a file, or all if n is negative.
+func openSpareKeys(keys *base.Keys, path string, data []byte) error {
+	_, cipher, err := keys.Open(base.KeysFile, path, data)
+	if err != nil {
+		return err
+	}
+	end := cipher.HeaderBytes()
+	if _, ok := cipher.Open(nil, int64(end), nil, data[end:]); !ok {
+		return base.Corrupt(path, int64(end), base.Altered)
+	}
+	return nil
+}
+
+// readStart reads up to n bytes of a file.
 func readStart(dir vfs.Dir, name string, n int64) ([]byte, error) {
 	file, err := dir.Open(name)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	if n < 0 || n > file.Size() {
-		return vfs.ReadAll(file)
-	}
-	start := make([]byte, n)
+	start := make([]byte, min(n, file.Size()))
 	if got, err := file.ReadAt(start, 0); got < len(start) {
 		return nil, err
 	}
