@@ -30,6 +30,7 @@ func (db *DB) Stats() Stats {
 		s.Disk.LogBytes += m.BatchBytes()
 	}
 	s.addTables(current.Tree)
+	s.Encryption = encryptionStats(store.Keys, current.Tree)
 	s.Disk.TableBytes, s.Disk.DeadBytes = current.Tree.Bytes(), current.Tree.DeadBytes(views.Clock.Now())
 	s.Disk.PinnedBytes = max(store.Tables.Bytes()-s.Disk.TableBytes, 0)
 	s.Disk.Bytes = s.Disk.TableBytes + s.Disk.LogBytes + s.Disk.PinnedBytes
@@ -70,6 +71,16 @@ func (s *Stats) addTables(tree *files.Tree) {
 		s.Runs = append(s.Runs, sum)
 	}
 	s.Filter.BitsPerKey = ratio(8*s.Filter.Bytes, filterKeys)
+}
+
+func encryptionStats(keys *base.Keys, tree *files.Tree) EncryptionStats {
+	s, current := EncryptionStats{Enabled: keys != nil}, keys.Current()
+	for _, t := range tree.Tables {
+		if t.Props.DataKey != current {
+			s.OldKeyTableBytes += t.Bytes
+		}
+	}
+	return s
 }
 
 func tableStats(t *compaction.Table, reads compaction.Debt) TableStats {

@@ -14,6 +14,7 @@ type Stats struct {
 	Compaction CompactionStats
 	Views      ViewStats
 	Recovery   RecoveryStats
+	Encryption EncryptionStats
 	Runs       []RunStats // newest first
 }
 
@@ -72,10 +73,10 @@ type CacheStats struct {
 // MemoryStats shows how the budget is spent, with ViewStats.MemtableBytes. In a Pool, BudgetBytes
 // is the pool's and the rest is this store's.
 type MemoryStats struct {
-	BudgetBytes   int64
-	MemtableBytes int64
-	IndexBytes    int64 // indexes and filters that are held in memory
-	CacheBytes    int64
+	BudgetBytes    int64
+	MemtableBytes  int64
+	IndexBytes     int64 // indexes and filters that are held in memory
+	CacheBytes     int64
 	ReadAheadBytes int64 // lent to long scans
 }
 
@@ -116,6 +117,13 @@ type RecoveryStats struct {
 	// DroppedBytes is the size of what followed the last sound batch. A crash tore it before it
 	// was acknowledged or synced, or else it was damaged afterwards; nothing tells which.
 	DroppedBytes int64
+}
+
+// EncryptionStats tells whether a store is encrypted, and how far a change of key has come.
+type EncryptionStats struct {
+	Enabled bool
+	// OldKeyTableBytes is the size of the tables that date from before the last Rekey.
+	OldKeyTableBytes int64
 }
 
 // RunStats describes a sorted run: tables whose key ranges do not overlap.

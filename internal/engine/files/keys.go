@@ -53,6 +53,25 @@ func (c *Catalog) Rekey(keys *base.Keys, logs []manifest.Log) error {
 	return nil
 }
 
+// DropOldHistory drops the kept logs that are under an earlier data key, which are the oldest.
+func (c *Catalog) DropOldHistory(publish func(*Tree)) error {
+	old := func(history manifest.History) (count int64) {
+		for i, log := range history {
+			if log.DataKey != c.dir.Keys.Current() {
+				count = int64(i + 1)
+			}
+		}
+		return count
+	}
+	if old(c.State().History) == 0 {
+		return nil
+	}
+	return c.Install(false, func(edit *manifest.Edit, _ *Tree) error {
+		edit.Dropped = old(c.state.History)
+		return nil
+	}, publish)
+}
+
 // ReadSpareKeys teaches keys from a spare copy. It is an error if there are some and none opens.
 // One may be torn or stale beside a sound one, after a crash.
 func (l *Listing) ReadSpareKeys(keys *base.Keys) (failure error) {

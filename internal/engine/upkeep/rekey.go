@@ -3,11 +3,9 @@ package upkeep
 import (
 	"cmp"
 	"context"
-	"slices"
 	"sync"
 
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/engine/files"
 	"github.com/siftkv/sift/internal/engine/files/manifest"
 )
 
@@ -52,15 +50,4 @@ func (u *Upkeep) rekey(ctx context.Context, next *base.Keys) error {
 		u.Logger.Warn("sift: files under the old key are not removed yet", "error", refusal)
 	}
 	return err
-}
-
-// dropOldHistory drops the kept logs up to the last one under an earlier data key.
-func (u *Upkeep) dropOldHistory() error {
-	isOld := func(log manifest.KeptLog) bool { return log.DataKey != u.Dir.Keys.Current() }
-	if !slices.ContainsFunc(u.Catalog.State().History, isOld) {
-		return nil
-	}
-	return u.Catalog.Install(false, func(edit *manifest.Edit, _ *files.Tree) error {
-		return nil
-	}, u.Views.SetTree)
 }

@@ -248,6 +248,9 @@ func (u *Upkeep) Compact(ctx context.Context, keys base.Range) error {
 		if err = u.flush(ctx); err == nil {
 			err = u.merges.compact(ctx, keys)
 		}
+		if err == nil && keys.Covers(base.Range{}) {
+			err = u.Catalog.DropOldHistory(u.Views.SetTree)
+		}
 		if err == nil {
 			err = u.removeObsolete(ctx)
 		}

@@ -29,6 +29,9 @@ func Store(ctx context.Context, dir vfs.Dir, keys *base.Keys, views *read.Views)
 	var onDisk files.Contents
 	err = files.UntilStable(dir, func(l *files.Listing) (err error) {
 		if err = ctx.Err(); err == nil {
+			err = l.ReadSpareKeys(keys)
+		}
+		if err == nil {
 			onDisk, err = l.Load(files.NewTables(dir, keys, nil), func(manifest.State, files.Logs) func(wal.Record) { return nil })
 		}
 		// Unlike Open, this knows a commit that was made, so it catches damage that looks like a torn tail.
