@@ -174,7 +174,7 @@ func (s *store) copyTo(ctx context.Context, db *sift.DB, dst string, key []byte)
 		return 0, err
 	}
 	defer source.Close()
-	snapshot, err := db.Snapshot()
+	snapshot, err := db.NewSnapshot()
 	if err != nil {
 		return 0, err
 	}

@@ -141,7 +141,7 @@ func (d disk) filled(opts sift.Options, n int) (*sift.DB, model) {
 
 func streamOf(t testing.TB, db *sift.DB) []byte {
 	t.Helper()
-	snapshot, err := db.Snapshot()
+	snapshot, err := db.NewSnapshot()
 	ok(t, err)
 	var stream bytes.Buffer
 	ok(t, second(snapshot.WriteTo(&stream)), snapshot.Close())

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"path"
-	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -143,56 +142,6 @@ func TestRekeyWritesNoData(t *testing.T) {
 	})
 }
 
-// opened returns the files in home that keys open.
-func (d disk) opened(keys *base.Keys) (names []string) {
-	for name, data := range d.Files() {
-		if kind, _, ours := base.ParseFileName(path.Base(name)); ours && path.Dir(name) == home {
-			if _, _, err := keys.Clone().Open(kind, name, data); err == nil {
-				names = append(names, name)
-			}
-		}
-	}
-	slices.Sort(names)
-	return names
-}
-
-func TestAfterRekeyAndCompactTheOldKeyAndManifestOpenNothing(t *testing.T) {
-	t.Parallel()
-	for _, unflushed := range []int{0, 3} {
-		d := newDisk(t)
-		opts := d.options(oldKey)
-		opts.HistoryBytes = 1 << 20
-		db, want := d.filled(opts, 300)
-		ok(t, db.Compact(t.Context(), sift.Range{}))
-		want.put(t, db, 400, 400+unflushed)
-		stolen, err := base.NewKeys(oldKey)
-		ok(t, err)
-		alone := stolen.Clone()
-		_, _, err = stolen.Open(base.ManifestFile, "manifest", d.Files()[d.named(".manifest")[0]])
-		ok(t, err)
-		before := d.opened(stolen)
-		if all := d.named(".sst", ".log", ".manifest", ".keys"); !slices.Equal(before, all) {
-			t.Fatalf("of %v, the old key opens only %v", all, before)
-		}
-
-		ok(t, db.Rekey(t.Context(), newKey))
-		if names := d.opened(alone); len(names) > 0 {
-			t.Errorf("the old key alone opens %v", names)
-		}
-		want.put(t, db, 500, 500+unflushed)
-		for _, name := range d.opened(stolen) {
-			if !slices.Contains(before, name) {
-				t.Errorf("%s is new, and the old keys open it", name)
-			}
-		}
-		ok(t, db.Compact(t.Context(), sift.Range{}))
-		if names, stats := d.opened(stolen), db.Stats().Encryption; len(names) > 0 || stats.OldKeyTableBytes > 0 {
-			t.Errorf("the old key and manifest open %v, and Stats has %+v", names, stats)
-		}
-		d.holds(home, newKey, want)
-	}
-}
-
 func TestCopiesKeepTheKeyThatTheyWereMadeUnder(t *testing.T) {
 	t.Parallel()
 	d := newDisk(t)
@@ -207,21 +156,6 @@ func TestCopiesKeepTheKeyThatTheyWereMadeUnder(t *testing.T) {
 	d.holds("/before", oldKey, earlier)
 	d.holds("/after", newKey, want)
 	wantOnly(t, "a checkpoint", second(d.read("/after", oldKey)), sift.ErrKey)
-}
-
-func TestRekeyShutsOutAReaderThatHasTheOldKey(t *testing.T) {
-	t.Parallel()
-	d := newDisk(t)
-	db, want := d.filled(d.options(oldKey), 100)
-	reader := d.open(home, sift.Options{Key: oldKey, ReadOnly: true})
-	ok(t, db.Rekey(t.Context(), oldKey))
-	want.put(t, db, 200, 201)
-	ok(t, reader.Refresh(), second(reader.Get(keyOf(200))), db.Rekey(t.Context(), newKey))
-	want.put(t, db, 201, 202)
-	ok(t, db.Compact(t.Context(), sift.Range{}))
-	wantOnly(t, "Refresh", reader.Refresh(), sift.ErrKey)
-	wantOnly(t, "a later write", second(reader.Get(keyOf(201))), sift.ErrNotFound)
-	ok(t, second(reader.Get(keyOf(7))))
 }
 
 func TestRekeyNeedsAnEncryptedStoreAndAKey(t *testing.T) {

@@ -90,6 +90,10 @@ type Change func(edit *manifest.Edit, tree *Tree) error
 // change names synced files which are new. After an error, discarding them is safe: either the
 // manifest does not name them, or the store has failed and removes nothing.
 func (c *Catalog) Install(newFiles bool, change Change, publish func(*Tree)) error {
+	return c.install(newFiles, change, c.write, publish)
+}
+
+func (c *Catalog) install(newFiles bool, change Change, write func(*manifest.Edit, manifest.State) error, publish func(*Tree)) error {
 	if newFiles {
 		// Sync the directory first, or a power cut could leave the manifest naming a missing file.
 		if err := c.dir.Sync(); err != nil {
@@ -115,7 +119,7 @@ func (c *Catalog) Install(newFiles bool, change Change, publish func(*Tree)) err
 	if err != nil {
 		return err
 	}
-	if err := c.write(edit, state); err != nil {
+	if err := write(edit, state); err != nil {
 		tree.Release()
 		return err
 	}

@@ -33,24 +33,19 @@ func writeSpareKeys(dir *Directory, keys *base.Keys) (name string, err error) {
 
 // Rekey starts a manifest under other keys, which names these logs. The rename that puts it in
 // force is the one moment at which the store's key changes.
-func (c *Catalog) Rekey(keys *base.Keys, logs []manifest.Log) error {
-	// Sync the directory first, or a power cut could leave the manifest naming a missing log.
-	if err := c.dir.Sync(); err != nil {
-		return err
+func (c *Catalog) Rekey(keys *base.Keys, logs []manifest.Log, publish func(*Tree)) error {
+	change := func(edit *manifest.Edit, _ *Tree) error {
+		edit.Logs = logs
+		return nil
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if err := c.dir.Health.Err(); err != nil {
+	return c.install(true, change, func(_ *manifest.Edit, state manifest.State) (err error) {
+		old := c.manifest.keys
+		c.manifest.keys = keys
+		if err = c.replaceManifest(state); err != nil {
+			c.manifest.keys = old
+		}
 		return err
-	}
-	state, old := c.state, c.manifest.keys
-	state.Logs, state.NextFile, c.manifest.keys = logs, c.dir.NextFile(), keys
-	if err := c.replaceManifest(state); err != nil {
-		c.manifest.keys = old
-		return err
-	}
-	c.state = state
-	return nil
+	}, publish)
 }
 
 // DropOldHistory drops the kept logs that are under an earlier data key, which are the oldest.

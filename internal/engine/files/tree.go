@@ -16,7 +16,7 @@ type Tree struct {
 	Tables []*compaction.Table
 	Files  []*Table // one for each of Tables
 	tables *Tables
-	parts []*Tree // in place of Tables and Files, in a tree that Over made
+	parts  []*Tree // in place of Tables and Files, in a tree that Over made
 	bytes  int64
 	refs   atomic.Int64
 }

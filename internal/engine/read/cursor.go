@@ -15,7 +15,7 @@ type Cursor struct {
 	// Record is the current record, or nil. It is valid until the next move.
 	Record *base.Record
 	walker *walker // nil once closed
-	lease *lease
+	lease  *lease
 	err    error
 }
 
@@ -25,8 +25,8 @@ type walker struct {
 	views    *Views
 	txn      Transaction
 	frame    frame
-	notice *atomic.Bool // set when followSpills is due
-	fixed *fixed // nil until the first notice
+	notice   *atomic.Bool // set when followSpills is due
+	fixed    *fixed       // nil until the first notice
 	stripe   base.Stripe
 	bounds   base.Range
 	position position

@@ -25,7 +25,7 @@ type View struct {
 	owner     *Views
 	retired   atomic.Bool
 	released  atomic.Bool
-	crowding atomic.Bool // its cursors should let spills move them
+	crowding  atomic.Bool // its cursors should let spills move them
 }
 
 // snapshotStripe counts a view's snapshots, after the stripes that count its reads.
@@ -61,19 +61,19 @@ type Views struct {
 	current  atomic.Pointer[View]
 	closed   atomic.Bool
 	Clock    *base.Clock
-	Logger *slog.Logger
+	Logger   *slog.Logger
 	// SpilledBytes counts the bytes of the tables that spills have written.
 	SpilledBytes atomic.Int64
 	// MemtableSkips counts the dead records of memtables that cursors have had to pass.
 	MemtableSkips atomic.Int64
 
-	mu      sync.Mutex // never held across I/O
-	retired map[*View]time.Time
-	budget Budget // may be nil
-	held map[memtable.ID]holding
-	flushes int // memtables that have left the current view
+	mu          sync.Mutex // never held across I/O
+	retired     map[*View]time.Time
+	budget      Budget // may be nil
+	held        map[memtable.ID]holding
+	flushes     int   // memtables that have left the current view
 	pinnedBytes int64 // of those, the ones that other views have
-	spills spills
+	spills      spills
 }
 
 // New starts with a memtable and a tree, whose reference it takes over.

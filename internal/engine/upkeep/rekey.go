@@ -40,7 +40,7 @@ func (u *Upkeep) rekey(ctx context.Context, next *base.Keys) error {
 		return u.Dir.Health.Fail(err)
 	}
 	err := u.Dir.Keys.Rotate(next, func(keys *base.Keys) error {
-		return u.Logs.Renew(keys, func(logs []manifest.Log) error { return u.Catalog.Rekey(keys, logs) })
+		return u.Logs.Renew(keys, func(logs []manifest.Log) error { return u.Catalog.Rekey(keys, logs, u.Views.SetTree) })
 	})
 	if err == nil && len(u.Catalog.State().Logs) > maxLogs {
 		_ = u.flusher.seal(ctx) // It has nothing to wait for.

@@ -16,7 +16,8 @@ import (
 //
 // All its methods are for whoever has the pipeline's turn, except that a flush may call Retire.
 type Logs struct {
-	dir *files.Directory
+	dir  *files.Directory
+	keys *base.Keys // for new logs; during a rekey, not yet the directory's
 
 	current  *log // nil until a manifest names one that can be written
 	unsynced *log // the one before, if it has records that no sync covers
@@ -28,7 +29,7 @@ type Logs struct {
 
 type log struct {
 	manifest.Log
-	empty bool // known only of one that an earlier writer left
+	empty bool
 
 	mu     sync.Mutex  // a writer may sync the log while a sweep closes it
 	file   *files.File // nil once closed, and if an earlier writer left it
@@ -37,7 +38,7 @@ type log struct {
 
 // NewLogs takes over the logs that the manifest names, which it never adds to. contents is theirs.
 func NewLogs(dir *files.Directory, named []manifest.Log, contents files.Logs) *Logs {
-	ls := &Logs{dir: dir}
+	ls := &Logs{dir: dir, keys: dir.Keys}
 	for i, name := range named {
 		ls.named = append(ls.named, &log{Log: name, empty: contents[i].Empty()})
 	}
@@ -49,7 +50,7 @@ func (ls *Logs) Writable() bool { return ls.current != nil }
 
 // Add queues a record for the next Flush or Sync.
 func (ls *Logs) Add(r wal.Record) error {
-	ls.dirty = true
+	ls.dirty, ls.current.empty = true, false
 	return ls.current.writer.Add(r)
 }
 
@@ -139,6 +140,14 @@ func (ls *Logs) Extend(install Install) error {
 	return ls.restart(kept, 2, install)
 }
 
+// Renew moves on to two logs under other keys. Those that have records stay, and must be synced.
+// No flush may be in progress.
+func (ls *Logs) Renew(keys *base.Keys, install Install) error {
+	ls.keys = keys
+	defer func() { ls.keys = ls.dir.Keys }()
+	return ls.restart(slices.DeleteFunc(ls.list(), func(l *log) bool { return l.empty }), 2, install)
+}
+
 func (ls *Logs) restart(kept []*log, added int, install Install) error {
 	err := ls.replace(kept, added, install)
 	if named := ls.list(); err == nil {
@@ -158,8 +167,8 @@ func (ls *Logs) replace(kept []*log, added int, install Install) (err error) {
 	for ; added > 0 && err == nil; added-- {
 		var file *files.File
 		if file, err = ls.dir.New(base.LogFile); err == nil {
-			writer := wal.NewWriter(file, base.LogFile, file.Keys)
-			next = append(next, &log{Log: manifest.Log{File: file.Num, Identity: writer.Identity}, file: file, writer: writer})
+			writer := wal.NewWriter(file, base.LogFile, ls.keys)
+			next = append(next, &log{Log: manifest.Log{File: file.Num, Identity: writer.Identity}, empty: true, file: file, writer: writer})
 			err = writer.Flush()
 		}
 	}
