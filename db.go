@@ -35,8 +35,9 @@ func Open(dir string, opts Options) (*DB, error) {
 	}
 	config := engine.Config{
 		Env: opts.env(), ReadOnly: opts.ReadOnly, MustExist: opts.MustExist, MemtableBytes: opts.MemtableBytes,
-		Cache: cache.New(opts.MemoryBytes), Logger: opts.Logger, Settings: opts.settings,
+		Logger: opts.Logger, Settings: opts.settings,
 	}
+	config.Cache, config.Pool = opts.memory()
 	config.Cache.NoData = opts.NoCache
 	if config.Keys, err = base.NewKeys(opts.Key); err != nil {
 		return nil, err

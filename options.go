@@ -33,11 +33,14 @@ type Options struct {
 	// together. The default is 256 MiB, or four memtables if that is more, but at most a
 	// quarter of GOMEMLIMIT.
 	MemoryBytes int64
+	// Pool, if not nil, has the store share a budget and workers with others. MemoryBytes must
+	// then be 0.
+	Pool *Pool
 	// NoCache keeps filters and indexes in memory, but no data. It suits a program that reads
 	// a store once, which would only pay for filling the cache.
 	NoCache bool
 	// MemtableBytes is how much is written between flushes: 4 KiB or more. The default is
-	// a quarter of MemoryBytes, and at most 64 MiB.
+	// a quarter of the budget, and at most 64 MiB. A Pool may flush sooner.
 	MemtableBytes int64
 	// Logger hears of background work and failures, and never of keys or values. Nil is silent.
 	Logger *slog.Logger
@@ -87,7 +90,10 @@ func (o Options) withDefaults() (Options, error) {
 	if o.MemtableBytes != 0 && (o.MemtableBytes < minMemtableBytes || o.MemtableBytes > maxMemtableBytes) {
 		return o, invalid(fmt.Sprintf("MemtableBytes is %d, and must be from %d to %d", o.MemtableBytes, minMemtableBytes, int64(maxMemtableBytes)))
 	}
-	o.MemoryBytes = cmp.Or(o.MemoryBytes, defaultBudget(o.MemtableBytes))
+	var err error
+	if o.MemoryBytes, err = o.budget(); err != nil {
+		return o, err
+	}
 	o.MemtableBytes = cmp.Or(o.MemtableBytes, min(max(o.MemoryBytes/4, minMemtableBytes), maxDefaultMemtableBytes))
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	switch bits := o.Filter.BitsPerKey; {

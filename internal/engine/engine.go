@@ -51,6 +51,7 @@ type Config struct {
 	Keys                *base.Keys
 	MemtableBytes       int64
 	Cache               *cache.Cache
+	Pool                *Pool // may be nil
 	Logger              *slog.Logger
 	// Settings applies the caller's options to those that the store remembers.
 	Settings func(base.Settings) base.Settings
@@ -91,6 +92,7 @@ func Open(c Config) (*Store, error) {
 	if err := open(c); err != nil {
 		return nil, errors.Join(err, dir.Close())
 	}
+	s.Views.Logger = c.Logger
 	if end := s.Replayed; end.DroppedBytes > 0 {
 		c.Logger.Warn("sift: dropped the end of the log, which a crash tore or which is damaged", "file", end.Path, "bytes", end.DroppedBytes)
 	}
@@ -130,7 +132,7 @@ func (s *Store) openForReading(c Config) error {
 	}
 	s.Opened, s.Replayed, s.ReservedBytes = found.Summary, found.End, files.ReservedBytes(s.Dir)
 	s.Views = read.New(found.memtable.Clone(), found.Tree, base.NewClock(c.ClockSkew))
-	c.Cache.SetMemtableBytes(found.memtable.Bytes())
+	s.Views.SetBudget(c.Cache)
 	return nil
 }
 

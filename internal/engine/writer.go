@@ -16,6 +16,7 @@ type Writer struct {
 	*upkeep.Upkeep
 	Pipeline     *write.Pipeline
 	Transactions *txn.Manager
+	member       *member // nil without a pool
 }
 
 // newWriter takes over a reference to the loaded tree. If it fails, it closes the views.
@@ -23,11 +24,16 @@ func newWriter(c Config, s *Store, dir *files.Directory, l *files.Listing, found
 	w, logs := new(Writer), write.NewLogs(dir, found.Logs, found.logs)
 	catalog, err := files.NewCatalog(dir, l, found.State, found.Tree)
 	if err == nil {
-		w.Upkeep, err = upkeep.New(&upkeep.Config{
+		config := &upkeep.Config{
 			Dir: dir, Catalog: catalog, Tables: s.Tables, Reserve: files.OpenReserve(dir), Views: s.Views,
 			Logs: logs, Throttle: new(write.Throttle), Policy: policy, MemtableBytes: c.MemtableBytes,
 			Flushed: found.Flushed, Logger: c.Logger, ChargeMemtables: c.Cache.SetMemtableBytes,
-		})
+		}
+		if c.Pool != nil {
+			// Hundreds of stores cannot each set memory aside, so their memtables are charged as they grow.
+			config.Limits, config.ChargeMemtables = c.Pool.limits, func(int64) {}
+		}
+		w.Upkeep, err = upkeep.New(config)
 	}
 	if err == nil && !logs.Writable() {
 		// A power cut must not take back what readers are about to see. A disk that copies
@@ -47,10 +53,14 @@ func newWriter(c Config, s *Store, dir *files.Directory, l *files.Listing, found
 	w.Pipeline = write.New(write.Config{
 		Log: logs, Memtables: s.Views, Health: dir.Health, Admit: w.Admit, Applied: w.Transactions.Applied,
 	}, found.Last)
-	s.Views.Logger = c.Logger
-	s.Views.SetBudget(c.Cache)
-	s.Views.SpillWith(w.WriteClone)
 	w.Start(w.Pipeline)
+	if c.Pool == nil {
+		s.Views.SetBudget(c.Cache)
+	} else {
+		w.member = c.Pool.join(c.Cache, w.Upkeep)
+		s.Views.SetBudget(w.member)
+	}
+	s.Views.SpillWith(w.WriteClone)
 	return w, nil
 }
 
@@ -64,10 +74,16 @@ func (w *Writer) Commit(batch *write.Write) error {
 	for tries := 0; err != nil && w.Recover(err) && tries < 2; tries++ {
 		err = w.Pipeline.Commit(batch)
 	}
+	if w.member != nil {
+		w.member.wrote()
+	}
 	return err
 }
 
 func (w *Writer) close() error {
+	if w.member != nil {
+		defer w.member.leave()
+	}
 	w.Transactions.Close()
 	return errors.Join(w.Close(), w.Catalog.Close())
 }

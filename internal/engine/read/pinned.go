@@ -26,10 +26,12 @@ type holding struct {
 	order int // counts from 1
 }
 
-// SetBudget must come before any other goroutine uses vs.
+// SetBudget says whom to charge.
 func (vs *Views) SetBudget(b Budget) {
+	vs.mu.Lock()
+	defer vs.mu.Unlock()
 	vs.budget = b
-	vs.Charge()
+	vs.charge()
 }
 
 // Charge brings the budget up to date with the memtable being written.

@@ -36,6 +36,15 @@ func (c *crew) close() {
 	c.running.Wait()
 }
 
+// StartFlush seals the memtable on another goroutine, which then calls sealed. It does nothing in a
+// store that has failed or closed.
+func (u *Upkeep) StartFlush(sealed func()) {
+	u.crew.start(func(context.Context) {
+		_ = u.seal(u.open) // Its failures are the flush's or the store's, and Err has them.
+		sealed()
+	})
+}
+
 // Limits bounds the background work of all the stores that share it. Its zero value bounds nothing.
 type Limits struct {
 	// A flush has slots of its own, so that it never waits for another store's long merge.
@@ -43,7 +52,11 @@ type Limits struct {
 }
 
 // NewLimits returns limits that keep any number of stores to about one store's workers.
-func NewLimits() Limits { return Limits{make(slots, Workers()), make(slots, max(Workers(), 2))} }
+// Each kind has one slot more than a store can use, so that one whose disk hangs stops no other.
+func NewLimits() Limits {
+	n := max(Workers(), 2) + 1
+	return Limits{make(slots, n), make(slots, n)}
+}
 
 type slots chan struct{}
 
@@ -54,6 +67,13 @@ func (s slots) enter(ctx context.Context, held sync.Locker) (leave func()) {
 	}
 	held.Unlock()
 	defer held.Lock()
+	return s.take(ctx)
+}
+
+func (s slots) take(ctx context.Context) (leave func()) {
+	if s == nil {
+		return func() {}
+	}
 	select {
 	case s <- struct{}{}:
 		return func() { <-s }

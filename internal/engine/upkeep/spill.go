@@ -1,6 +1,7 @@
 package upkeep
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/siftkv/sift/internal/engine/files"
@@ -12,7 +13,8 @@ var errNoRoomToSpill = errors.New("the disk has too little room")
 // WriteClone is a read.WriteClone. No manifest names its tables, so they go with their last
 // reader, or after a crash when the store is next opened.
 func (u *Upkeep) WriteClone(clone *memtable.Memtable, goOn func() error) (tree *files.Tree, err error) {
-	if err := u.Dir.Health.Err(); err != nil {
+	defer u.Limits.flushes.take(u.open)()
+	if err := cmp.Or(u.Dir.Health.Err(), goOn()); err != nil {
 		return nil, err
 	}
 	if u.Reserve.FreeBytes() < 2*clone.Bytes() {
