@@ -18,7 +18,8 @@
 // files give [ErrCorrupt] and never a wrong answer. Keys sort as by [bytes.Compare].
 // Every call copies what it is given.
 //
-// A [DB], a [Snapshot] and a [Txn] have the same read methods. A [Batch] groups writes
+// A [DB], a [Snapshot] and a [Txn] have the same read methods, which [Reader] lists, and
+// so has a [Bucket], a named part of any of them. A [Batch] groups writes
 // atomically, and [DB.Update] runs a serializable transaction. DB and Snapshot are safe
 // for concurrent use; a Batch, Txn or [Cursor] belongs to one goroutine.
 package sift

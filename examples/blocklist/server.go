@@ -33,11 +33,11 @@ func newServer(db *sift.DB) http.Handler {
 // export returns a filter of every key. It is a Ribbon, the smallest to download.
 func export(db *sift.DB) (filter.Filter, error) {
 	var hashes []filter.Hash
-	for entry, err := range db.Scan(sift.Range{}) {
+	for info, err := range db.List(sift.Range{}) {
 		if err != nil {
 			return nil, err
 		}
-		hashes = append(hashes, filter.Sum(entry.Key))
+		hashes = append(hashes, filter.Sum(info.Key))
 	}
 	return filter.NewRibbonFromHashes(hashes, 0.001)
 }

@@ -2,6 +2,7 @@ package behaviour
 
 import (
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -13,7 +14,12 @@ func TestGuideSnippetsComeFromTheExamples(t *testing.T) {
 		ok(t, err)
 		return strings.ReplaceAll(string(text), "\r\n", "\n")
 	}
-	examples := strings.ReplaceAll(read("../../example_test.go"), "\n\t", "\n")
+	paths, err := filepath.Glob("../../example*_test.go")
+	ok(t, err)
+	var examples string
+	for _, path := range paths {
+		examples += strings.ReplaceAll(read(path), "\n\t", "\n")
+	}
 	snippets := regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(read("../../docs/guide.md"), -1)
 	if len(snippets) == 0 {
 		t.Error("the guide has no snippets")
