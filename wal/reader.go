@@ -69,9 +69,10 @@ func (f *Found) End() int64 { return f.end }
 // Records yields every record that can be found, searching past damage.
 func (f *File) Records() iter.Seq[Found] {
 	return func(yield func(Found) bool) {
-		var found Found
-		for at := max(f.Start(), f.offset); at < f.used; {
-			if !f.parseHeader(at, &found) {
+		found := Found{end: max(f.Start(), f.offset)}
+		for at := found.end; at < f.used; {
+			// Where a record belongs, even an absurd header counts, or an altered one could pass for torn.
+			if !f.parseHeader(at, &found) && (at != found.end || f.Cipher == nil || !f.decodeHeader(at, &found)) {
 				at++
 				continue
 			}
@@ -99,14 +100,17 @@ func (f *File) split(at int64) (header, rest []byte) {
 // parseHeader sets found if there is a sound header at an offset.
 func (f *File) parseHeader(at int64, found *Found) bool {
 	header, _ := f.split(at)
+	// No record has a lag of 0, and no store lives for 2^56 commits. That spares a search most checksums.
+	return header != nil && binary.LittleEndian.Uint32(header[lagOffset:]) != 0 && binary.LittleEndian.Uint64(header[numberOffset:]) < 1<<56 &&
+		f.decodeHeader(at, found)
+}
+
+func (f *File) decodeHeader(at int64, found *Found) bool {
+	header, _ := f.split(at)
 	if header == nil {
 		return false
 	}
 	lag, number := binary.LittleEndian.Uint32(header[lagOffset:]), binary.LittleEndian.Uint64(header[numberOffset:])
-	// No record has a lag of 0, and no store lives for 2^56 commits. That spares most checksums.
-	if lag == 0 || number >= 1<<56 {
-		return false
-	}
 	length, ok := f.Identity.CheckFrame(at, header)
 	if !ok {
 		return false

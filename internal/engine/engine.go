@@ -164,6 +164,11 @@ func (s *Store) lock(c Config) (l *files.Listing, access vfs.Access, err error) 
 	if err != nil {
 		return nil, access, err
 	}
+	if _, err := s.Dir.Access(vfs.LockName); err != nil { // Nor does a wrong key make one.
+		if err := l.Unlock(s.Keys.Clone()); errors.Is(err, base.ErrKey) && !l.NoStore() {
+			return nil, access, err
+		}
+	}
 	access = files.Usable(l.Access().File)
 	err = s.Dir.Lock(access)
 	// A reader in hasWriter must not keep a writer out.

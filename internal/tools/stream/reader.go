@@ -116,9 +116,6 @@ func (r *Reader) frame() (frameKind, []byte, error) {
 	if length == 0 || length > maxPayloadBytes {
 		return 0, nil, r.corrupt("malformed frame")
 	}
-	if kind > preambleFrame {
-		return 0, nil, base.Locate(name, r.frameOffset, base.Unknown(fmt.Sprintf("frame kind %d", kind)))
-	}
 	payload, err := r.read(int(length))
 	if err != nil {
 		return 0, nil, err
@@ -128,6 +125,9 @@ func (r *Reader) frame() (frameKind, []byte, error) {
 	}
 	if payload, ok = r.cipher.Open(payload, r.frameOffset, header[base.FrameBytes:], payload); !ok {
 		return 0, nil, r.corrupt(base.Altered)
+	}
+	if kind > preambleFrame {
+		return 0, nil, base.Locate(name, r.frameOffset, base.Unknown(fmt.Sprintf("frame kind %d", kind)))
 	}
 	return kind, payload, nil
 }
