@@ -18,12 +18,16 @@ import (
 type DB struct {
 	reader
 	writer
+	handle
 
 	options Options
 	store   *engine.Store
 	cache   *cache.Cache
 	closed  atomic.Bool
 }
+
+// handle lets package backup reach the store.
+type handle = engine.Handle
 
 // Open opens the store in dir, creating it if dir is missing or empty. After a crash it
 // recovers by itself. If it fails, it has changed no stored byte. The store stays in that
@@ -53,6 +57,7 @@ func Open(dir string, opts Options) (*DB, error) {
 		return nil, err
 	}
 	db.reader, db.writer = reader{view: db.store.Views.Latest()}, writer{db: db}
+	db.handle = engine.NewHandle(db.store, opts.Logger)
 	return db, nil
 }
 

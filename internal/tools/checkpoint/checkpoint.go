@@ -57,9 +57,8 @@ func Write(ctx context.Context, store *engine.Store, to newstore.Destination) er
 }
 
 type copier struct {
-	from   vfs.Dir
-	to     *files.Directory
-	buffer []byte
+	from vfs.Dir
+	to   *files.Directory
 }
 
 // link reports whether it has given t's file a name in the copy.
@@ -86,7 +85,7 @@ func (c *copier) copy(ctx context.Context, t *compaction.Table, src vfs.Reader) 
 		return err
 	}
 	srcPath := files.PathOf(c.from, base.TableFile, t.File)
-	if err = c.copyBytes(ctx, file, src, srcPath); err == nil {
+	if err = CopyBytes(ctx, file, src, srcPath); err == nil {
 		err = file.Sync()
 	}
 	if err = errors.Join(err, file.Close()); err != nil {
@@ -100,16 +99,15 @@ func (c *copier) copy(ctx context.Context, t *compaction.Table, src vfs.Reader) 
 	return files.VerifyTable(ctx, written, srcPath, c.to.Keys, t)
 }
 
-func (c *copier) copyBytes(ctx context.Context, dst io.Writer, src vfs.Reader, srcPath string) error {
-	if c.buffer == nil {
-		c.buffer = make([]byte, copyBufferBytes)
-	}
+// CopyBytes copies an open file, and checks only that it is not cut short. srcPath is for errors.
+func CopyBytes(ctx context.Context, dst io.Writer, src vfs.Reader, srcPath string) error {
+	buffer := make([]byte, min(src.Size(), copyBufferBytes))
 	for at := int64(0); at < src.Size(); at += copyBufferBytes {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
 		src.Prefetch(at, 2*copyBufferBytes)
-		p := c.buffer[:min(src.Size()-at, copyBufferBytes)]
+		p := buffer[:min(src.Size()-at, copyBufferBytes)]
 		if n, err := src.ReadAt(p, at); n < len(p) {
 			if errors.Is(err, io.EOF) {
 				return base.Corrupt(srcPath, at+int64(n), "file is truncated")
