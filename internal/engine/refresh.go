@@ -16,8 +16,6 @@ import (
 
 // follower is what a read-only store needs to go on from where it stopped.
 type follower struct {
-	cache *cache.Cache
-
 	refreshing sync.Mutex // held across I/O
 	manifest   files.Watcher
 	logs       history.Reader
@@ -92,7 +90,6 @@ func (s *Store) show(state manifest.State, tree *files.Tree) {
 	defer tree.Release()
 	f := s.follower
 	clone := f.memtable.Clone()
-	f.cache.SetMemtableBytes(clone.Bytes())
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.shown = state

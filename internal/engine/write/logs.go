@@ -17,7 +17,8 @@ import (
 // All its methods are for whoever has the pipeline's turn, except that a flush may call Retire,
 // and where they say otherwise.
 type Logs struct {
-	dir *files.Directory
+	dir  *files.Directory
+	keys *base.Keys // for new logs; during a rekey, not yet the directory's
 
 	current  *log // nil until a manifest names one that can be written
 	unsynced *log // the one before, if it has records that no sync covers
@@ -42,7 +43,7 @@ type log struct {
 
 // NewLogs takes over the logs that the manifest names, which it never adds to. contents is theirs.
 func NewLogs(dir *files.Directory, named []manifest.Log, contents files.Logs) *Logs {
-	ls := &Logs{dir: dir}
+	ls := &Logs{dir: dir, keys: dir.Keys}
 	for i, name := range named {
 		ls.named = append(ls.named, &log{Log: name})
 		ls.named[i].used.Store(!contents[i].Empty())
@@ -194,6 +195,14 @@ func (ls *Logs) Extend(install Install) error {
 	return ls.restart(staying, 2, install)
 }
 
+// Renew moves on to two logs under other keys. Those that have records stay, and must be synced.
+// No flush may be in progress.
+func (ls *Logs) Renew(keys *base.Keys, install Install) error {
+	ls.keys = keys
+	defer func() { ls.keys = ls.dir.Keys }()
+	return ls.restart(slices.DeleteFunc(ls.list(), func(l *log) bool { return !l.used.Load() }), 2, install)
+}
+
 func (ls *Logs) restart(staying []*log, added int, install Install) error {
 	err := ls.replace(staying, added, install)
 	if named := ls.list(); err == nil {
@@ -218,7 +227,7 @@ func (ls *Logs) replace(staying []*log, added int, install Install) (err error) 
 	for ; added > 0 && err == nil; added-- {
 		var file *files.File
 		if file, err = ls.dir.New(base.LogFile); err == nil {
-			writer := wal.NewTimedWriter(file, base.LogFile, file.Keys, ls.dir.LogClock())
+			writer := wal.NewTimedWriter(file, base.LogFile, ls.keys, ls.dir.LogClock())
 			next = append(next, &log{Log: manifest.Log{File: file.Num, Identity: writer.Identity}, file: file, writer: writer})
 			err = writer.Flush()
 		}
