@@ -29,9 +29,9 @@ type setup struct {
 
 var setups = []setup{
 	{"adaptive", tinyMemtable, 2 * kib, 600, 400, 60},
-	{"synced", sift.Options{MemtableBytes: 8 * kib}, 4 * kib, 40, 300, 6},
+	{"synced", sift.Options{Key: storeKey(0), MemtableBytes: 8 * kib}, 4 * kib, 40, 300, 6},
 	{"leveled", sift.Options{
-		NoSync: true, MemtableBytes: 8 * kib, Compaction: sift.Leveled, Compression: sift.NoCompression,
+		Key: storeKey(0), NoSync: true, MemtableBytes: 8 * kib, Compaction: sift.Leveled, Compression: sift.NoCompression,
 		Filter: sift.FilterOptions{Kind: sift.Ribbon, PrefixBytes: 2},
 	}, 4 * kib, 1500, 300, 150},
 	{"tiered", sift.Options{
@@ -43,8 +43,10 @@ var setups = []setup{
 	}, 512, 300, 1000, 30},
 	// Over 10,000 keys in one memtable, and in one table whose index does not fit in memory.
 	{"large", sift.Options{NoSync: true, MemtableBytes: 8 * mib}, 4 * mib, 40_000, 60, 20_000},
-	{"paged", sift.Options{NoSync: true, MemoryBytes: 256 * kib, MemtableBytes: 250 * kib}, 4 * mib, 40_000, 60, 20_000},
+	{"paged", sift.Options{Key: storeKey(0), NoSync: true, MemoryBytes: 256 * kib, MemtableBytes: 250 * kib}, 4 * mib, 40_000, 60, 20_000},
 }
+
+func storeKey(n int) []byte { return fmt.Appendf(nil, "%032d", n) }
 
 func TestModelAgreesWithSortedSlice(t *testing.T) {
 	t.Parallel()
@@ -111,6 +113,7 @@ var actions = []action{
 	{"sync", 4, func(m *modelRun) { ok(m.t, m.store.Sync()) }},
 	{"reopen", 6, func(m *modelRun) { m.restart((*store).reopen) }},
 	{"recover", 8, func(m *modelRun) { m.restart((*store).reopenImage) }},
+	{"rekey", 10, (*modelRun).rekey},
 	{"copy", 4, (*modelRun).checkCopy},
 }
 

@@ -298,6 +298,13 @@ func (m *modelRun) restart(reopen func(*store)) {
 	m.want.checkScans(m.t, m.store, everything)
 }
 
+func (m *modelRun) rekey() {
+	if m.store.opts.Key != nil {
+		m.store.opts.Key = storeKey(m.step)
+		ok(m.t, m.store.Rekey(m.t.Context(), m.store.opts.Key))
+	}
+}
+
 // checkCopy reads the store through a read-only open, a checkpoint or a restored stream.
 func (m *modelRun) checkCopy() {
 	if m.setup.opts.InMemory {
@@ -315,9 +322,9 @@ func (m *modelRun) checkCopy() {
 		snapshot := m.store.snapshot()
 		ok(m.t, errorOf(snapshot.WriteTo(&stream)))
 		ok(m.t, snapshot.Close())
-		ok(m.t, sift.Restore(m.t.Context(), dir, &stream))
+		ok(m.t, sift.Options{Key: m.store.opts.Key}.Restore(m.t.Context(), dir, &stream))
 	}
-	db, err := sift.Open(dir, sift.Options{ReadOnly: true})
+	db, err := sift.Open(dir, sift.Options{ReadOnly: true, Key: m.store.opts.Key})
 	ok(m.t, err)
 	defer db.Close()
 	synctest.Wait()

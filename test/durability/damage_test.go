@@ -33,6 +33,7 @@ func newSpecimen(t *testing.T, opts sift.Options) (closed, killed *specimen) {
 	if opts.Filter.Kind == sift.Ribbon {
 		g, repeats = newGenerator(1, 140, 6, 8), 1 // a table of fewer keys gets a Bloom filter
 	}
+	d.key = opts.Key
 	opts.MemtableBytes, opts.Compaction = roomy.MemtableBytes, sift.Tiered
 	d.forbidMerges()
 	db, want := d.open(opts), state{}
@@ -147,8 +148,8 @@ func TestNoFlippedByteGivesAWrongAnswer(t *testing.T) {
 		mask    func(off int) byte
 	}{
 		"one bit": {sift.Options{}, func(off int) byte { return 1 << ((uint64(off) + *seedFlag) % 8) }},
-		"all bits, uncompressed with Ribbon": {
-			sift.Options{Compression: sift.NoCompression, Filter: sift.FilterOptions{Kind: sift.Ribbon, PrefixBytes: 4}},
+		"all bits, uncompressed and encrypted, with Ribbon": {
+			sift.Options{Key: storeKey, Compression: sift.NoCompression, Filter: sift.FilterOptions{Kind: sift.Ribbon, PrefixBytes: 4}},
 			func(int) byte { return 0xff },
 		},
 	} {
@@ -196,6 +197,10 @@ func TestNoMissingOrSwappedFileGivesAWrongAnswer(t *testing.T) {
 	})
 	inBubble(t, "killed", func(t *testing.T) {
 		_, s := newSpecimen(t, sift.Options{})
+		s.eachFile()
+	})
+	inBubble(t, "killed and encrypted", func(t *testing.T) {
+		_, s := newSpecimen(t, sift.Options{Key: storeKey})
 		s.eachFile()
 	})
 	// It has no table yet, so it is the easiest to mistake for a creation that was cut short.

@@ -72,21 +72,25 @@ type disk struct {
 	t    *testing.T
 	dir  string
 	skew func() time.Duration // of the wall clock; nil for none
+	key  []byte
 }
+
+var storeKey = []byte("thirty-two bytes, as a key needs")
 
 // newDisk returns an empty disk, on which Open has two directories to make.
 func newDisk(t *testing.T) disk {
-	return disk{faultfs.New(), t, "/data/store", nil}
+	return disk{faultfs.New(), t, "/data/store", nil, nil}
 }
 
-func (d disk) killed() disk                     { return disk{d.Kill(), d.t, d.dir, nil} }
-func (d disk) powerCut(s faultfs.Survival) disk { return disk{d.PowerCut(s), d.t, d.dir, nil} }
+func (d disk) killed() disk                     { return disk{d.Kill(), d.t, d.dir, nil, d.key} }
+func (d disk) powerCut(s faultfs.Survival) disk { return disk{d.PowerCut(s), d.t, d.dir, nil, d.key} }
 func (d disk) sibling(name string) disk {
-	return disk{d.FS, d.t, path.Join(path.Dir(d.dir), name), nil}
+	return disk{d.FS, d.t, path.Join(path.Dir(d.dir), name), nil, d.key}
 }
 
 func (d disk) tryOpen(opts sift.Options) (*sift.DB, error) {
 	opts.SetEnv(engine.Env{FS: d.FS, TableBytes: tableBytes, ClockSkew: d.skew})
+	opts.Key = d.key
 	return sift.Open(d.dir, opts)
 }
 

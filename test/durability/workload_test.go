@@ -21,6 +21,7 @@ type workload struct {
 	keys, keyBytes, valueBytes int
 	script                     []step
 	small                      bool // the script sets the size of the disk
+	key                        []byte
 }
 
 type step func(*run) error
@@ -43,12 +44,15 @@ var (
 	manifestTurnover = slices.Concat(
 		[]step{(*run).open},
 		repeat(3, (*run).write, (*run).writeNoSync, (*run).flush),
-		[]step{(*run).compact, (*run).write, (*run).close},
+		[]step{(*run).writeNoSync, (*run).rekey, (*run).write, (*run).compact, (*run).write, (*run).close},
 	)
 
-	adaptive = workload{"adaptive", sift.Adaptive, false, 40, 6, 120, everything, false}
-	leveled  = workload{"leveled on Windows", sift.Leveled, true, 40, 6, 120, everything, false}
-	longKeys = workload{"long keys", sift.Tiered, false, 6, 6000, 40, manifestTurnover, false}
+	// The rekeys follow an unsynced write, and then none.
+	withRekeys = slices.Insert(slices.Clone(everything), 18, (*run).rekey, (*run).rekey)
+
+	adaptive = workload{"adaptive", sift.Adaptive, false, 40, 6, 120, everything, false, nil}
+	leveled  = workload{"leveled and encrypted, on Windows", sift.Leveled, true, 40, 6, 120, withRekeys, false, storeKey}
+	longKeys = workload{"long keys, encrypted", sift.Tiered, false, 6, 6000, 40, manifestTurnover, false, storeKey}
 )
 
 func repeat(n int, steps ...step) []step { return slices.Repeat(steps, n) }
@@ -74,6 +78,7 @@ type run struct {
 
 // start readies a run, in which inject sees every file operation.
 func (w workload) start(d disk, inject func(*run, faultfs.Op) faultfs.Fault) *run {
+	d.key = w.key
 	r := &run{disk: d, generator: newGenerator(uint64(w.strategy), w.keys, w.keyBytes, w.valueBytes), options: tiny}
 	r.options.Compaction = w.strategy
 	r.settle(state{})
@@ -131,6 +136,9 @@ func (r *run) sync() error        { return r.covered(r.db.Sync()) }
 func (r *run) flush() error       { return r.covered(r.db.Flush()) }
 func (r *run) compact() error     { return r.covered(r.db.Compact(context.Background(), sift.Range{})) }
 func (r *run) waitIdle() error    { return r.covered(r.db.WaitIdle(context.Background())) }
+
+// rekey changes the data key, the logs and the manifest. With the same key, every image opens alike.
+func (r *run) rekey() error { return r.covered(r.db.Rekey(context.Background(), r.disk.key)) }
 
 func (r *run) close() error {
 	db, work := r.db, r.db.Stats().Compaction
