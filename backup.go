@@ -52,9 +52,10 @@ func (s *Snapshot) WriteTo(w io.Writer) (int64, error) {
 	}
 	defer c.Close() //nolint:errcheck // Its error is returned below.
 	c.KeepUnconfirmed()
+	settings, _ := s.db.store.Settings()
 	access := files.AccessOf(s.db.store.Dir)
 	out := stream.NewWriter(w, base.NewIdentity(), s.db.store.Keys, stream.Preamble{
-		Settings: s.db.store.Opened.Settings, DirMode: access.Dir.Mode, FileMode: access.File.Mode,
+		Settings: settings, DirMode: access.Dir.Mode, FileMode: access.File.Mode,
 	})
 	for c.Step(false) {
 		if err := out.Add(c.Record); err != nil {

@@ -12,8 +12,10 @@ import (
 func (db *DB) Stats() Stats {
 	store, views := db.store, db.store.Views
 	current, reads, usage, pinned := views.Current(), views.Counts(), db.cache.Usage(), views.Pinned()
+	settings, historyBytes := store.Settings()
 	s := Stats{
-		Options: storedOptions(store.Opened.Settings),
+		Options: storedOptions(settings),
+		Disk: DiskStats{HistoryBytes: historyBytes},
 		Reads:   ReadStats{reads.Gets, reads.BlocksRead, reads.EntriesSkipped, reads.TablesSkipped, reads.TablesPerRead},
 		Filter: FilterStats{
 			Probes:    reads.Negatives + reads.TruePositives + reads.FalsePositives,
@@ -33,7 +35,7 @@ func (db *DB) Stats() Stats {
 	s.Encryption = encryptionStats(store.Keys, current.Tree)
 	s.Disk.TableBytes, s.Disk.DeadBytes = current.Tree.Bytes(), current.Tree.DeadBytes(views.Clock.Now())
 	s.Disk.PinnedBytes = max(store.Tables.Bytes()-s.Disk.TableBytes, 0)
-	s.Disk.Bytes = s.Disk.TableBytes + s.Disk.LogBytes + s.Disk.PinnedBytes
+	s.Disk.Bytes = s.Disk.TableBytes + s.Disk.LogBytes + s.Disk.HistoryBytes + s.Disk.PinnedBytes
 	if db.options.ReadOnly {
 		s.Disk.ReserveBytes = store.ReservedBytes
 		return s

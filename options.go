@@ -15,7 +15,7 @@ import (
 // Options configure a store. The zero value is durable, checksummed and filtered.
 type Options struct {
 	// ReadOnly changes no file and keeps no lock. It works beside a writer in another
-	// process, and shows the store as it was at Open.
+	// process, and shows the store as it was at Open or the last Refresh.
 	ReadOnly bool
 	// MustExist makes Open fail, with an error that matches fs.ErrNotExist, rather than
 	// create a store.
@@ -45,13 +45,16 @@ type Options struct {
 	// Logger hears of background work and failures, and never of keys or values. Nil is silent.
 	Logger *slog.Logger
 
-	// The store remembers the next three. A zero field keeps what it remembers, or takes
+	// The store remembers the next four. A zero field keeps what it remembers, or takes
 	// the default in a new store. A change applies to tables as they are written, and
 	// Compact applies it to all.
 
 	Filter      FilterOptions
 	Compaction  Strategy
 	Compression Compression
+	// HistoryBytes is how much of the latest log to keep for [DB.Changes]. Logs go whole, so up
+	// to one memtable's more is kept. It is off by default, and -1 turns it off again.
+	HistoryBytes int64
 
 	envOption
 }
@@ -103,6 +106,8 @@ func (o Options) withDefaults() (Options, error) {
 		return o, invalid("an InMemory store is always new, so it cannot be ReadOnly or MustExist")
 	case bits != 0 && !(bits >= filter.MinBitsPerKey && bits <= filter.MaxBitsPerKey):
 		return o, invalid(fmt.Sprintf("Filter.BitsPerKey is %v, and must be from %d to %d", bits, filter.MinBitsPerKey, filter.MaxBitsPerKey))
+	case o.HistoryBytes < -1:
+		return o, invalid(fmt.Sprintf("HistoryBytes is %d, and must be -1 or more", o.HistoryBytes))
 	case o.Filter.PrefixBytes < -1 || o.Filter.PrefixBytes > MaxKeyBytes:
 		return o, invalid(fmt.Sprintf("Filter.PrefixBytes is %d, and must be from -1 to %d", o.Filter.PrefixBytes, MaxKeyBytes))
 	}
@@ -117,6 +122,9 @@ func (o *Options) settings(s base.Settings) base.Settings {
 	if o.Filter.PrefixBytes != 0 {
 		s.PrefixBytes = uint16(max(o.Filter.PrefixBytes, 0))
 	}
+	if o.HistoryBytes != 0 {
+		s.HistoryBytes = max(o.HistoryBytes, 0)
+	}
 	if o.Compression != 0 {
 		s.Snappy = o.Compression == Snappy
 	}
@@ -128,6 +136,7 @@ func storedOptions(s base.Settings) StoredOptions {
 		Filter:      FilterOptions{FilterKind(s.Filter), s.BitsPerKey, cmp.Or(int(s.PrefixBytes), -1)},
 		Compaction:  Strategy(s.Strategy),
 		Compression: NoCompression,
+		HistoryBytes: cmp.Or(s.HistoryBytes, -1),
 	}
 	if s.Snappy {
 		stored.Compression = Snappy

@@ -67,6 +67,9 @@ func (s *space) hiddenBy(writes []byte) int64 {
 // A merge may have to write a table for each run before it frees a file. Here tables are rewritten
 // one by one, each without what newer data hides, so that one table's room is enough.
 func (s *space) reclaim(ctx context.Context, lastChance bool) error {
+	if err := s.giveUpHistory(); err != nil {
+		return err
+	}
 	start := time.Now()
 	promising := s.promising(lastChance)
 	if !promising && s.short.Load() { // With a whole reserve, at least a flush will fit.
@@ -106,7 +109,7 @@ func (s *space) drainIfWorthwhile() error {
 	if vfs.IsFull(err) && !s.Logs.Writable() {
 		err = s.flusher.extendLogs()
 	}
-	return unlessFull(err)
+	return cmp.Or(unlessFull(err), s.giveUpHistory())
 }
 
 func unlessFull(err error) error {
