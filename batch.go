@@ -117,7 +117,9 @@ func opOf(r *base.Record) Op {
 	op := Op{Entry: Entry{Key: r.Key}}
 	switch r.Kind {
 	case base.KindValue, base.KindExpiring:
-		op.Kind, op.Value, op.Expires = OpPut, r.Value, r.Expires.Std()
+		if op.Kind, op.Value = OpPut, r.Value; r.Kind == base.KindExpiring {
+			op.Expires = max(r.Expires, 1).Std() // 0 is long past, and Std would make it never.
+		}
 	case base.KindTombstone:
 		op.Kind = OpDelete
 	case base.KindRangeDelete:

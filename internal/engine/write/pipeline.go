@@ -1,16 +1,17 @@
 // Package write puts writes in order: into the log, through a sync that concurrent
 // writers share, and only then into the memtable, so that no reader sees what a power cut
-// could take back.
+// could take back. A write's place in that order is fixed as it joins the queue, so a
+// transaction can build on one that still waits for its sync.
 package write
 
 import (
 	"errors"
-	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/base/batch"
 	"github.com/siftkv/sift/internal/base/cpu"
 	"github.com/siftkv/sift/memtable"
 	"github.com/siftkv/sift/wal"
@@ -43,59 +44,84 @@ type Config struct {
 	// Admit makes room for a batch in the memtable and on the disk, or says why there is none.
 	// No other write runs meanwhile, so it may change the memtable and the log. It may wait.
 	Admit func(batch []byte) error
-	// Applied is told of each batch once readers can see it.
-	Applied func(base.Commit, []byte)
+	// SyncBytes is about the most that shares one sync. Admit knows only of what has been
+	// applied, so this is how far a memtable can overfill.
+	SyncBytes int
 }
-
-// ErrConflict is the result of a write whose Valid said no.
-var ErrConflict = errors.New("sift: transaction conflict")
 
 // Write is a batch on its way.
 type Write struct {
-	Data      []byte // may be empty, for a write that only syncs
-	UserBytes int
-	Sync      bool
-	// Valid, if not nil, is asked in log order whether the write may go ahead. It gets the
-	// writes that come before it and are not yet applied.
-	Valid func(pending []*Write) bool
+	batch.Batch // may be empty, for a write that only waits or syncs
+	Sync        bool
+	// Check, if not nil, is asked whether the write may take the next place, and may change it.
+	// It holds up every other writer.
+	Check func(*Recent) error
+	// Dependent says that the write rests on queued ones, and gets ErrStale if any is refused.
+	Dependent bool
 
-	err error
+	epoch epoch
+	err   error
 }
 
-// group is synced writes that will share a sync. Its first writer does the work.
+func (w *Write) hasData() bool { return len(w.Data) > 0 }
+
+// group is writes that will share a sync. Its first writer does the work.
 type group struct {
-	writes []*Write
-	done   chan struct{}
-	asleep sync.WaitGroup // the other writers, until they have seen done
+	writes  []*Write
+	checked bool // one of them has a Check
+	done    chan struct{}
+	asleep  sync.WaitGroup // its writers, until they have seen done
 }
 
 // Pipeline is safe for concurrent use.
 type Pipeline struct {
 	config Config
 
-	last                       atomic.Uint64 // applied
+	last, durable              atomic.Uint64 // commits
+	refused                    atomic.Uint64 // writes that had a place and got no commit
 	userBytes, logBytes, syncs atomic.Int64
+	changed                    atomic.Pointer[chan struct{}]
 
 	turn     sync.Mutex // held by whoever is writing to the log, across its I/O
-	synced   base.Commit
 	accepted []*Write
-	previous *group
 	closed   bool
 
-	mu       sync.Mutex
+	mu       sync.Mutex // never held across I/O
+	recent   Recent
 	forming  *group
-	expected int // how many writers were busy when the last group finished
+	previous *group
 }
 
 // New returns a pipeline whose first commit follows last, which is durable.
 func New(config Config, last base.Commit) *Pipeline {
-	p := &Pipeline{config: config, synced: last}
+	p := &Pipeline{config: config, previous: new(group)}
+	p.recent = Recent{last: Place(last), forgotten: Place(last), maxBytes: config.SyncBytes}
 	p.last.Store(uint64(last))
+	p.durable.Store(uint64(last))
 	return p
 }
 
 // Last returns the last commit that readers can see.
 func (p *Pipeline) Last() base.Commit { return base.Commit(p.last.Load()) }
+
+// Durable returns the last commit that readers can see and that a sync of the log covers.
+func (p *Pipeline) Durable() base.Commit { return base.Commit(p.durable.Load()) }
+
+// Changed returns a channel that is closed when Last or Durable next advances, or at Stop.
+func (p *Pipeline) Changed() <-chan struct{} {
+	for {
+		if c := p.changed.Load(); c != nil {
+			return *c
+		}
+		p.changed.CompareAndSwap(nil, new(make(chan struct{})))
+	}
+}
+
+func (p *Pipeline) announce() {
+	if p.changed.Load() != nil {
+		close(*p.changed.Swap(nil))
+	}
+}
 
 // Counts returns the users' bytes, the bytes logged and the log syncs so far.
 func (p *Pipeline) Counts() (userBytes, logBytes, syncs int64) {
@@ -104,101 +130,142 @@ func (p *Pipeline) Counts() (userBytes, logBytes, syncs int64) {
 
 // Commit returns once w is applied, or has failed. It does not keep w's data.
 func (p *Pipeline) Commit(w *Write) error {
-	if !w.Sync {
-		cpu.Lock(&p.turn)
-		p.process([]*Write{w}, false)
+	if w.Sync {
+		cpu.Lock(&p.mu)
+		return p.join(w)
+	}
+	cpu.Lock(&p.turn)
+	cpu.Lock(&p.mu)
+	// A plain write need not wait for the sync of other plain writes.
+	overtakes := p.forming != nil
+	if overtakes && (p.forming.checked || w.Check != nil || !w.hasData()) {
 		p.turn.Unlock()
-		return w.err
+		return p.join(w)
 	}
-	p.mu.Lock()
-	g, leads := p.forming, p.forming == nil
-	if leads {
-		g = &group{writes: make([]*Write, 0, p.expected), done: make(chan struct{})}
-		p.forming = g
-	}
-	if g.writes = append(g.writes, w); !leads {
-		g.asleep.Add(1)
+	if w.err = p.place(w); overtakes {
+		p.recent.void()
 	}
 	p.mu.Unlock()
+	if w.err == nil {
+		p.process([]*Write{w}, false)
+	}
+	p.turn.Unlock()
+	return w.err
+}
+
+func (p *Pipeline) place(w *Write) error {
+	if w.Check != nil {
+		if err := w.Check(&p.recent); err != nil {
+			return err
+		}
+	}
+	if w.epoch = p.recent.epoch; w.hasData() {
+		p.recent.add(w, p.Done())
+	}
+	return nil
+}
+
+// join commits w with the next group. It is called with mu held, and releases it.
+func (p *Pipeline) join(w *Write) error {
+	if err := p.place(w); err != nil {
+		p.mu.Unlock()
+		return err
+	}
+	g, previous, leads := p.forming, p.previous, p.forming == nil
 	if leads {
+		g = &group{done: make(chan struct{})}
+		p.forming = g
+	}
+	g.writes, g.checked = append(g.writes, w), g.checked || w.Check != nil
+	g.asleep.Add(1)
+	p.mu.Unlock()
+	if leads {
+		// Let the last group's writers wake and come back. Otherwise writers split into two groups
+		// that take turns, at half the rate. To yield instead would wait for every busy goroutine.
+		previous.asleep.Wait()
 		p.lead(g)
 	} else {
 		<-g.done
-		g.asleep.Done()
 	}
+	g.asleep.Done()
 	return w.err
 }
 
 func (p *Pipeline) lead(g *group) {
 	p.turn.Lock()
-	p.gather(g)
-	p.process(g.writes, true)
-	p.mu.Lock()
-	if p.expected = len(g.writes); p.forming != nil {
-		p.expected += len(p.forming.writes)
-	}
+	cpu.Lock(&p.mu)
+	rest := g.writes
+	p.forming, p.previous, g.writes = nil, g, nil
 	p.mu.Unlock()
-	p.previous, g.writes = g, nil
-	close(g.done)
-	p.turn.Unlock()
-}
-
-// gather closes a group, once the writers that the last one released have had a moment to
-// join. Without that, writers split into two groups that take turns, at half the rate.
-func (p *Pipeline) gather(g *group) {
-	const patience = 16 // yields with no newcomer, each far shorter than a sync
-	if p.previous != nil {
-		p.previous.asleep.Wait()
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for idle := 0; len(g.writes) < p.expected && idle < patience; idle++ {
-		before := len(g.writes)
-		p.mu.Unlock()
-		runtime.Gosched()
-		p.mu.Lock()
-		if len(g.writes) > before {
-			idle = 0
+	for len(rest) > 0 {
+		n := 0
+		for bytes := 0; n < len(rest) && bytes < p.config.SyncBytes; n++ {
+			bytes += len(rest[n].Data)
 		}
+		p.process(rest[:n], true)
+		rest = rest[n:]
 	}
-	p.forming = nil
+	cpu.Lock(&p.mu)
+	p.recent.trim(p.Done())
+	p.mu.Unlock()
+	p.turn.Unlock()
+	close(g.done)
 }
 
 // process gives each write its result.
 func (p *Pipeline) process(writes []*Write, sync bool) {
 	unusable := p.usable()
-	accepted := p.accepted[:0]
+	accepted, placed := p.accepted[:0], 0
 	for _, w := range writes {
-		if w.err = unusable; w.err == nil && w.hasData() {
+		if w.err = unusable; !w.hasData() {
+			continue
+		}
+		if placed++; w.Dependent && w.epoch != p.recent.epoch {
+			w.err = ErrStale // No later write has seen it, unless it is stale too.
+			continue
+		}
+		if w.err == nil {
 			w.err = p.config.Admit(w.Data)
 		}
-		switch {
-		case w.err != nil:
-		case w.Valid != nil && !w.Valid(accepted):
-			w.err = ErrConflict
-		case w.hasData():
-			accepted = append(accepted, w)
-			p.config.Memtables.Active().Prefetch(w.Data)
+		if w.err != nil {
+			p.void()
+			continue
 		}
+		accepted = append(accepted, w)
+		p.config.Memtables.Active().Prefetch(w.Data)
 	}
 	// A group that was refused whole has no one to sync for.
 	if slices.ContainsFunc(writes, func(w *Write) bool { return w.err == nil }) {
 		if err := p.log(accepted, sync); err == nil {
-			p.apply(accepted)
+			p.apply(accepted, sync)
+			placed -= len(accepted)
 		} else {
-			if !errors.Is(err, wal.ErrNoRoom) {
-				err = p.config.Health.Fail(err)
-			}
-			for _, w := range writes {
-				w.err = err
-			}
+			p.fail(writes, err)
 		}
+	}
+	if placed > 0 {
+		p.refused.Add(uint64(placed))
 	}
 	clear(accepted)
 	p.accepted = accepted
 }
 
-func (w *Write) hasData() bool { return len(w.Data) > 0 }
+func (p *Pipeline) fail(writes []*Write, err error) {
+	if !errors.Is(err, wal.ErrNoRoom) {
+		err = p.config.Health.Fail(err)
+	}
+	for _, w := range writes {
+		w.err = err
+	}
+	p.void()
+}
+
+// void needs the turn, so whoever has that may read the epoch.
+func (p *Pipeline) void() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.recent.void()
+}
 
 func (p *Pipeline) usable() error {
 	if p.closed {
@@ -211,40 +278,49 @@ func (p *Pipeline) log(writes []*Write, sync bool) error {
 	if err := p.config.Health.Err(); err != nil {
 		return err // Admit may have met it.
 	}
-	number := p.Last()
+	number, synced := p.Last(), p.Durable()
 	for _, w := range writes {
 		number++
-		if err := p.config.Log.Add(wal.Record{Number: number, Synced: p.synced, Payload: w.Data}); err != nil {
+		if err := p.config.Log.Add(wal.Record{Number: number, Synced: synced, Payload: w.Data}); err != nil {
 			return err
 		}
 	}
 	if !sync && len(writes) > 0 {
 		return p.config.Log.Flush()
 	}
-	if !sync || p.synced == number {
+	if !sync || synced == number {
 		return nil
 	}
 	if err := p.config.Log.Sync(); err != nil {
 		return err
 	}
-	p.synced = number
 	p.syncs.Add(1)
 	return nil
 }
 
-func (p *Pipeline) apply(writes []*Write) {
+func (p *Pipeline) apply(writes []*Write, synced bool) {
 	number, active := p.Last(), p.config.Memtables.Active()
 	var userBytes, logBytes int
 	for _, w := range writes {
 		number++
 		active.Apply(number, w.Data, p.config.Memtables)
-		p.config.Applied(number, w.Data)
 		userBytes += w.UserBytes
 		logBytes += wal.RecordHeaderBytes + len(w.Data)
 	}
-	p.last.Store(uint64(number))
+	if p.last.Store(uint64(number)); synced {
+		p.durable.Store(uint64(number))
+	}
 	p.userBytes.Add(int64(userBytes))
 	p.logBytes.Add(int64(logBytes))
+	p.announce()
+}
+
+// Drain returns once every write that has a place is applied or refused.
+func (p *Pipeline) Drain() error {
+	if err := p.Commit(new(Write)); !errors.Is(err, wal.ErrNoRoom) {
+		return err
+	}
+	return nil
 }
 
 // Pause runs fn between writes, and holds them back until it returns.
@@ -259,4 +335,5 @@ func (p *Pipeline) Stop() {
 	p.turn.Lock()
 	defer p.turn.Unlock()
 	p.closed = true
+	p.announce()
 }

@@ -1,13 +1,11 @@
-// Package txn runs serializable transactions. One reads a snapshot and buffers its
-// writes, and commits only if nothing that it read has been written since.
 package txn
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"math"
-	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/siftkv/sift/internal/base"
@@ -17,112 +15,16 @@ import (
 	"github.com/siftkv/sift/memtable"
 )
 
-const (
-	// A transaction takes a lease after this many conflicts.
-	optimisticTries = 2
-	// Bounds on a transaction's first lease. Its nth has n times these.
-	minLease = 20 * time.Millisecond
-	maxLease = time.Second
-)
-
-// leaseTerm grows only linearly, since a try may be long just because it writes to the DB
-// and so waits out a lease, and every other writer would wait with it.
-func leaseTerm(n int, longestTry time.Duration) time.Duration {
-	return min(max(4*longestTry, time.Duration(n)*minLease), time.Duration(n)*maxLease)
-}
-
-// Manager is safe for concurrent use.
-type Manager struct {
-	views     *read.Views
-	history   history
-	leases    leases
-	conflicts atomic.Int64
-}
-
-// NewManager returns a manager that keeps up to historyBytes of recent commits' keys. A
-// transaction that outlives them conflicts.
-func NewManager(views *read.Views, historyBytes int64) *Manager {
-	m := &Manager{views: views}
-	m.history.maxBytes = historyBytes
-	m.leases.token, m.leases.closed = make(chan struct{}, 1), make(chan struct{})
-	return m
-}
-
-// Applied must be told of every commit, in order, once readers can see it.
-func (m *Manager) Applied(number base.Commit, data []byte) {
-	if m.history.open.Load() > 0 {
-		m.history.record(number, data)
-	}
-}
-
-// Yield must come before every write outside a transaction.
-func (m *Manager) Yield() { m.leases.wait(context.Background(), nil) }
-
-// Conflicts returns how many times a transaction has had to run again.
-func (m *Manager) Conflicts() int64 { return m.conflicts.Load() }
-
-// Close releases everyone who waits for a lease.
-func (m *Manager) Close() { close(m.leases.closed) }
-
-// Run calls fn until its writes commit through submit, or until an error.
-func (m *Manager) Run(ctx context.Context, fn func(*Txn) error, submit func(*write.Write) error) error {
-	var held *lease
-	defer func() { held.release() }()
-	var longest, term time.Duration
-	for try, leased := 1, 0; ; try++ {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		if try > optimisticTries && (held == nil || held != m.leases.current.Load()) {
-			leased++
-			term = leaseTerm(leased, longest)
-			var err error
-			if held, err = m.leases.acquire(ctx, term); err != nil {
-				return err
-			}
-		}
-		t := &Txn{validUntil: math.MaxUint64}
-		conflict, err := m.try(ctx, t, fn, held, submit)
-		if !conflict {
-			return err
-		}
-		longest = max(longest, t.took-term)
-		m.conflicts.Add(1)
-	}
-}
-
-func (m *Manager) try(ctx context.Context, t *Txn, fn func(*Txn) error, held *lease, submit func(*write.Write) error) (conflict bool, err error) {
-	m.history.begin()
-	defer m.history.end()
-	start := time.Now()
-	if t.Reader, err = m.views.Snapshot(t); err != nil {
-		return false, err
-	}
-	seen := t.Reader.Commit()
-	// A transaction that only read saw one moment of the store, which needs no check.
-	if err := t.run(fn); err != nil || t.batch.Count == 0 {
-		return false, err
-	}
-	t.took = time.Since(start)
-	m.leases.wait(ctx, held)
-	if err := ctx.Err(); err != nil {
-		return false, err
-	}
-	w := &write.Write{Data: t.batch.Data, UserBytes: t.batch.UserBytes, Sync: true}
-	if t.reads.seal(); !t.reads.empty() {
-		w.Valid = func(pending []*write.Write) bool {
-			return (t.validUntil == math.MaxUint64 || m.views.Clock.Now() < t.validUntil) &&
-				!m.history.touches(seen, &t.reads) &&
-				!slices.ContainsFunc(pending, func(w *write.Write) bool { return t.reads.touchedBy(w.Data) })
-		}
-	}
-	err = submit(w)
-	return errors.Is(err, write.ErrConflict), err
-}
-
-// Txn is one try of a transaction. It implements read.Transaction.
+// Txn is one try of a transaction. It implements read.Transaction, and belongs to one goroutine.
 type Txn struct {
 	Reader *read.Reader
+	NoSync bool
+
+	manager  *Manager
+	ctx      context.Context
+	snapshot *read.Reader
+	pending  write.Pending
+	disarm   func() // nil unless it came from Begin
 
 	batch   batch.Batch
 	indexed int                // how much of the batch is in writes
@@ -132,23 +34,194 @@ type Txn struct {
 	validUntil base.Time
 	cursors    []*read.Cursor
 	ended      bool
-	took       time.Duration
+	lost       bool          // it ended in a conflict
+	yielded    time.Duration // how long it waited for leases
 }
 
-// run ends the transaction's reads even if fn panics.
-func (t *Txn) run(fn func(*Txn) error) error {
-	defer func() {
-		for _, c := range t.cursors {
-			_ = c.Close() // Its error was fn's to look at.
+// run ends the transaction even if fn panics.
+func (t *Txn) run(fn func(*Txn) error, held *lease) error {
+	defer t.release()
+	err := fn(t)
+	if t.ended {
+		err = cmp.Or(err, errEndedInRun)
+	}
+	t.end()
+	if err == nil && t.batch.Count > 0 {
+		if err = t.commit(held); err == nil || t.lost {
+			return err
 		}
-		_ = t.Reader.Close() // This is the only close.
-		t.ended = true
-	}()
-	return fn(t)
+	}
+	t.manager.leases.release(held)
+	return cmp.Or(t.settle(), err)
+}
+
+// Commit ends a transaction that came from Begin.
+func (t *Txn) Commit() (err error) {
+	if t.disarm == nil && !t.ended {
+		return errEndedInRun
+	}
+	if _, err = t.Batch(); t.ended {
+		return err
+	}
+	defer t.release()
+	t.disarm()
+	if t.end(); err == nil && t.batch.Count > 0 {
+		if err = t.commit(nil); err == nil {
+			return nil
+		}
+	}
+	if unsettled := t.settle(); err == nil || errors.Is(unsettled, base.ErrFailed) {
+		return unsettled
+	}
+	return err
+}
+
+// Rollback drops the transaction's writes, unless it has ended.
+func (t *Txn) Rollback() {
+	if t.ended {
+		return
+	}
+	if t.end(); t.disarm != nil {
+		t.disarm()
+		_ = t.settle() // Only Commit tells whether the reads held.
+		t.release()
+	}
+}
+
+// end completes the set of reads, and refuses further writes.
+func (t *Txn) end() {
+	for _, c := range t.cursors {
+		_ = c.Close() // Its error was the user's to look at.
+	}
+	t.ended, t.cursors = true, nil
+	t.reads.seal()
+}
+
+func (t *Txn) release() {
+	if !t.ended {
+		t.end()
+	}
+	_ = t.snapshot.Close() // The context's end may have closed it.
+}
+
+// settle waits until the queued writes that were read are applied. Otherwise a transaction that
+// writes nothing needs no check, since it saw one moment of the store.
+func (t *Txn) settle() error {
+	if !t.pending.Used || t.manager.pipeline.Await(t.pending.Mark) == nil {
+		return nil
+	}
+	return t.noteLoss(t.reread(nil))
+}
+
+func (t *Txn) noteLoss(err error) error {
+	if !t.lost && errors.Is(err, ErrConflict) {
+		t.lost = true
+		t.manager.conflicts.Add(1)
+	}
+	return err
+}
+
+// commit has three ways to learn that the reads hold, and takes the first that works. It compares
+// them with the few writes since its snapshot. Failing that it reads them again, and compares
+// them with the few writes since then. Failing that it reads them again while each new write is
+// compared with them. So the work grows only with what was read, and no history need be kept.
+func (t *Txn) commit(held *lease) error {
+	m := t.manager
+	if len(m.leases.granted()) > 0 {
+		start := time.Now()
+		if err := m.leases.yield(t.ctx, t.batch.Data, held); err != nil {
+			return err
+		}
+		t.yielded = time.Since(start)
+	}
+	err := t.submitAfter(&t.pending, held)
+	if errors.Is(err, write.ErrStale) {
+		var pending write.Pending
+		if err = t.reread(&pending); err == nil {
+			err = t.submitAfter(&pending, held)
+		}
+	}
+	for errors.Is(err, write.ErrStale) {
+		err = t.submitWatched(held)
+	}
+	return t.noteLoss(err)
+}
+
+// submitAfter commits if the reads, which held after the pending writes, are untouched since.
+func (t *Txn) submitAfter(pending *write.Pending, held *lease) error {
+	return t.submit(pending.Used, held, func(r *write.Recent) (bool, error) {
+		if t.reads.empty() {
+			return false, nil
+		}
+		return r.Since(pending.Mark, t.reads.touchedBy)
+	})
+}
+
+func (t *Txn) submitWatched(held *lease) error {
+	m := t.manager
+	select {
+	case m.watches <- struct{}{}:
+		defer func() { <-m.watches }()
+	case <-t.ctx.Done():
+		return t.ctx.Err()
+	}
+	touched, checked := false, false
+	defer m.pipeline.Watch(func(data []byte) { touched = touched || !checked && t.reads.touchedBy(data) })()
+	if err := t.reread(nil); err != nil {
+		return err
+	}
+	return t.submit(false, held, func(*write.Recent) (bool, error) {
+		if checked {
+			return false, write.ErrStale // The write was refused, and is being tried again.
+		}
+		checked = true
+		return touched, nil
+	})
+}
+
+func (t *Txn) submit(dependent bool, held *lease, touched func(*write.Recent) (bool, error)) error {
+	if err := t.ctx.Err(); err != nil {
+		return err
+	}
+	m := t.manager
+	return m.submit(&write.Write{Batch: t.batch, Sync: !t.NoSync, Dependent: dependent, Check: func(r *write.Recent) error {
+		conflict, err := touched(r)
+		if conflict || t.validUntil != math.MaxUint64 && m.views.Clock.Now() >= t.validUntil {
+			return ErrConflict
+		}
+		if err == nil {
+			m.leases.release(held) // The next holder can share this sync.
+		}
+		return err
+	}})
+}
+
+// reread returns ErrConflict unless the reads give now what they gave at first. If pending is nil,
+// now is after every queued write has been applied. If not, it gets the writes that are queued.
+func (t *Txn) reread(pending *write.Pending) error {
+	m := t.manager
+	if pending == nil || !m.pipeline.KnowsQueue() {
+		if err := m.pipeline.Drain(); err != nil {
+			return err
+		}
+	}
+	snapshot, queued, err := m.open()
+	if err != nil {
+		return err
+	}
+	defer snapshot.Close() //nolint:errcheck // This is the only close.
+	now := snapshot
+	if pending != nil {
+		*pending, now = queued, snapshot.With(pending, nil)
+	}
+	return t.reads.compare(t.ctx, t.snapshot.With(&t.pending, nil), now)
 }
 
 // Batch returns where the transaction's writes go.
 func (t *Txn) Batch() (*batch.Batch, error) {
+	if t.disarm != nil && t.ctx.Err() != nil {
+		return nil, fmt.Errorf("%w: the transaction's context has ended: %w", base.ErrClosed, t.ctx.Err())
+	}
 	if t.ended {
 		return nil, base.ErrClosed
 	}

@@ -1,0 +1,158 @@
+package write
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+
+	"github.com/siftkv/sift/internal/base/cpu"
+)
+
+// ErrStale means that what a write has read must be looked at again: the writes since are no
+// longer known, or the queued ones that it saw were not applied as they stood.
+var ErrStale = errors.New("sift: stale reads")
+
+// Place counts the writes that have joined the queue, whether or not they were then refused.
+type Place uint64
+
+// epoch counts the times that the queue was not applied as it stood.
+type epoch uint64
+
+// Mark is a state of the store: the one that the writes up to a place lead to.
+type Mark struct {
+	place Place
+	epoch epoch
+}
+
+const (
+	// A transaction is compared with so many writes at most. Reading again is quicker than more.
+	maxCompared = 128
+	// A layer is full with maxCompared writes or this many bytes.
+	layerBytes = 32 << 10
+	// A batch of more writes is not worth indexing for the time of one sync.
+	maxKeptRecords = 4096
+)
+
+// Recent is the latest writes in their order, applied or not. It copies them only for a short
+// while after a transaction has begun, so other stores and long transactions cost nothing.
+type Recent struct {
+	last         Place
+	forgotten    Place // the layers hold every write after it
+	keepUntil    Place
+	epoch        epoch
+	older, newer *layer // either may be nil
+	maxBytes     int    // of a layer
+	watches      []*func(batch []byte)
+}
+
+func (r *Recent) add(w *Write, done Place) {
+	for _, see := range r.watches {
+		(*see)(w.Data)
+	}
+	if r.last++; r.last > r.keepUntil || w.Count > maxKeptRecords || !w.Sync && len(w.Data) > layerBytes {
+		r.forget()
+		return
+	}
+	if l := r.newer; l == nil {
+		r.newer = &layer{after: r.forgotten}
+	} else if l.after <= done && (len(l.batches) >= maxCompared || l.bytes >= layerBytes) {
+		r.older, r.forgotten = l, l.after
+		r.newer = &layer{after: r.last - 1, batches: make([][]byte, 0, maxCompared)}
+	}
+	if r.newer.bytes += len(w.Data); r.newer.bytes > r.maxBytes {
+		r.forget()
+		return
+	}
+	r.newer.batches = append(r.newer.batches, bytes.Clone(w.Data))
+}
+
+func (r *Recent) forget() { r.older, r.newer, r.forgotten = nil, nil, r.last }
+
+// void says that the queued writes will not all be applied in their places.
+func (r *Recent) void() {
+	r.forget()
+	r.epoch++
+}
+
+// trim lets go of what is large, since the store may now be idle.
+func (r *Recent) trim(done Place) {
+	large := func(l *layer) bool { return l != nil && l.bytes > 2*layerBytes }
+	if done == r.last && (large(r.older) || large(r.newer)) {
+		r.forget()
+	}
+}
+
+// Since passes the batches after m to match, newest first, and reports whether one matched. It
+// returns ErrStale if they are forgotten, or many.
+func (r *Recent) Since(m Mark, match func(batch []byte) bool) (bool, error) {
+	if m.epoch != r.epoch || m.place < r.forgotten || r.last-m.place > maxCompared {
+		return false, ErrStale
+	}
+	for place, l := r.last, r.newer; place > m.place; place-- {
+		if place == l.after {
+			l = r.older
+		}
+		if match(l.batches[place-l.after-1]) {
+			return true, nil
+		}
+	}
+	return false, nil
+}
+
+// Done returns a place up to which every write is applied or refused.
+func (p *Pipeline) Done() Place { return Place(p.last.Load() + p.refused.Load()) }
+
+// KnowsQueue reports whether Pending can tell of every write that is not done.
+func (p *Pipeline) KnowsQueue() bool {
+	cpu.Lock(&p.mu)
+	defer p.mu.Unlock()
+	p.recent.keepUntil = p.recent.last + maxCompared
+	return p.Done() >= p.recent.forgotten
+}
+
+// Pending returns the writes after done. Over a snapshot taken between the calls of Done and
+// Pending, they give the state that the queue leads to. If they are not known it returns none,
+// with a mark that is stale.
+func (p *Pipeline) Pending(done Place) Pending {
+	cpu.Lock(&p.mu)
+	defer p.mu.Unlock()
+	r := &p.recent
+	r.keepUntil = r.last + maxCompared
+	if done < r.forgotten {
+		return Pending{Mark: Mark{done, r.epoch}, done: done}
+	}
+	pending := Pending{Mark: Mark{r.last, r.epoch}, done: done}
+	for i, l := range [...]*layer{r.newer, r.older} {
+		if l != nil && l.after+Place(len(l.batches)) > done {
+			pending.parts[i] = part{l, l.batches}
+		}
+	}
+	return pending
+}
+
+// Await returns once the store has reached m, or ErrStale if it may never have.
+func (p *Pipeline) Await(m Mark) error {
+	if p.Done() < m.place {
+		_ = p.Drain() // If it fails for a write before m, the epoch tells.
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if m.epoch != p.recent.epoch {
+		return ErrStale
+	}
+	return nil
+}
+
+// Watch passes each batch to see as it takes its place, until stop is called. Calls of see and
+// of any Check never overlap.
+func (p *Pipeline) Watch(see func(batch []byte)) (stop func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.recent.watches = append(p.recent.watches, &see)
+	return func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		at := slices.Index(p.recent.watches, &see)
+		p.recent.watches = slices.Delete(p.recent.watches, at, at+1)
+	}
+}
