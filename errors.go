@@ -6,6 +6,7 @@ import (
 
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/vfs"
+	"github.com/siftkv/sift/internal/engine/write/txn"
 )
 
 // Errors, for use with [errors.Is].
@@ -20,6 +21,9 @@ var (
 	ErrReadOnly = base.ErrReadOnly
 	// ErrInvalid means a bad argument, or one past a limit. Nothing was changed.
 	ErrInvalid = base.ErrInvalid
+	// ErrConflict means that [Txn.Commit] found that something which the transaction read has
+	// changed. Nothing was written, and a new transaction may try again.
+	ErrConflict = txn.ErrConflict
 	// ErrCorrupt means that stored bytes are damaged. The error is a *[CorruptError].
 	ErrCorrupt = base.ErrCorrupt
 	// ErrKey means that [Options.Key] is missing or wrong, or was given for a store or stream

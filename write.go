@@ -1,8 +1,6 @@
 package sift
 
 import (
-	"cmp"
-	"context"
 	"sync"
 	"time"
 
@@ -20,12 +18,12 @@ type writer struct {
 
 // Put sets key's value, and clears any expiry.
 func (w writer) Put(key, value []byte) error {
-	return w.write(func(b *batch.Batch) error { return b.Put(key, value, time.Time{}) })
+	return w.write(len(value), func(b *batch.Batch) error { return b.Put(key, value, time.Time{}) })
 }
 
 // PutTTL sets a value that expires ttl after this call. ttl must be positive.
 func (w writer) PutTTL(key, value []byte, ttl time.Duration) error {
-	return w.write(func(b *batch.Batch) error { return b.PutTTL(key, value, w.db.store.Views.Clock.Now(), ttl) })
+	return w.write(len(value), func(b *batch.Batch) error { return b.PutTTL(key, value, w.db.store.Views.Clock.Now(), ttl) })
 }
 
 // PutEntry sets a value with its expiry. One in the past deletes the key, and one after the
@@ -34,22 +32,40 @@ func (w writer) PutEntry(e Entry) error {
 	if !e.Expires.IsZero() && base.TimeOf(e.Expires) <= w.db.store.Views.Clock.Confirmed() && len(e.Value) <= MaxValueBytes {
 		return w.Delete(e.Key)
 	}
-	return w.write(func(b *batch.Batch) error { return b.Put(e.Key, e.Value, e.Expires) })
+	return w.write(len(e.Value), func(b *batch.Batch) error { return b.Put(e.Key, e.Value, e.Expires) })
+}
+
+// Add adds delta to a counter and returns the sum. A counter is a value in decimal text. An absent
+// key counts as 0, and a live one keeps its expiry. Any other value, or a sum that does not fit
+// an int64, is [ErrInvalid]. On a DB it is atomic and never conflicts; in a Txn it reads the key.
+func (w writer) Add(key []byte, delta int64) (int64, error) {
+	if w.txn != nil {
+		return w.txn.Add(key, delta)
+	}
+	if err := w.db.writable(); err != nil {
+		return 0, err
+	}
+	return w.db.store.Writer.Transactions.Add(key, delta, w.db.options.NoSync)
 }
 
 // Delete removes key. It is no error if there is none.
 func (w writer) Delete(key []byte) error {
-	return w.write(func(b *batch.Batch) error { return b.Delete(key) })
+	return w.write(0, func(b *batch.Batch) error { return b.Delete(key) })
 }
 
 // DeleteRange removes every key in r, at a cost that does not grow with what the tables hold
 // there. An End that is open or before Start is [ErrInvalid], so that a nil cannot wipe a store.
 func (w writer) DeleteRange(r Range) error {
-	return w.write(func(b *batch.Batch) error { return b.DeleteRange(base.Range(r)) })
+	return w.write(0, func(b *batch.Batch) error { return b.DeleteRange(base.Range(r)) })
+}
+
+// DeleteFrom removes start and every key after it, as DeleteRange does. An empty start is [ErrInvalid].
+func (w writer) DeleteFrom(start []byte) error {
+	return w.write(0, func(b *batch.Batch) error { return b.DeleteFrom(start) })
 }
 
 // DeleteAll removes every key.
-func (db *DB) DeleteAll() error { return db.write((*batch.Batch).DeleteAll) }
+func (db *DB) DeleteAll() error { return db.write(0, (*batch.Batch).DeleteAll) }
 
 // pending is the memory of one write on its way to the log.
 type pending struct {
@@ -59,9 +75,13 @@ type pending struct {
 
 var pendings = sync.Pool{New: func() any { return new(pending) }}
 
-const maxPooledBatchBytes = 4 << 20
+const (
+	maxPooledBatchBytes = 4 << 20
+	// A smaller value takes less memory than the goroutine that waits with it.
+	minGatedBytes = 4 << 10
+)
 
-func (w writer) write(add func(*batch.Batch) error) error {
+func (w writer) write(valueBytes int, add func(*batch.Batch) error) error {
 	if w.txn != nil {
 		b, err := w.txn.Batch()
 		if err != nil {
@@ -71,6 +91,10 @@ func (w writer) write(add func(*batch.Batch) error) error {
 	}
 	if err := w.db.writable(); err != nil {
 		return err
+	}
+	if gate := &w.db.store.Writer.Copies; valueBytes >= minGatedBytes {
+		gate.Enter(valueBytes)
+		defer gate.Leave(valueBytes)
 	}
 	p := pendings.Get().(*pending)
 	p.batch.Reset()
@@ -85,33 +109,9 @@ func (w writer) write(add func(*batch.Batch) error) error {
 }
 
 func (db *DB) commitBatch(w *write.Write, b *batch.Batch, noSync bool) error {
-	*w = write.Write{Data: b.Data, UserBytes: b.UserBytes, Sync: !noSync}
-	db.store.Writer.Transactions.Yield()
-	return db.submit(w)
-}
-
-func (db *DB) submit(w *write.Write) error {
-	w.Sync = w.Sync && !db.options.NoSync
-	return db.store.Writer.Commit(w)
-}
-
-// Txn is a transaction, valid within the function given to [DB.Update]. It reads a snapshot
-// and its own writes.
-type Txn struct {
-	reader
-	writer
-}
-
-// Update runs fn as a serializable transaction, scanned ranges included. An error or a panic
-// in fn rolls it back. If another write changed what fn read, fn runs again, so it should
-// have no other effects. One that keeps losing briefly holds other writers back, so that
-// every caller gets its turn.
-func (db *DB) Update(ctx context.Context, fn func(*Txn) error) error {
-	if fn == nil {
-		return invalid("nil function")
-	}
-	if err := cmp.Or(checkContext(ctx), db.writable()); err != nil {
+	*w = write.Write{Batch: *b, Sync: !noSync && !db.options.NoSync}
+	if err := db.store.Writer.Transactions.Yield(b.Data); err != nil {
 		return err
 	}
-	return db.store.Writer.Transactions.Run(ctx, func(t *txn.Txn) error { return fn(&Txn{reader{view: t.Reader}, writer{db, t}}) }, db.submit)
+	return db.store.Writer.Commit(w)
 }

@@ -162,6 +162,16 @@ func (r *Reader) Next() bool {
 	return n > 0
 }
 
+// Find points record at the last write in data that decides key, if there is one.
+func Find(data, key []byte, record *base.Record) (found bool) {
+	for r := (Reader{Rest: data}); r.Next(); {
+		if bytes.Equal(r.Record.Key, key) || r.Record.Kind == base.KindRangeDelete && r.Record.Range().Contains(key) {
+			*record, found = r.Record, true
+		}
+	}
+	return found
+}
+
 // Valid reports whether data holds nothing but writes that Batch accepts.
 func Valid(data []byte) bool {
 	r := Reader{Rest: data}

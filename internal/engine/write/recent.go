@@ -31,6 +31,8 @@ const (
 	layerBytes = 32 << 10
 	// A batch of more writes is not worth indexing for the time of one sync.
 	maxKeptRecords = 4096
+	// So many synced writes are kept after a transaction begins. The next may well find them queued.
+	keptSynced = 64 * maxCompared
 )
 
 // Recent is the latest writes in their order, applied or not. It copies them only for a short
@@ -38,7 +40,7 @@ const (
 type Recent struct {
 	last         Place
 	forgotten    Place // the layers hold every write after it
-	keepUntil    Place
+	credit       int   // how many more synced writes to keep
 	epoch        epoch
 	older, newer *layer // either may be nil
 	maxBytes     int    // of a layer
@@ -49,7 +51,11 @@ func (r *Recent) add(w *Write, done Place) {
 	for _, see := range r.watches {
 		(*see)(w.Data)
 	}
-	if r.last++; r.last > r.keepUntil || w.Count > maxKeptRecords || !w.Sync && len(w.Data) > layerBytes {
+	cost := 1
+	if !w.Sync {
+		cost = keptSynced / maxCompared
+	}
+	if r.last, r.credit = r.last+1, max(r.credit-cost, -1); r.credit < 0 || w.Count > maxKeptRecords || !w.Sync && len(w.Data) > layerBytes {
 		r.forget()
 		return
 	}
@@ -106,7 +112,7 @@ func (p *Pipeline) Done() Place { return Place(p.last.Load() + p.refused.Load())
 func (p *Pipeline) KnowsQueue() bool {
 	cpu.Lock(&p.mu)
 	defer p.mu.Unlock()
-	p.recent.keepUntil = p.recent.last + maxCompared
+	p.recent.credit = keptSynced
 	return p.Done() >= p.recent.forgotten
 }
 
@@ -117,7 +123,7 @@ func (p *Pipeline) Pending(done Place) Pending {
 	cpu.Lock(&p.mu)
 	defer p.mu.Unlock()
 	r := &p.recent
-	r.keepUntil = r.last + maxCompared
+	r.credit = keptSynced
 	if done < r.forgotten {
 		return Pending{Mark: Mark{done, r.epoch}, done: done}
 	}

@@ -65,7 +65,7 @@ func (m *Manager) Close() { close(m.leases.closed) }
 // open returns the state that the queued writes lead to.
 func (m *Manager) open() (snapshot *read.Reader, pending write.Pending, err error) {
 	done := m.pipeline.Done()
-	if snapshot, err = m.views.Snapshot(); err == nil {
+	if snapshot, err = m.views.Snapshot(nil); err == nil {
 		pending = m.pipeline.Pending(done)
 	}
 	return snapshot, pending, err
