@@ -44,8 +44,6 @@ type Config struct {
 	// Admit makes room for a batch in the memtable and on the disk, or says why there is none.
 	// No other write runs meanwhile, so it may change the memtable and the log. It may wait.
 	Admit func(batch []byte) error
-	// Applied is told of each batch once readers can see it.
-	Applied func(base.Commit, []byte)
 	// SyncBytes is about the most that shares one sync. Admit knows only of what has been
 	// applied, so this is how far a memtable can overfill.
 	SyncBytes int
@@ -306,7 +304,6 @@ func (p *Pipeline) apply(writes []*Write, synced bool) {
 	for _, w := range writes {
 		number++
 		active.Apply(number, w.Data, p.config.Memtables)
-		p.config.Applied(number, w.Data)
 		userBytes += w.UserBytes
 		logBytes += wal.RecordHeaderBytes + len(w.Data)
 	}
