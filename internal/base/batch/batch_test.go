@@ -101,3 +101,21 @@ func FuzzValid(f *testing.F) {
 		})
 	})
 }
+
+func TestFillingAllocatesLittleMoreThanTwiceTheSize(t *testing.T) {
+	const size = 8 << 20
+	for _, grown := range []int{0, size + 200} {
+		var b Batch
+		err := b.Grow(grown)
+		allocated, key, value := cap(b.Data), make([]byte, 16), make([]byte, 100)
+		for err == nil && len(b.Data) < size {
+			before := cap(b.Data)
+			if err = b.Put(key, value, time.Time{}); cap(b.Data) != before {
+				allocated += cap(b.Data)
+			}
+		}
+		if err != nil || allocated > size*9/4 || grown > 0 && allocated != grown {
+			t.Errorf("after Grow(%d), %d bytes took %d: %v", grown, size, allocated, err)
+		}
+	}
+}

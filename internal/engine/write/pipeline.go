@@ -51,7 +51,7 @@ type Config struct {
 
 // Write is a batch on its way.
 type Write struct {
-	batch.Batch // may be empty, for a write that only waits or syncs
+	batch.Batch // may be empty, for a write that only syncs
 	Sync        bool
 	// Check, if not nil, is asked whether the write may take the next place, and may change it.
 	// It holds up every other writer.
@@ -94,7 +94,8 @@ type Pipeline struct {
 
 // New returns a pipeline whose first commit follows last, which is durable.
 func New(config Config, last base.Commit) *Pipeline {
-	p := &Pipeline{config: config, previous: new(group)}
+	p := &Pipeline{config: config, previous: &group{done: make(chan struct{})}}
+	close(p.previous.done)
 	p.recent = Recent{last: Place(last), forgotten: Place(last), maxBytes: config.SyncBytes}
 	p.last.Store(uint64(last))
 	p.durable.Store(uint64(last))
@@ -138,7 +139,7 @@ func (p *Pipeline) Commit(w *Write) error {
 	cpu.Lock(&p.mu)
 	// A plain write need not wait for the sync of other plain writes.
 	overtakes := p.forming != nil
-	if overtakes && (p.forming.checked || w.Check != nil || !w.hasData()) {
+	if overtakes && (p.forming.checked || w.Check != nil) {
 		p.turn.Unlock()
 		return p.join(w)
 	}
@@ -313,14 +314,6 @@ func (p *Pipeline) apply(writes []*Write, synced bool) {
 	p.userBytes.Add(int64(userBytes))
 	p.logBytes.Add(int64(logBytes))
 	p.announce()
-}
-
-// Drain returns once every write that has a place is applied or refused.
-func (p *Pipeline) Drain() error {
-	if err := p.Commit(new(Write)); !errors.Is(err, wal.ErrNoRoom) {
-		return err
-	}
-	return nil
 }
 
 // Pause runs fn between writes, and holds them back until it returns.

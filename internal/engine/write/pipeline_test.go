@@ -27,14 +27,23 @@ type rig struct {
 	failure  error
 	refusals map[string]error // by batch
 	active   *memtable.Memtable
+	seen     base.Commit // by the last event
 }
 
 func (r *rig) note(format string, args ...any) error {
+	r.noteApplied()
 	event := fmt.Sprintf(format, args...)
 	if r.events = append(r.events, event); event == r.failing {
 		return r.cause
 	}
 	return nil
+}
+
+func (r *rig) noteApplied() {
+	for r.seen < r.active.Commit() {
+		r.seen++
+		r.events = append(r.events, fmt.Sprint("applied ", r.seen))
+	}
 }
 
 func (r *rig) Add(record wal.Record) error      { return r.note("add %d/%d", record.Number, record.Synced) }
@@ -49,8 +58,8 @@ func newRig() *rig {
 	r := &rig{active: memtable.New(4096, 0), cause: errDisk}
 	r.Pipeline = New(Config{
 		Log: r, Memtables: r, Health: r,
-		Admit:   func(batch []byte) error { return r.refusals[string(batch)] },
-		Applied: func(n base.Commit, _ []byte) { _ = r.note("applied %d", n) },
+		Admit:     func(batch []byte) error { return r.refusals[string(batch)] },
+		SyncBytes: 1 << 20,
 	}, 0)
 	return r
 }
@@ -58,11 +67,12 @@ func newRig() *rig {
 func put(sync bool) *Write {
 	var b batch.Batch
 	_ = b.Put([]byte("k"), []byte("v"), time.Time{}) // It is within the limits.
-	return &Write{Data: b.Data, Sync: sync}
+	return &Write{Batch: b, Sync: sync}
 }
 
 func (r *rig) expect(t *testing.T, want string) {
 	t.Helper()
+	r.noteApplied()
 	if got := strings.Join(r.events, ", "); got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
@@ -110,13 +120,34 @@ func TestOrderOfDurableSteps(t *testing.T) {
 	}
 }
 
-func TestAGroupSharesASyncAndValidatesInLogOrder(t *testing.T) {
-	r, loser := newRig(), put(true)
-	loser.Valid = func(pending []*Write) bool { return len(pending) != 1 }
-	r.together(put(true), loser, put(true))
+func TestAGroupSharesASyncUpToItsSize(t *testing.T) {
+	r := newRig()
+	r.config.SyncBytes = 2 * len(put(true).Data)
+	r.together(put(true), put(true), put(true))
+	r.expect(t, "add 1/0, add 2/0, sync, applied 1, applied 2, add 3/2, sync, applied 3")
+}
+
+func TestARefusalMakesStaleOnlyTheWritesThatMayRestOnIt(t *testing.T) {
+	r, before, after := newRig(), put(true), put(true)
+	r.refusals, before.Dependent, after.Dependent = map[string]error{"refused": errDisk}, true, true
+	r.together(before, &Write{Batch: batch.Batch{Data: []byte("refused")}, Sync: true}, after, put(true))
 	r.expect(t, "add 1/0, add 2/0, sync, applied 1, applied 2")
-	if !errors.Is(loser.err, ErrConflict) || r.Last() != 2 {
-		t.Errorf("the loser got %v, and the last commit is %d", loser.err, r.Last())
+	if before.err != nil || !errors.Is(after.err, ErrStale) || r.Done() != 4 {
+		t.Errorf("got %v before the refusal and %v after it, with %d writes done", before.err, after.err, r.Done())
+	}
+}
+
+func TestChangedTellsOfCommitsAndSyncs(t *testing.T) {
+	r := newRig()
+	for i, step := range []struct {
+		write         *Write
+		last, durable base.Commit
+	}{{put(false), 1, 0}, {&Write{Sync: true}, 1, 1}, {put(true), 2, 2}} {
+		changed := r.Changed()
+		err := r.Commit(step.write)
+		if <-changed; err != nil || r.Last() != step.last || r.Durable() != step.durable {
+			t.Errorf("step %d: %v, with commit %d applied and %d durable", i, err, r.Last(), r.Durable())
+		}
 	}
 }
 
@@ -135,7 +166,7 @@ func TestAFailedLogFailsItsGroupAndAllLaterWrites(t *testing.T) {
 }
 
 func TestAWriteThatIsNotAdmittedLeavesItsGroupAlone(t *testing.T) {
-	r, refused := newRig(), &Write{Data: []byte("refused"), Sync: true}
+	r, refused := newRig(), &Write{Batch: batch.Batch{Data: []byte("refused")}, Sync: true}
 	r.refusals = map[string]error{"refused": errDisk}
 	r.together(put(true), refused, put(true))
 	r.expect(t, "add 1/0, add 2/0, sync, applied 1, applied 2")

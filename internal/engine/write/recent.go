@@ -2,6 +2,7 @@ package write
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"slices"
 
@@ -136,17 +137,30 @@ func (p *Pipeline) Pending(done Place) Pending {
 	return pending
 }
 
-// Await returns once the store has reached m, or ErrStale if it may never have.
-func (p *Pipeline) Await(m Mark) error {
+// Drain returns once every write that has a place is applied or refused, with the store's failure if it has one.
+func (p *Pipeline) Drain() error {
+	p.mu.Lock()
+	last, g := p.recent.last, cmp.Or(p.forming, p.previous)
+	p.mu.Unlock()
+	if <-g.done; p.Done() < last {
+		_ = p.Pause(func() error { return nil }) // An unsynced write has the turn.
+	}
+	return p.config.Health.Err()
+}
+
+// Await returns once the store has reached m, and reports false if it may never have.
+func (p *Pipeline) Await(m Mark) bool {
 	if p.Done() < m.place {
-		_ = p.Drain() // If it fails for a write before m, the epoch tells.
+		p.mu.Lock()
+		syncing := p.previous
+		p.mu.Unlock()
+		if <-syncing.done; p.Done() < m.place {
+			_ = p.Drain() // If a write before m has failed, the epoch tells.
+		}
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if m.epoch != p.recent.epoch {
-		return ErrStale
-	}
-	return nil
+	return m.epoch == p.recent.epoch
 }
 
 // Watch passes each batch to see as it takes its place, until stop is called. Calls of see and

@@ -107,7 +107,7 @@ func (t *Txn) release() {
 // settle waits until the queued writes that were read are applied. Otherwise a transaction that
 // writes nothing needs no check, since it saw one moment of the store.
 func (t *Txn) settle() error {
-	if !t.pending.Used || t.manager.pipeline.Await(t.pending.Mark) == nil {
+	if !t.pending.Used || t.manager.pipeline.Await(t.pending.Mark) {
 		return nil
 	}
 	return t.noteLoss(t.reread(nil))

@@ -10,90 +10,125 @@ import (
 	"github.com/siftkv/sift/internal/engine/read"
 	"github.com/siftkv/sift/internal/engine/write"
 	"github.com/siftkv/sift/memtable"
+	"github.com/siftkv/sift/wal"
 )
 
-// rig is a manager over one memtable, with no log.
+// rig is a manager over one memtable, with a log that keeps nothing.
 type rig struct {
 	*Manager
-	last base.Commit
+	t            *testing.T
+	beforeSubmit func()
 }
 
-func newRig(historyBytes int64) *rig {
+func (*rig) Add(wal.Record) error { return nil }
+func (*rig) Flush() error         { return nil }
+func (*rig) Sync() error          { return nil }
+func (*rig) Fail(err error) error { return err }
+func (*rig) Err() error           { return nil }
+
+func newRig(t *testing.T) *rig {
+	r := &rig{t: t, beforeSubmit: func() {}}
 	tree, _ := files.NewTables(nil, nil, nil).NewTree(nil)
-	return &rig{Manager: NewManager(read.New(memtable.New(4096, 0), tree, base.NewClock(nil)), historyBytes)}
-}
-
-func (r *rig) submit(w *write.Write) error {
-	if w.Valid != nil && !w.Valid(nil) {
-		return write.ErrConflict
-	}
-	r.last++
-	r.views.Active().Apply(r.last, w.Data, nil)
-	r.Applied(r.last, w.Data)
-	return nil
+	views := read.New(memtable.New(4096, 0), tree, base.NewClock(nil))
+	pipeline := write.New(write.Config{Log: r, Memtables: views, Health: r, Admit: func([]byte) error { return nil }, SyncBytes: 1 << 20}, 0)
+	r.Manager = NewManager(views, pipeline, func(w *write.Write) error {
+		r.beforeSubmit()
+		return pipeline.Commit(w)
+	})
+	return r
 }
 
 // run runs a transaction that reads the key b and the range from m to p, and calls meanwhile on each try.
-func (r *rig) run(t *testing.T, meanwhile func(try int)) (tries int) {
-	err := r.Run(t.Context(), func(txn *Txn) error {
+func (r *rig) run(meanwhile func(try int)) (tries int) {
+	if err := r.Run(r.t.Context(), func(txn *Txn) error {
 		var c read.Cursor
 		if txn.Reader.Open(&c, base.Range{Start: []byte("m"), End: []byte("p")}) == nil {
-			c.First()
+			for c.Step(false) {
+			}
 		}
 		_ = txn.Reader.Get([]byte("b"), func(*base.Record) {})
 		tries++
 		meanwhile(tries)
 		return txn.batch.Delete([]byte("z"))
-	}, r.submit)
-	if err != nil {
-		t.Fatal(err)
+	}); err != nil {
+		r.t.Fatal(err)
 	}
 	return tries
 }
 
-func (r *rig) commit(record base.Record) { _ = r.submit(&write.Write{Data: record.Append(nil, 0)}) }
+func (r *rig) commit(record base.Record) {
+	w := new(write.Write)
+	if w.Add(&record) != nil || r.Yield(w.Data) != nil || r.pipeline.Commit(w) != nil {
+		r.t.Fatal("a write failed")
+	}
+}
 
-func put(key string) base.Record { return base.Record{Kind: base.KindValue, Key: []byte(key)} }
+// flood writes more than a transaction is ever compared with.
+func (r *rig) flood() {
+	for range 200 {
+		r.commit(put("unread", ""))
+	}
+}
 
-func TestTransactionRerunsOnlyForWritesThatMayTouchItsReads(t *testing.T) {
+func put(key, value string) base.Record {
+	return base.Record{Kind: base.KindValue, Key: []byte(key), Value: []byte(value)}
+}
+
+func TestTransactionRerunsOnlyForWritesThatTouchItsReads(t *testing.T) {
 	deleteRange := func(start, end string) base.Record {
 		return base.RangeDelete(base.Range{Start: []byte(start), End: []byte(end)})
 	}
+	expiring := base.Record{Kind: base.KindExpiring, Key: []byte("b"), Value: []byte("old"), Expires: 1 << 63}
 	for name, c := range map[string]struct {
-		other        base.Record
-		historyBytes int64
-		tries        int
+		other base.Record
+		tries int
 	}{
-		"the key":                  {put("b"), 1000, 2},
-		"a key in the range":       {put("n"), 1000, 2},
-		"the range's end":          {put("p"), 1000, 1},
-		"a range over the key":     {deleteRange("a", "c"), 1000, 2},
-		"a range between them":     {deleteRange("c", "m"), 1000, 1},
-		"a write that's forgotten": {put("p"), 1, 2},
+		"the key":                  {put("b", "new"), 2},
+		"the key's expiry":         {expiring, 2},
+		"a new key in the range":   {put("o", ""), 2},
+		"a value in the range":     {put("n", "new"), 2},
+		"the range's end":          {put("p", ""), 1},
+		"a range over the key":     {deleteRange("a", "c"), 2},
+		"a range within the range": {deleteRange("n", "o"), 2},
+		"a range between them":     {deleteRange("c", "m"), 1},
 	} {
-		r := newRig(c.historyBytes)
-		if tries := r.run(t, func(try int) {
-			if try == 1 {
-				r.commit(c.other)
+		// Each flood sends the transaction on to its next way of checking.
+		for floods := range 3 {
+			for at := range floods + 1 {
+				r, submits := newRig(t), 0
+				r.commit(put("b", "old"))
+				r.commit(put("n", "old"))
+				r.beforeSubmit = func() {
+					if submits == at {
+						r.commit(c.other)
+					}
+					if submits++; submits <= floods || floods == 2 {
+						r.flood()
+					}
+				}
+				if tries := r.run(func(int) {}); tries != c.tries || r.Conflicts() != int64(c.tries-1) {
+					t.Errorf("%s, at check %d of %d: %d tries, want %d", name, at+1, floods+1, tries, c.tries)
+				}
 			}
-		}); tries != c.tries || r.Conflicts() != int64(c.tries-1) {
-			t.Errorf("%s: %d tries, want %d", name, tries, c.tries)
 		}
 	}
 }
 
-func TestLoserHoldsOtherWritersBackOnlyForItsLease(t *testing.T) {
+func TestLoserHoldsBackOnlyTheWritersOfItsReadsAndOnlyForItsLease(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(1000)
-		r.run(t, func(try int) {
-			start, want := time.Now(), time.Duration(0)
-			if r.Yield(); try <= optimisticTries {
-				r.commit(put("b"))
-			} else {
-				want = minLease
+		r := newRig(t)
+		r.run(func(try int) {
+			if try <= optimisticTries {
+				r.commit(put("b", ""))
+				return
 			}
-			if waited := time.Since(start); waited != want {
-				t.Errorf("on try %d a writer waited %v, want %v", try, waited, want)
+			start := time.Now()
+			if r.commit(put("c", "")); time.Since(start) != 0 {
+				t.Errorf("a writer of another key waited %v", time.Since(start))
+			}
+			b := put("b", "")
+			if err := r.Yield(b.Append(nil, 0)); err != nil || time.Since(start) != minLease {
+				t.Errorf("a writer of its key waited %v, want %v: %v", time.Since(start), minLease, err)
 			}
 		})
 	})
