@@ -7,6 +7,6 @@ import (
 
 // Snapshot returns a reader of the store as it is now, with the summary that names its commits.
 func (s *Store) Snapshot() (*read.Reader, manifest.Summary, error) {
-	r, err := s.Views.Snapshot(nil)
+	r, err := s.Views.Snapshot()
 	return r, s.Opened, err
 }

@@ -16,7 +16,8 @@ type Writer struct {
 	*upkeep.Upkeep
 	Pipeline     *write.Pipeline
 	Transactions *txn.Manager
-	member       *member // nil without a pool
+	Copies       write.Gate // for large values, before they are copied into batches
+	member       *member    // nil without a pool
 }
 
 // newWriter takes over a reference to the loaded tree. If it fails, it closes the views.
@@ -49,10 +50,12 @@ func newWriter(c Config, s *Store, dir *files.Directory, l *files.Listing, found
 		catalog.Undo()
 		return nil, err
 	}
-	w.Transactions = txn.NewManager(s.Views, max(c.MemtableBytes/4, 1<<20))
+	syncBytes := int(max(c.MemtableBytes/8, 64<<10))
 	w.Pipeline = write.New(write.Config{
-		Log: logs, Memtables: s.Views, Health: dir.Health, Admit: w.Admit, Applied: w.Transactions.Applied,
+		Log: logs, Memtables: s.Views, Health: dir.Health, Admit: w.Admit, SyncBytes: syncBytes,
 	}, found.Last)
+	w.Transactions = txn.NewManager(s.Views, w.Pipeline, w.Commit)
+	w.Copies.MaxBytes = max(2*syncBytes, 1<<20)
 	w.Start(w.Pipeline)
 	if c.Pool == nil {
 		s.Views.SetBudget(c.Cache)

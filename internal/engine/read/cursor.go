@@ -15,7 +15,7 @@ type Cursor struct {
 	// Record is the current record, or nil. It is valid until the next move.
 	Record *base.Record
 	walker *walker // nil once closed
-	lease *lease
+	lease  *lease
 	err    error
 }
 
@@ -24,9 +24,11 @@ type walker struct {
 	iter     merge.Iter
 	views    *Views
 	txn      Transaction
+	overlay  *memtable.Memtable // may be nil
+	snapshot *fixed             // that the cursor came from, if any
 	frame    frame
-	notice *atomic.Bool // set when followSpills is due
-	fixed *fixed // nil until the first notice
+	notice   *atomic.Bool // set when followSpills is due
+	fixed    *fixed       // nil until the first notice
 	stripe   base.Stripe
 	bounds   base.Range
 	position position
@@ -39,10 +41,10 @@ type walker struct {
 	skipped      []int64   // dead records, for each source
 	latestExpiry base.Time // among them
 
-	pivot      []byte // a bound of keys
-	key, value []byte // copies to lend
-	boundKeys  []byte // the memory of bounds
-	memtables  [3]memtable.Source
+	pivot      []byte             // a bound of keys
+	key, value []byte             // copies to lend
+	boundKeys  []byte             // the memory of bounds
+	memtables  [4]memtable.Source // the frame's, then the overlay
 	runs       []*runSource
 	sources    []merge.Source
 }
@@ -65,13 +67,16 @@ func (r *Reader) Open(c *Cursor, keys base.Range) error {
 		return err
 	}
 	w.frame.freeze(r.views.Clock)
-	w.views, w.txn, w.position, w.notice = r.views, r.txn, unplaced, &w.frame.view.crowding
+	w.views, w.txn, w.position, w.notice = r.views, r.Txn, unplaced, &w.frame.view.crowding
 	w.boundKeys = append(append(w.boundKeys[:0], keys.Start...), keys.End...)
 	w.bounds = base.Range{Start: w.boundKeys[:len(keys.Start)], End: w.boundKeys[len(keys.Start):]}
+	if w.snapshot = r.fixed; r.Overlay != nil {
+		w.overlay = r.Overlay.Within(w.bounds)
+	}
 	w.attach()
 	*c = Cursor{walker: w, lease: l}
-	if r.txn != nil {
-		r.txn.Opened(c)
+	if r.Owner != nil {
+		r.Owner.Opened(c)
 	}
 	return nil
 }
@@ -84,6 +89,10 @@ func (w *walker) attach() {
 		if m != nil && (i == 0 || !m.Empty()) {
 			w.memtables[i].Reset(m)
 			w.sources = append(w.sources, &w.memtables[i])
+		}
+		if i == 0 && w.overlay != nil {
+			w.memtables[3].Reset(w.overlay)
+			w.sources = append(w.sources, &w.memtables[3])
 		}
 	}
 	runs := w.frame.view.Tree.Runs
@@ -226,19 +235,20 @@ func (w *walker) bridge(first *base.Record) bool {
 	if w.latestExpiry > 0 && w.latestExpiry > w.views.Clock.Confirmed() {
 		return false // They may only seem to have expired, and a bridge deletes for good.
 	}
-	live := w.views.Active()
-	if w.frame.memtables[0] != nil {
-		live = w.txn.Writes() // The gap may depend on the transaction's deletes, which can still be rolled back.
-	} else if held := w.frame.view.Memtables; len(held) == 0 || held[0] != live {
-		return false
-	}
 	gap, ok := w.keys, true
 	if first != nil && w.backward {
 		gap.Start = base.Successor(first.Key)
 	} else if first != nil {
 		gap, ok = gap.Below(first.Key)
 	}
-	return ok && !gap.Empty() && max(len(gap.Start), len(gap.End)) <= base.MaxKeyBytes && live.Bridge(gap)
+	if !ok || gap.Empty() || max(len(gap.Start), len(gap.End)) > base.MaxKeyBytes {
+		return false
+	}
+	if w.addedSources() > 0 {
+		return w.bridgeAdditions(gap)
+	}
+	held := w.frame.view.Memtables
+	return len(held) > 0 && held[0] == w.views.Active() && held[0].Bridge(gap)
 }
 
 // settle moves on from a record until it is at a live one.
@@ -268,7 +278,7 @@ func (w *walker) countSkips(charge bool) {
 	for i := 0; charge && i < len(w.skipped); i++ {
 		if run := i - w.memtableSources(); run >= 0 {
 			w.runs[run].chargeSkips(w.skipped[i])
-		} else if i > 0 || w.frame.memtables[0] == nil {
+		} else if i >= w.addedSources() {
 			add(&w.views.MemtableSkips, w.skipped[i])
 		}
 	}
@@ -314,7 +324,8 @@ func (c *Cursor) Close() error {
 	c.endWalk()
 	w.detach()
 	w.unpin()
-	w.frame, w.views, w.txn, w.notice, w.fixed = frame{}, nil, nil, nil, nil
+	w.frame, w.views, w.notice, w.fixed = frame{}, nil, nil, nil
+	w.txn, w.overlay, w.snapshot = nil, nil, nil
 	if cap(w.value) > 1<<20 {
 		w.value = nil
 	}

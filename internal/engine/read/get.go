@@ -142,6 +142,11 @@ func (r *Reader) find(q *query) error {
 	var err error
 	found, own := false, false
 	for i, m := range &f.memtables {
+		if i == 1 && r.Overlay != nil {
+			if found = r.Overlay.Get(q.Key, &q.Record); found {
+				break
+			}
+		}
 		if m == nil {
 			continue
 		}
@@ -176,10 +181,10 @@ func (r *Reader) find(q *query) error {
 		q.outcome = q.Record.Outcome(now)
 	}
 	live := q.outcome == base.Live
-	if r.txn != nil && !own {
-		r.txn.SawKey(q.Key)
+	if r.Txn != nil && !own {
+		r.Txn.SawKey(q.Key)
 		if live && q.Record.Kind == base.KindExpiring {
-			r.txn.SawExpiry(q.Record.Expires)
+			r.Txn.SawExpiry(q.Record.Expires)
 		}
 	}
 	if !live {

@@ -80,7 +80,7 @@ func TestSnapshotPinsItsViewAndItsTimeUntilItsLastCursorCloses(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t)
 		r.apply(base.KindExpiring, "a", "v")
-		snapshot, _ := r.Snapshot(nil)
+		snapshot, _ := r.Snapshot()
 		r.apply(base.KindValue, "b", "v")
 		r.SetFlushed(r.Current().Tree, memtable.New(0, r.last))
 		time.Sleep(time.Minute)
@@ -101,9 +101,9 @@ func TestSnapshotPinsItsViewAndItsTimeUntilItsLastCursorCloses(t *testing.T) {
 
 func TestStopEndsEveryRead(t *testing.T) {
 	r := newRig(t)
-	snapshot, _ := r.Snapshot(nil)
+	snapshot, _ := r.Snapshot()
 	r.Stop()
-	_, err := r.Snapshot(nil)
+	_, err := r.Snapshot()
 	for i, err := range []error{err, r.Latest().Get(nil, nil), snapshot.Open(new(Cursor), base.Range{})} {
 		if !errors.Is(err, base.ErrClosed) {
 			t.Errorf("read %d got %v", i, err)

@@ -8,23 +8,10 @@ import (
 	"github.com/siftkv/sift/memtable"
 )
 
-// Transaction is what a transaction adds to a snapshot.
-type Transaction interface {
-	// Writes returns the transaction's own writes, or nil.
-	Writes() *memtable.Memtable
-	// SawKey and SawRange note what a result depended on. They must copy.
-	SawKey(key []byte)
-	SawRange(keys base.Range)
-	// SawExpiry notes that a result holds only until the given time.
-	SawExpiry(base.Time)
-	// Opened notes a cursor, which must be closed before its reads are all known.
-	Opened(*Cursor)
-}
-
 // Reader reads the latest view, or one fixed view if it is a snapshot.
 type Reader struct {
 	views *Views
-	txn   Transaction
+	Additions
 
 	// For a snapshot.
 	fixed   *fixed
@@ -56,8 +43,8 @@ func (f *frame) freeze(clock *base.Clock) {
 // Latest returns a reader that sees each write as soon as it is applied.
 func (vs *Views) Latest() *Reader { return &Reader{views: vs} }
 
-// Snapshot returns a reader of the store as it is now. txn may be nil.
-func (vs *Views) Snapshot(txn Transaction) (*Reader, error) {
+// Snapshot returns a reader of the store as it is now.
+func (vs *Views) Snapshot() (*Reader, error) {
 	v, err := vs.pin(snapshotStripe)
 	if err != nil {
 		return nil, err
@@ -65,11 +52,7 @@ func (vs *Views) Snapshot(txn Transaction) (*Reader, error) {
 	var f frame
 	f.set(v)
 	f.freeze(vs.Clock)
-	r := &Reader{views: vs, txn: txn, fixed: vs.fix(f), commit: f.memtables[1].Commit()}
-	if txn != nil {
-		r.AllowSpill()
-	}
-	return r, nil
+	return &Reader{views: vs, fixed: vs.fix(f), commit: f.memtables[1].Commit()}, nil
 }
 
 func (f *frame) set(v *View) {
@@ -108,8 +91,8 @@ func (r *Reader) pin(f *frame, stripe base.Stripe) error {
 	if r.views.closed.Load() || !r.fixed.pin(f, stripe) {
 		return base.ErrClosed
 	}
-	if r.txn != nil {
-		f.memtables[0] = r.txn.Writes()
+	if r.Txn != nil {
+		f.memtables[0] = r.Txn.Writes()
 	}
 	return nil
 }

@@ -20,7 +20,7 @@ import (
 // Store checks the files that the next Open would find, and then any others that the views
 // still read: a writer in another process may have replaced those.
 func Store(ctx context.Context, dir vfs.Dir, keys *base.Keys, views *read.Views) error {
-	snapshot, err := views.Snapshot(nil)
+	snapshot, err := views.Snapshot()
 	if err != nil {
 		return err
 	}

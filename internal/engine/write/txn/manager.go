@@ -65,18 +65,19 @@ func (m *Manager) Close() { close(m.leases.closed) }
 // open returns the state that the queued writes lead to.
 func (m *Manager) open() (snapshot *read.Reader, pending write.Pending, err error) {
 	done := m.pipeline.Done()
-	if snapshot, err = m.views.Snapshot(nil); err == nil {
+	if snapshot, err = m.views.Snapshot(); err == nil {
+		snapshot.AllowSpill()
 		pending = m.pipeline.Pending(done)
 	}
 	return snapshot, pending, err
 }
 
 func (m *Manager) begin(ctx context.Context) (_ *Txn, err error) {
-	t := &Txn{manager: m, ctx: ctx, validUntil: math.MaxUint64}
+	t := &Txn{manager: m, ctx: ctx, workspace: &workspace{validUntil: math.MaxUint64}}
 	if t.snapshot, t.pending, err = m.open(); err != nil {
 		return nil, err
 	}
-	t.Reader = t.snapshot.With(&t.pending, t)
+	t.Reader = t.snapshot.With(read.Additions{Txn: t.workspace, Overlay: &t.pending, Owner: t})
 	return t, nil
 }
 

@@ -12,10 +12,9 @@ import (
 	"github.com/siftkv/sift/internal/base/batch"
 	"github.com/siftkv/sift/internal/engine/read"
 	"github.com/siftkv/sift/internal/engine/write"
-	"github.com/siftkv/sift/memtable"
 )
 
-// Txn is one try of a transaction. It implements read.Transaction, and belongs to one goroutine.
+// Txn is one try of a transaction. It belongs to one goroutine.
 type Txn struct {
 	Reader *read.Reader
 	NoSync bool
@@ -26,16 +25,11 @@ type Txn struct {
 	pending  write.Pending
 	disarm   func() // nil unless it came from Begin
 
-	batch   batch.Batch
-	indexed int                // how much of the batch is in writes
-	writes  *memtable.Memtable // made when a read first follows a write
-
-	reads      readSet
-	validUntil base.Time
-	cursors    []*read.Cursor
-	ended      bool
-	lost       bool          // it ended in a conflict
-	yielded    time.Duration // how long it waited for leases
+	*workspace
+	cursors []*read.Cursor
+	ended   bool
+	lost    bool          // it ended in a conflict
+	yielded time.Duration // how long it waited for leases
 }
 
 // run ends the transaction even if fn panics.
@@ -212,9 +206,9 @@ func (t *Txn) reread(pending *write.Pending) error {
 	defer snapshot.Close() //nolint:errcheck // This is the only close.
 	now := snapshot
 	if pending != nil {
-		*pending, now = queued, snapshot.With(pending, nil)
+		*pending, now = queued, snapshot.With(read.Additions{Overlay: pending})
 	}
-	return t.reads.compare(t.ctx, t.snapshot.With(&t.pending, nil), now)
+	return t.reads.compare(t.ctx, t.snapshot.With(read.Additions{Overlay: &t.pending}), now)
 }
 
 // Batch returns where the transaction's writes go.
@@ -228,26 +222,5 @@ func (t *Txn) Batch() (*batch.Batch, error) {
 	return &t.batch, nil
 }
 
-// Writes implements read.Transaction.
-func (t *Txn) Writes() *memtable.Memtable {
-	if t.indexed < len(t.batch.Data) {
-		if t.writes == nil {
-			t.writes = memtable.New(4<<10, 0)
-		}
-		t.writes.Apply(0, t.batch.Data[t.indexed:], nil)
-		t.indexed = len(t.batch.Data)
-	}
-	return t.writes
-}
-
-// SawKey implements read.Transaction.
-func (t *Txn) SawKey(key []byte) { t.reads.addKey(key) }
-
-// SawRange implements read.Transaction.
-func (t *Txn) SawRange(keys base.Range) { t.reads.ranges = append(t.reads.ranges, keys.Clone()) }
-
-// SawExpiry implements read.Transaction.
-func (t *Txn) SawExpiry(at base.Time) { t.validUntil = min(t.validUntil, at) }
-
-// Opened implements read.Transaction.
+// Opened notes a cursor to close at the end.
 func (t *Txn) Opened(c *read.Cursor) { t.cursors = append(t.cursors, c) }
