@@ -57,12 +57,12 @@ func TestWritesToOneKeyShareASyncAndStayHiddenUntilIt(t *testing.T) {
 	counter := []byte("counter")
 	ways := map[string]func(s *store, i int) error{
 		"Update": func(s *store, _ int) error {
-			return s.Update(t.Context(), func(txn *sift.Txn) error { return increment(txn, counter) })
+			return s.Update(s.t.Context(), func(txn *sift.Txn) error { return increment(txn, counter) })
 		},
-		"a scan": func(s *store, _ int) error { return s.Update(t.Context(), appendAfterLast) },
+		"a scan": func(s *store, _ int) error { return s.Update(s.t.Context(), appendAfterLast) },
 		"Add":    func(s *store, _ int) error { return errorOf(s.Add(counter, 1)) },
 		"Begin": func(s *store, _ int) error {
-			txn, err := s.Begin(t.Context())
+			txn, err := s.Begin(s.t.Context())
 			if err != nil {
 				return err
 			}
