@@ -6,6 +6,8 @@ import (
 
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/vfs"
+	"github.com/siftkv/sift/internal/engine/history"
+	"github.com/siftkv/sift/internal/engine/write/txn"
 )
 
 // Errors, for use with [errors.Is].
@@ -20,11 +22,17 @@ var (
 	ErrReadOnly = base.ErrReadOnly
 	// ErrInvalid means a bad argument, or one past a limit. Nothing was changed.
 	ErrInvalid = base.ErrInvalid
+	// ErrConflict means that [Txn.Commit] found that something which the transaction read has
+	// changed. Nothing was written, and a new transaction may try again.
+	ErrConflict = txn.ErrConflict
 	// ErrCorrupt means that stored bytes are damaged. The error is a *[CorruptError].
 	ErrCorrupt = base.ErrCorrupt
 	// ErrKey means that [Options.Key] is missing or wrong, or was given for a store or stream
 	// that is not encrypted. Nothing was changed.
 	ErrKey = base.ErrKey
+	// ErrHistoryGone means that [DB.Changes] cannot go on from a position without a gap. Start
+	// again from a snapshot.
+	ErrHistoryGone = history.ErrGone
 	// ErrFailed means that a write to the log or the manifest failed, or that a file of the
 	// store is gone, and wraps the cause. Reads go on, but writes fail until the store is reopened.
 	ErrFailed = base.ErrFailed

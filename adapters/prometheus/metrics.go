@@ -65,6 +65,7 @@ func measure(s sift.Stats) []measurement {
 
 		gauge("disk_table_bytes", s.Disk.TableBytes, "Size of live tables."),
 		gauge("disk_log_bytes", s.Disk.LogBytes, "Size of logs."),
+		gauge("disk_history_bytes", s.Disk.HistoryBytes, "Size of flushed logs that are kept for the change feed."),
 		gauge("disk_pinned_bytes", s.Disk.PinnedBytes, "Size of replaced tables that a snapshot or cursor still holds."),
 		gauge("disk_dead_bytes", s.Disk.DeadBytes, "Estimated deleted, overwritten and expired part of live tables."),
 		gauge("disk_reserve_bytes", s.Disk.ReserveBytes, "Space held so that the store can delete and merge on a full disk."),

@@ -104,7 +104,7 @@ func (s *Store) Snapshot() (*read.Reader, manifest.Summary, error) {
 		defer f.mu.Unlock()
 		summary = &f.shown.Summary
 	}
-	r, err := s.Views.Snapshot(nil)
+	r, err := s.Views.Snapshot()
 	return r, *summary, err
 }
 

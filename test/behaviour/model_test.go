@@ -31,11 +31,11 @@ var setups = []setup{
 	{"adaptive", tinyMemtable, 2 * kib, 600, 400, 60},
 	{"synced", sift.Options{Key: storeKey(0), MemtableBytes: 8 * kib}, 4 * kib, 40, 300, 6},
 	{"leveled", sift.Options{
-		Key: storeKey(0), NoSync: true, MemtableBytes: 8 * kib, Compaction: sift.Leveled, Compression: sift.NoCompression,
+		Key: storeKey(0), NoSync: true, MemtableBytes: 8 * kib, Compaction: sift.Leveled, Compression: sift.NoCompression, HistoryBytes: ampleHistory,
 		Filter: sift.FilterOptions{Kind: sift.Ribbon, PrefixBytes: 2},
 	}, 4 * kib, 1500, 300, 150},
 	{"tiered", sift.Options{
-		InMemory: true, MemtableBytes: 4 * kib, Compaction: sift.Tiered,
+		InMemory: true, MemtableBytes: 4 * kib, Compaction: sift.Tiered, HistoryBytes: 16 * kib,
 		Filter: sift.FilterOptions{BitsPerKey: 2, PrefixBytes: 41},
 	}, kib, 2000, 600, 150},
 	{"unfiltered", sift.Options{
@@ -78,6 +78,7 @@ type modelRun struct {
 	batch     sift.Batch // reused, as callers do
 	snapshots []heldSnapshot
 	cursors   []*trackedCursor
+	followers
 }
 
 type heldSnapshot struct {
@@ -112,8 +113,10 @@ var actions = []action{
 	{"wait idle", 4, func(m *modelRun) { m.store.waitIdle() }},
 	{"sync", 4, func(m *modelRun) { ok(m.t, m.store.Sync()) }},
 	{"reopen", 6, func(m *modelRun) { m.restart((*store).reopen) }},
-	{"recover", 8, func(m *modelRun) { m.restart((*store).reopenImage) }},
+	{"recover", 8, func(m *modelRun) { m.closeReadOnly(); m.restart((*store).reopenImage) }},
 	{"rekey", 10, (*modelRun).rekey},
+	{"feed replica", 15, (*modelRun).feedReplica},
+	{"refresh", 30, (*modelRun).refresh},
 	{"copy", 4, (*modelRun).checkCopy},
 }
 
@@ -159,6 +162,7 @@ func runModel(t *testing.T, setup setup, shape keyShape, seed uint64) {
 func (m *modelRun) finish() {
 	m.want.expire()
 	m.want.checkScans(m.t, m.store, everything)
+	m.feedReplica()
 	m.releaseViews()
 	m.store.compact(everything)
 	m.want.expire()

@@ -13,6 +13,7 @@ import (
 	"github.com/siftkv/sift/internal/base/vfs"
 	"github.com/siftkv/sift/internal/engine/files"
 	"github.com/siftkv/sift/internal/engine/files/manifest"
+	"github.com/siftkv/sift/internal/engine/history"
 	"github.com/siftkv/sift/internal/engine/read"
 	"github.com/siftkv/sift/wal"
 )
@@ -20,7 +21,7 @@ import (
 // Store checks the files that the next Open would find, and then any others that the views
 // still read: a writer in another process may have replaced those.
 func Store(ctx context.Context, dir vfs.Dir, keys *base.Keys, views *read.Views) error {
-	snapshot, err := views.Snapshot(nil)
+	snapshot, err := views.Snapshot()
 	if err != nil {
 		return err
 	}
@@ -46,7 +47,10 @@ func Store(ctx context.Context, dir vfs.Dir, keys *base.Keys, views *read.Views)
 		return err
 	}
 	defer onDisk.Tree.Release()
-	return checkTables(ctx, dir, keys, onDisk.Tree, inUse)
+	if err := checkTables(ctx, dir, keys, onDisk.Tree, inUse); err != nil || len(onDisk.History) == 0 {
+		return err
+	}
+	return history.Verify(ctx, dir, keys)
 }
 
 // checkTables checks each file once, on every processor, and returns the first error.
