@@ -1,7 +1,9 @@
 package sift
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"time"

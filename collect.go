@@ -15,7 +15,7 @@ func (db *DB) Stats() Stats {
 	settings, historyBytes := store.Settings()
 	s := Stats{
 		Options: storedOptions(settings),
-		Disk: DiskStats{HistoryBytes: historyBytes},
+		Disk:    DiskStats{HistoryBytes: historyBytes},
 		Reads:   ReadStats{reads.Gets, reads.BlocksRead, reads.EntriesSkipped, reads.TablesSkipped, reads.TablesPerRead},
 		Filter: FilterStats{
 			Probes:    reads.Negatives + reads.TruePositives + reads.FalsePositives,

@@ -3,7 +3,6 @@ package sift_test
 import (
 	"context"
 	"fmt"
-	"log"
 	"os"
 
 	"github.com/siftkv/sift"
@@ -11,18 +10,14 @@ import (
 
 func ExampleDB_Changes() {
 	db, err := sift.Open("", sift.Options{InMemory: true, HistoryBytes: 64 << 20})
-	if err != nil {
-		log.Fatal(err)
-	}
+	check(err)
 	defer db.Close()
-	_ = db.Put([]byte("ada"), []byte("London"))
-	_ = db.Delete([]byte("ada"))
+	check(db.Put([]byte("ada"), []byte("London")))
+	check(db.Delete([]byte("ada")))
 
-	var after sift.Position // the store's start; a program saves each change's Position, to resume
+	var after sift.Position // the store's start; save each change's Position to resume from it
 	for change, err := range db.Changes(context.Background(), after) {
-		if err != nil {
-			log.Fatal(err) // After ErrHistoryGone, start again from a snapshot.
-		}
+		check(err) // After ErrHistoryGone, start again from a snapshot.
 		for op := range change.Batch.All() {
 			if op.Kind == sift.OpDelete {
 				fmt.Printf("%s is gone\n", op.Key)
@@ -37,26 +32,24 @@ func ExampleDB_Changes() {
 }
 
 func ExampleDB_Refresh() {
-	dir, _ := os.MkdirTemp("", "sift")
+	dir, err := os.MkdirTemp("", "sift")
+	check(err)
 	defer os.RemoveAll(dir)
+
 	writer, err := sift.Open(dir, sift.Options{})
-	if err != nil {
-		log.Fatal(err)
-	}
+	check(err)
 	defer writer.Close()
-	reader, err := sift.Open(dir, sift.Options{ReadOnly: true}) // usually in another process
-	if err != nil {
-		log.Fatal(err)
-	}
+	check(writer.Put([]byte("before"), nil))
+
+	reader, err := sift.Open(dir, sift.Options{ReadOnly: true}) // or in another process
+	check(err)
 	defer reader.Close()
 
-	_ = writer.Put([]byte("ada"), []byte("London"))
-	fmt.Println(reader.Has([]byte("ada")))
-	if err := reader.Refresh(); err != nil {
-		log.Fatal(err)
-	}
-	fmt.Println(reader.Has([]byte("ada")))
+	check(writer.Put([]byte("after"), nil))
+	printKeys(reader)
+	check(reader.Refresh())
+	printKeys(reader)
 	// Output:
-	// false <nil>
-	// true <nil>
+	// [before]
+	// [after before]
 }

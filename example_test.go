@@ -79,24 +79,6 @@ func ExampleOpen_inMemory() {
 	// Output: true <nil>
 }
 
-func ExampleOpen_readOnly() {
-	dir, remove := scratchDir()
-	defer remove()
-
-	writer, err := sift.Open(dir, sift.Options{})
-	check(err)
-	defer writer.Close()
-	check(writer.Put([]byte("before"), nil))
-
-	reader, err := sift.Open(dir, sift.Options{ReadOnly: true}) // or in another process
-	check(err)
-	defer reader.Close()
-
-	check(writer.Put([]byte("after"), nil))
-	printKeys(reader)
-	// Output: [before]
-}
-
 func ExampleOptions() {
 	dir, remove := scratchDir()
 	defer remove()

@@ -133,9 +133,9 @@ func (o *Options) settings(s base.Settings) base.Settings {
 
 func storedOptions(s base.Settings) StoredOptions {
 	stored := StoredOptions{
-		Filter:      FilterOptions{FilterKind(s.Filter), s.BitsPerKey, cmp.Or(int(s.PrefixBytes), -1)},
-		Compaction:  Strategy(s.Strategy),
-		Compression: NoCompression,
+		Filter:       FilterOptions{FilterKind(s.Filter), s.BitsPerKey, cmp.Or(int(s.PrefixBytes), -1)},
+		Compaction:   Strategy(s.Strategy),
+		Compression:  NoCompression,
 		HistoryBytes: cmp.Or(s.HistoryBytes, -1),
 	}
 	if s.Snappy {

@@ -20,9 +20,9 @@ type Stats struct {
 
 // StoredOptions are the options that a store remembers, with no field left zero.
 type StoredOptions struct {
-	Filter      FilterOptions
-	Compaction  Strategy
-	Compression Compression
+	Filter       FilterOptions
+	Compaction   Strategy
+	Compression  Compression
 	HistoryBytes int64 // -1 if history is off
 }
 
@@ -83,12 +83,12 @@ type MemoryStats struct {
 
 // DiskStats gives the sizes of the store's files.
 type DiskStats struct {
-	Bytes       int64 // the sum of the next four
-	TableBytes  int64
-	LogBytes    int64 // the writes in the logs, which also reserve a few MiB ahead
+	Bytes        int64 // the sum of the next four
+	TableBytes   int64
+	LogBytes     int64 // the writes in the logs, which also reserve a few MiB ahead
 	HistoryBytes int64 // flushed logs that are kept for Changes
-	PinnedBytes int64 // replaced and temporary tables that a snapshot or cursor holds
-	DeadBytes   int64 // the estimated deleted, overwritten and expired part of TableBytes
+	PinnedBytes  int64 // replaced and temporary tables that a snapshot or cursor holds
+	DeadBytes    int64 // the estimated deleted, overwritten and expired part of TableBytes
 	// ReserveBytes is held besides Bytes, so that a writer can still delete and merge on a full disk.
 	ReserveBytes int64
 }

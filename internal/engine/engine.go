@@ -4,6 +4,7 @@ package engine
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -72,9 +73,9 @@ type Store struct {
 	// Writer is nil in a read-only store.
 	Writer *Writer
 
-	follower *follower // nil unless the store is read-only
-	open context.Context // ends with Close
-	stop context.CancelFunc
+	follower *follower       // nil unless the store is read-only
+	open     context.Context // ends with Close
+	stop     context.CancelFunc
 }
 
 // Open checks everything before it changes anything.

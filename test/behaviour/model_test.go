@@ -29,9 +29,9 @@ type setup struct {
 
 var setups = []setup{
 	{"adaptive", tinyMemtable, 2 * kib, 600, 400, 60},
-	{"synced", sift.Options{Key: storeKey(0), MemtableBytes: 8 * kib}, 4 * kib, 40, 300, 6},
+	{"synced", sift.Options{Key: storeKey(0), MemtableBytes: 8 * kib, HistoryBytes: ampleHistory}, 4 * kib, 40, 300, 6},
 	{"leveled", sift.Options{
-		Key: storeKey(0), NoSync: true, MemtableBytes: 8 * kib, Compaction: sift.Leveled, Compression: sift.NoCompression, HistoryBytes: ampleHistory,
+		Key: storeKey(0), NoSync: true, MemtableBytes: 8 * kib, Compaction: sift.Leveled, Compression: sift.NoCompression,
 		Filter: sift.FilterOptions{Kind: sift.Ribbon, PrefixBytes: 2},
 	}, 4 * kib, 1500, 300, 150},
 	{"tiered", sift.Options{
@@ -44,6 +44,7 @@ var setups = []setup{
 	// Over 10,000 keys in one memtable, and in one table whose index does not fit in memory.
 	{"large", sift.Options{NoSync: true, MemtableBytes: 8 * mib}, 4 * mib, 40_000, 60, 20_000},
 	{"paged", sift.Options{Key: storeKey(0), NoSync: true, MemoryBytes: 256 * kib, MemtableBytes: 250 * kib}, 4 * mib, 40_000, 60, 20_000},
+	{"followed", withHistory, 2 * kib, 300, 200, 30},
 }
 
 func storeKey(n int) []byte { return fmt.Appendf(nil, "%032d", n) }

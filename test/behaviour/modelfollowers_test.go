@@ -1,6 +1,7 @@
 package behaviour
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"testing"
@@ -13,10 +14,11 @@ const ampleHistory = 1 << 30
 
 // followers are what follows a model run's store.
 type followers struct {
-	replica  *store // fed by Changes
-	position sift.Position
-	beside   *sift.DB // read-only; it stays open while the store restarts
-	held     *heldSnapshot
+	replica   *store // fed by Changes
+	position  sift.Position
+	beside    *sift.DB // read-only; it stays open while the store restarts
+	besideKey []byte
+	held      *heldSnapshot
 }
 
 func positionOf(t testing.TB, db *sift.DB) sift.Position {
@@ -44,7 +46,10 @@ func changesTo(db *sift.DB, after, last sift.Position) (changes []sift.Change, _
 }
 
 func (m *modelRun) readOnly() *sift.DB {
-	if m.beside == nil {
+	if !bytes.Equal(m.besideKey, m.store.opts.Key) {
+		m.closeReadOnly()
+	}
+	if m.besideKey = m.store.opts.Key; m.beside == nil {
 		opts := m.store.opts
 		opts.ReadOnly = true
 		db, err := sift.Open(m.store.dir, opts)
@@ -80,7 +85,8 @@ func (m *modelRun) feedReplica() {
 	for _, change := range changes {
 		ok(m.t, m.replica.Apply(change.Batch))
 	}
-	if errors.Is(err, sift.ErrHistoryGone) && !errors.Is(err, sift.ErrCorrupt) && m.setup.opts.HistoryBytes < ampleHistory {
+	mayBeGone := m.setup.opts.HistoryBytes < ampleHistory || m.setup.opts.Key != nil // Compact drops what old keys guard.
+	if mayBeGone && errors.Is(err, sift.ErrHistoryGone) && !errors.Is(err, sift.ErrCorrupt) {
 		err = m.replica.DeleteAll()
 		for e, err := range m.store.Scan(everything) {
 			ok(m.t, errors.Join(err, m.replica.PutEntry(e)))

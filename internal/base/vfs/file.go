@@ -53,7 +53,7 @@ func (f *osFile) Append(p []byte) error {
 }
 
 func (f *osFile) Sync() error             { return syncData(f.File) }
-func (f *osFile) SyncBeside() error { return f.Sync() }
+func (f *osFile) SyncBeside() error       { return f.Sync() }
 func (f *osFile) Named(name string) error { return f.dir.named(name, f.info) }
 
 func (f *osFile) Truncate(size int64) error {

@@ -2,6 +2,7 @@ package vfs
 
 import (
 	"errors"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 )

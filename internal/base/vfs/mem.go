@@ -154,7 +154,7 @@ func (f *memFile) Named(name string) error {
 	return nil
 }
 
-func (f *memFile) Sync() error { return nil }
+func (f *memFile) Sync() error       { return nil }
 func (f *memFile) SyncBeside() error { return nil }
 
 func (f *memFile) Close() error {

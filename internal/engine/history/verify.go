@@ -1,8 +1,8 @@
 package history
 
 import (
+	"cmp"
 	"context"
-	"fmt"
 
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/vfs"

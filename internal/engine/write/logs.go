@@ -1,9 +1,12 @@
 package write
 
 import (
+	"cmp"
 	"errors"
+	"io/fs"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/engine/files"
@@ -27,7 +30,7 @@ type Logs struct {
 	mu    sync.Mutex // never held across I/O
 	named []*log     // oldest first
 
-	beside sync.Mutex // held across SyncBeside, so that those who wait for it share it
+	beside       sync.Mutex // held across SyncBeside, so that those who wait for it share it
 	syncedBeside base.Commit
 }
 
@@ -35,9 +38,9 @@ type log struct {
 	manifest.Log
 	used atomic.Bool // it has records
 
-	mu     sync.Mutex  // a writer may sync the log while a sweep closes it
-	file   *files.File // nil once closed, and if an earlier writer left it
-	writer *wal.Writer
+	mu      sync.Mutex  // a writer may sync the log while a sweep closes it
+	file    *files.File // nil once closed, and if an earlier writer left it
+	writer  *wal.Writer
 	failure error // of a sync. The system tells only one caller, and the next would pass.
 }
 

@@ -161,7 +161,7 @@ func (w *writer) Append(p []byte) error {
 	return err
 }
 
-func (w *writer) Sync() error { return w.do(Sync, w.node.sync) }
+func (w *writer) Sync() error       { return w.do(Sync, w.node.sync) }
 func (w *writer) SyncBeside() error { return w.Sync() }
 
 func (w *writer) Truncate(size int64) error {
