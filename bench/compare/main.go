@@ -73,7 +73,7 @@ func parseFlags(args []string, stderr io.Writer) (options, error) {
 	flags.IntVar(&o.override.ValueBytes, "value-bytes", -1, "change the data's value size")
 	flags.StringVar((*string)(&o.override.ValueKind), "value-kind", "", "change the data's values: half, incompressible or json")
 	flags.BoolVar(&o.override.Sequential, "sequential", false, "load in key order")
-	flags.IntVar(&o.repeats, "repeats", 0, "runs of each engine, of which the median is reported (default 3, or 1 in the long suites)")
+	flags.IntVar(&o.repeats, "repeats", 0, "runs of each engine, of which the median is reported (default 3, or 1 for the long workloads)")
 	flags.BoolVar(&o.thorough, "thorough", false, "repeat a workload even for peers that the first run left far behind")
 	flags.DurationVar(&o.time, "time", 0, "time for each workload that is not a fill (default 1s; less in the wide suite; 1m for bursts and 20s for trickle); it also cuts a load or overwrites short")
 	flags.IntVar(&o.pace.Rate, "rate", 0, "puts a second in service (default 50,000 in bursts, and full speed otherwise)")
@@ -106,12 +106,18 @@ func parseFlags(args []string, stderr io.Writer) (options, error) {
 			return o.suite.engines != nil && !slices.Contains(o.suite.engines, name)
 		})
 	}
-	o.repeats, o.saved = cmp.Or(o.repeats, o.suite.repeats), flags.Args()
+	o.saved = flags.Args()
 	return o, nil
 }
 
-// jobs returns a job, with no engine yet, for each data set.
-func (o options) jobs() (jobs []workload.Job, err error) {
+// A plan is a job, with no engine yet, and how often each engine runs it.
+type plan struct {
+	workload.Job
+	repeats int
+}
+
+// plans returns a plan for each data set.
+func (o options) plans() (plans []plan, err error) {
 	parts := o.suite.choose(o.workloads)
 	if o.data != nil {
 		// The workloads are those of the part that has the first data set, if one does.
@@ -126,21 +132,26 @@ func (o options) jobs() (jobs []workload.Job, err error) {
 		spareBytes = o.spareMiB << 20
 	}
 	for _, p := range parts {
+		repeats := 3
+		if p.once {
+			repeats = 1
+		}
 		for _, name := range p.data {
 			data := o.apply(dataSets[name])
 			if _, err := dataset.New(data); err != nil {
 				return nil, err
 			}
 			scale := max(float64(data.Keys)/5e6, float64(data.Keys)*float64(data.ValueBytes+16)/580e6, 0.6)
-			jobs = append(jobs, workload.Job{
+			job := workload.Job{
 				Data: data, Workloads: p.workloads, Time: cmp.Or(o.time, p.time), Profiles: o.profiles,
 				FillCap:       cmp.Or(o.fillCap, time.Duration(scale*float64(10*time.Second))),
 				ProfilePrefix: o.out + "-" + name,
 				Pace:          o.pace, PeerBits: o.peerBits, OneCore: p.oneCore, SpareBytes: spareBytes,
-			})
+			}
+			plans = append(plans, plan{job, cmp.Or(o.repeats, repeats)})
 		}
 	}
-	return jobs, nil
+	return plans, nil
 }
 
 func (o options) apply(data dataset.Spec) dataset.Spec {
@@ -178,7 +189,7 @@ func run(args []string, stdout, stderr io.Writer) error {
 
 // measure runs the engines in turn, so that a slow spell of the machine hits them alike.
 func (o options) measure(progress io.Writer) (measured results, err error) {
-	jobs, err := o.jobs()
+	plans, err := o.plans()
 	if err != nil {
 		return nil, err
 	}
@@ -201,11 +212,12 @@ func (o options) measure(progress io.Writer) (measured results, err error) {
 		measured = append(measured, s)
 		fmt.Fprintf(progress, "%6.1fs  %-10s %-22s %s\n", time.Since(start).Seconds(), s.Engine, s.Row, rowNamed(s.Row).unit.format(s.Value))
 	}
-	for _, job := range jobs {
+	for _, plan := range plans {
+		job := plan.Job
 		dir, profilePrefix := filepath.Join(root, strings.NewReplacer(", ", "-", " ", "-").Replace(job.Data.String())), job.ProfilePrefix
 		chosen := job.Workloads
-		for repeat := range o.repeats {
-			fmt.Fprintf(progress, "%v: run %d of %d\n", job.Data, repeat+1, o.repeats)
+		for repeat := range plan.repeats {
+			fmt.Fprintf(progress, "%v: run %d of %d\n", job.Data, repeat+1, plan.repeats)
 			for _, name := range o.engines {
 				job.Engine, job.Dir, job.ProfilePrefix = name, filepath.Join(dir, name), profilePrefix+"-"+name
 				if name != engine.Sift && o.peerBits > 0 { // so that a kept store has the bits too

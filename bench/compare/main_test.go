@@ -85,6 +85,14 @@ func TestServiceSuitesHaveEveryRow(t *testing.T) {
 	wantRows(t, slices.Concat(service, oversize), inService, engine.Sift)
 }
 
+func TestCallsSuiteHasEveryRowForSiftAndItsPeer(t *testing.T) {
+	t.Parallel()
+	_, samples := quickRun(t, "-suite", "calls")
+	for _, r := range calls {
+		wantRows(t, samples, []row{r}, append([]string{engine.Sift}, r.against...)...)
+	}
+}
+
 func TestPeersGetTheBitsAskedFor(t *testing.T) {
 	t.Parallel()
 	_, samples := quickRun(t, "-suite", "service", "-workloads", "overwrite", "-keys", "5000", "-peer-bits", "16")

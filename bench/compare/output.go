@@ -62,6 +62,10 @@ func (c comparison) verdict() []string {
 	}
 	answer := map[bool]string{true: "yes", false: "NO"}
 	switch own, ran := c.cells[engine.Sift]; {
+	case c.atLeast > 0:
+		if floor = "at least " + c.unit.format(c.atLeast); ran {
+			met = answer[own.Value >= c.atLeast]
+		}
 	case c.atMost > 0:
 		if floor = "at most " + c.unit.format(c.atMost); ran {
 			met = answer[own.Value <= c.atMost]

@@ -15,6 +15,7 @@ const (
 	seconds
 	byteCount
 	factor
+	share
 )
 
 func (u unit) format(x float64) string {
@@ -27,6 +28,8 @@ func (u unit) format(x float64) string {
 		return report.Number(x*1e3) + " ms"
 	case u == byteCount && x < 1e6:
 		return report.Number(x/1024) + " KiB"
+	case u == share:
+		return report.Number(100*x) + "%"
 	case u == byteCount:
 		return report.Number(x/1e6) + " MB"
 	}
@@ -44,15 +47,15 @@ func (u unit) lead(a, b float64) float64 {
 // A row is a line of the table. Its floor is the least lead that sift must have over
 // the best LSM peer.
 type row struct {
-	id, title  string
-	of         string // the row whose figures this one compares with other peers
-	unit       unit
-	floor      float64  // on the base and JSON data; 0 means level, as on all other data
-	largeFloor float64  // from 50M keys, if it differs
-	anyData    bool     // the floor is the same on all data, and 0 means that there is none
-	atMost     float64  // a bound on sift's own figure, in place of a floor
-	against    []string // the peers that count, if not every LSM
-	beatsBolt  bool     // the floor also asks for a lead over bbolt
+	id, title       string
+	of              string // the row whose figures this one compares with other peers
+	unit            unit
+	floor           float64  // on the base and JSON data; 0 means level, as on all other data
+	largeFloor      float64  // from 50M keys, if it differs
+	anyData         bool     // the floor is the same on all data, and 0 means that there is none
+	atLeast, atMost float64  // bounds on sift's own figure, in place of a floor
+	against         []string // the peers that count, if not every LSM
+	beatsBolt       bool     // the floor also asks for a lead over bbolt
 }
 
 var (
@@ -60,7 +63,7 @@ var (
 	coldPeers = []string{engine.Pebble, engine.RocksDB}
 )
 
-var rows = slices.Concat(afterLoad, inService)
+var rows = slices.Concat(afterLoad, inService, calls)
 
 var afterLoad = []row{
 	{id: "fill", title: "Fill, single puts", floor: 3},
@@ -108,6 +111,13 @@ var afterLoad = []row{
 	{id: "space-amp", title: "Disk per byte put", unit: factor, floor: 1 / 1.15, anyData: true},
 	{id: "memory", title: "Anonymous memory after the reads", unit: byteCount},
 	{id: "memory-no-fill", title: "Anonymous memory, reads alone", unit: byteCount},
+}
+
+func onAnyData(rows []row) []row {
+	for i := range rows {
+		rows[i].anyData = true
+	}
+	return rows
 }
 
 // rowNamed returns the zero row for a workload that has no row of its own name.

@@ -23,26 +23,26 @@ func serviceRows(workload, title string, leads, ceilings floors) []row {
 	for i, r := range rows {
 		rows[i] = row{
 			id: workload + "/" + r.id, title: title + ": " + r.title, unit: r.unit,
-			floor: leads[r.id], atMost: ceilings[r.id], anyData: true,
+			floor: leads[r.id], atMost: ceilings[r.id],
 		}
 	}
 	return rows
 }
 
-var inService = slices.Concat(
+var inService = onAnyData(slices.Concat(
 	serviceRows("load", "Load", nil, floors{"wasted-worst": 20, "bits-most": 20}),
 	serviceRows("overwrite", "Overwrites", floors{"puts": 3, "get-tail": 1, "wasted": 2, "write-amp": 1.3, "peak-disk": 1}, nil),
 	serviceRows("bursts", "Bursts", floors{"write-amp": 1, "put-tail": 1, "get-tail": 2, "wasted": 2, "cpu": 2}, nil),
 	[]row{
-		{id: "trickle/written", title: "Rare synced puts: bytes written for each", unit: byteCount, floor: 0.8, anyData: true},
-		{id: "trickle/cpu", title: "Rare synced puts: CPU for each", unit: seconds, floor: 1, anyData: true},
+		{id: "trickle/written", title: "Rare synced puts: bytes written for each", unit: byteCount, floor: 0.8},
+		{id: "trickle/cpu", title: "Rare synced puts: CPU for each", unit: seconds, floor: 1},
 	},
 	serviceRows("one-core-load", "One core, load", floors{"puts": 2.5}, nil),
 	serviceRows("one-core-overwrite", "One core, overwrites", floors{"puts": 2.5, "get-tail": 1, "peak-disk": 1}, nil),
 	serviceRows("oversize-load", "Larger than memory, load", floors{"puts": 2}, nil),
 	serviceRows("oversize-overwrite", "Larger than memory, overwrites", floors{"puts": 3}, nil),
 	[]row{
-		{id: "oversize-get", title: "Larger than memory: get, 32 goroutines", floor: 2, anyData: true},
-		{id: "oversize-seek", title: "Larger than memory: seek and 50 rows, 32 goroutines", floor: 2, anyData: true},
+		{id: "oversize-get", title: "Larger than memory: get, 32 goroutines", floor: 2},
+		{id: "oversize-seek", title: "Larger than memory: seek and 50 rows, 32 goroutines", floor: 2},
 	},
-)
+))

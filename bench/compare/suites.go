@@ -34,7 +34,6 @@ var dataSets = map[string]dataset.Spec{
 type suite struct {
 	parts   []part
 	engines []string // if not all
-	repeats int
 	// oversize suites run while another process holds most of the memory.
 	oversize bool
 }
@@ -45,6 +44,7 @@ type part struct {
 	workloads []string
 	time      time.Duration // 0 leaves it to each workload
 	oneCore   bool
+	once      bool // it is too long to repeat by default
 }
 
 var floorWorkloads = []string{
@@ -53,9 +53,9 @@ var floorWorkloads = []string{
 }
 
 var suites = map[string]suite{
-	"base": {repeats: 3, parts: []part{{data: []string{"base"}, workloads: floorWorkloads, time: time.Second}}},
-	"json": {repeats: 3, parts: []part{{data: []string{"json"}, workloads: floorWorkloads, time: time.Second}}},
-	"wide": {repeats: 3, parts: []part{
+	"base": {parts: []part{{data: []string{"base"}, workloads: floorWorkloads, time: time.Second}}},
+	"json": {parts: []part{{data: []string{"json"}, workloads: floorWorkloads, time: time.Second}}},
+	"wide": {parts: []part{
 		{data: []string{"1M"}, time: time.Second / 2, workloads: []string{
 			"fill", "ycsb-a", "ycsb-b", "ycsb-c", "ycsb-d", "ycsb-e", "ycsb-f", "get-64", "get-many", "seek-reverse",
 			"scan-prefix", "scan-reverse", "txn", "snapshot", "put-ttl", "delete-range", "checkpoint", "verify",
@@ -66,13 +66,18 @@ var suites = map[string]suite{
 			workloads: []string{"fill", "get", "get-absent", "seek", "scan"},
 		},
 	}},
-	"service": {repeats: 1, engines: engine.InService, parts: []part{
-		{data: []string{"base"}, workloads: []string{"load", "overwrite", "bursts"}},
-		{data: []string{"13k"}, workloads: []string{"trickle"}},
-		{data: []string{"2M"}, workloads: []string{"one-core-load", "one-core-overwrite"}, oneCore: true},
+	"service": {engines: engine.InService, parts: []part{
+		{data: []string{"base"}, workloads: []string{"load", "overwrite", "bursts"}, once: true},
+		{data: []string{"13k"}, workloads: []string{"trickle"}, once: true},
+		{data: []string{"2M"}, workloads: []string{"one-core-load", "one-core-overwrite"}, oneCore: true, once: true},
 	}},
-	"oversize": {repeats: 1, engines: engine.InService, oversize: true, parts: []part{
-		{data: []string{"6GB"}, workloads: []string{"oversize-load", "oversize-overwrite", "oversize-get", "oversize-seek"}},
+	"calls": {engines: []string{engine.Sift, engine.Pebble, engine.Badger, engine.Bolt}, parts: []part{
+		{data: []string{"100k"}, workloads: []string{"add-one", "add-many"}, time: time.Second},
+		{data: []string{"1M"}, workloads: []string{"sequence", "batch-sorted", "batch-unsorted"}, time: time.Second},
+		{data: []string{"base"}, workloads: []string{"encrypted"}, time: time.Second, once: true},
+	}},
+	"oversize": {engines: engine.InService, oversize: true, parts: []part{
+		{data: []string{"6GB"}, workloads: []string{"oversize-load", "oversize-overwrite", "oversize-get", "oversize-seek"}, once: true},
 	}},
 }
 

@@ -33,7 +33,13 @@ func TestEveryStepIsSampledAndCharted(t *testing.T) {
 	}
 	for _, f := range figures {
 		for _, name := range []string{engine.Sift, engine.Pebble} {
-			if got := len(f.series(samples, name)); got != 18 {
+			got := 0
+			for _, s := range samples {
+				if s.Row == f.id && s.Engine == name {
+					got++
+				}
+			}
+			if got != 18 {
 				t.Errorf("%s has %d samples of %s, want 18", name, got, f.id)
 			}
 		}

@@ -26,7 +26,7 @@ var figures = []figure{
 	{"cpu", "CPU, % of a core", 100, false},
 	{"get-p99", "Get p99, µs", 1e6, true},
 	{"scan-p99", "Scan of 20 rows p99, µs", 1e6, true},
-	{"write-p99", "Write p99, µs", 1e6, true},
+	{"write-p99", "Unsynced write p99, µs", 1e6, true},
 	{"sync-p99", "Synced write p99, ms", 1e3, true},
 	{"disk", "Peak disk, MB", 1e-6, false},
 	{"write-amp", "Bytes written per byte put, so far", 1, false},
@@ -95,7 +95,7 @@ func saveChart(path string, samples []workload.Sample) error {
 		if p.X.Min = 0; f.logarithmic {
 			report.LogAxis(&p.Y)
 		} else {
-			p.Y.Min = 0
+			p.Y.Min, p.Y.Max = 0, 1.05*p.Y.Max
 		}
 		panels = append(panels, p)
 	}

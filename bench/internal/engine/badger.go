@@ -9,7 +9,7 @@ import (
 )
 
 // Badger truncates a table before it deletes it, so copies share no file.
-func init() { engines[Badger] = Engine{Open: openBadger} }
+func init() { engines[Badger] = Engine{Open: openBadger, Encrypts: true} }
 
 type badgerStore struct {
 	basicStore
@@ -19,7 +19,7 @@ type badgerStore struct {
 func openBadger(dir string, c Config) (Store, error) {
 	// Badger stores ceil(-ln(rate) / ln 2) bits a key.
 	rate := math.Exp2(0.01 - c.FilterBits)
-	db, err := badger.Open(badger.DefaultOptions(dir).
+	o := badger.DefaultOptions(dir).
 		WithMemTableSize(c.MemtableBytes).
 		WithBaseLevelSize(4 * c.MemtableBytes).
 		WithBaseTableSize(c.MemtableBytes / 4).
@@ -29,7 +29,12 @@ func openBadger(dir string, c Config) (Store, error) {
 		WithSyncWrites(c.Sync).
 		WithDetectConflicts(c.Transactions).
 		WithMetricsEnabled(false).
-		WithLoggingLevel(badger.ERROR))
+		WithLoggingLevel(badger.ERROR)
+	if c.Encrypted {
+		// Badger needs a cache for the indexes that it decrypts. This one holds them all.
+		o = o.WithEncryptionKey(encryptionKey).WithIndexCacheSize(2 * c.CacheBytes)
+	}
+	db, err := badger.Open(o)
 	if err != nil {
 		return nil, err
 	}

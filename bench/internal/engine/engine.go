@@ -4,6 +4,7 @@
 package engine
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -36,7 +37,8 @@ type Engine struct {
 	// which a copy of a store may therefore share.
 	Immutable []string
 	// BTree engines change their files in place, and load fastest in key order.
-	BTree bool
+	BTree    bool
+	Encrypts bool // it heeds Config.Encrypted
 }
 
 var engines = map[string]Engine{}
@@ -69,12 +71,17 @@ type Config struct {
 	Transactions  bool // Client.Update will be used
 	Expiry        bool // Client.PutExpiring will be used
 	CountFilters  bool // Store.Filters will be used
+	Counters      bool // clients will be used as a Counter
+	Encrypted     bool
 	// SiftEnv replaces what lies under a sift store.
 	SiftEnv *siftengine.Env `json:"-"`
 }
 
 // LargeValueBytes is the size from which values are kept apart from keys.
 const LargeValueBytes = 4 << 10
+
+// encryptionKey protects nothing: the benchmarks' data is made up.
+var encryptionKey = bytes.Repeat([]byte{1}, 32)
 
 // Lifetime is how long the entries of Client.PutExpiring last.
 const Lifetime = time.Hour

@@ -44,6 +44,9 @@ func openPebble(dir string, c Config) (Store, error) {
 		o.Levels[i].FilterPolicy = bloom.FilterPolicy(math.Round(c.FilterBits))
 		o.Levels[i].Compression = func() *block.CompressionProfile { return block.SnappyCompression }
 	}
+	if c.Counters {
+		o.Merger = pebbleAdder
+	}
 	if c.LargeValues {
 		o.Experimental.ValueSeparationPolicy = func() pebble.ValueSeparationPolicy {
 			return pebble.ValueSeparationPolicy{
@@ -108,6 +111,7 @@ type pebbleClient struct {
 	path     ReadPath
 	filtered pebble.IterOptions
 	end      []byte
+	operand  pebbleSum
 }
 
 func pebbleGet(r pebble.Reader, key []byte, visit func([]byte)) error {
@@ -184,7 +188,10 @@ func (c *pebbleClient) DeleteRange(start, end []byte) error {
 }
 
 func (c *pebbleClient) PutBatch(keys, values [][]byte) error {
-	batch := c.db.NewBatch()
+	return c.commit(c.db.NewBatch(), keys, values)
+}
+
+func (c *pebbleClient) commit(batch *pebble.Batch, keys, values [][]byte) error {
 	defer batch.Close()
 	for i, key := range keys {
 		if err := batch.Set(key, values[i], nil); err != nil {

@@ -8,7 +8,7 @@ import (
 	"github.com/siftkv/sift"
 )
 
-func init() { engines[Sift] = Engine{Open: openSift, Immutable: []string{".sst"}} }
+func init() { engines[Sift] = Engine{Open: openSift, Immutable: []string{".sst"}, Encrypts: true} }
 
 // SiftStore is the Store that sift's Open returns.
 type SiftStore struct {
@@ -31,6 +31,9 @@ func openSift(dir string, c Config) (Store, error) {
 		o.Filter.Kind = sift.NoFilter
 	case c.Ribbon:
 		o.Filter.Kind = sift.Ribbon
+	}
+	if c.Encrypted {
+		o.Key = encryptionKey
 	}
 	if c.Strategy != "" {
 		if err := o.Compaction.UnmarshalText([]byte(c.Strategy)); err != nil {

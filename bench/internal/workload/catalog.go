@@ -55,6 +55,13 @@ var workloads = []struct {
 	{"oversize-overwrite", inLittleMemory(overwriteInService(1))},
 	{"oversize-get", inLittleMemory(oversizeReads(getUniform, true))},
 	{"oversize-seek", inLittleMemory(oversizeReads(seekForward, false))},
+
+	{"add-one", addToOneKey},
+	{"add-many", addToManyKeys},
+	{"sequence", sequencedRows},
+	{"batch-sorted", largeBatch(true)},
+	{"batch-unsorted", largeBatch(false)},
+	{"encrypted", encrypted},
 }
 
 // Names lists the workloads.

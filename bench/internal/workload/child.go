@@ -80,6 +80,12 @@ func (c *child) drain(emit func(Sample)) error {
 	}
 }
 
+// kill ends a child whose results are no longer wanted.
+func (c *child) kill() {
+	_ = c.cmd.Process.Kill() // fails only if it has exited
+	_ = c.wait()
+}
+
 // wait closes the child's pipes, and waits for it to exit.
 func (c *child) wait() error {
 	c.stdin.Close()

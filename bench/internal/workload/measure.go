@@ -164,3 +164,8 @@ func (t timing) sample(value float64) Sample {
 func (t timing) rate(units int) Sample {
 	return t.sample(float64(t.operations()) * float64(units) / t.elapsed.Seconds())
 }
+
+// tailSample makes a sample of the 99th percentile.
+func tailSample(latency *hdrhistogram.Histogram) Sample {
+	return timing{latency: latency, longest: time.Duration(latency.Max())}.sample(percentile(latency, 99).Seconds())
+}

@@ -86,7 +86,7 @@ func (s *session) reportService(name string, t timing, r *reader, g gauge, parti
 	puts := float64(t.operations())
 	report("puts", t.rate(1))
 	report("put-tail", Sample{Value: percentile(t.latency, 99.99).Seconds()})
-	report("get-tail", timing{latency: r.latency, longest: time.Duration(r.latency.Max())}.sample(percentile(r.latency, 99).Seconds()))
+	report("get-tail", tailSample(r.latency))
 	report("get-late", Sample{Value: percentile(r.sinceDue, 99).Seconds()})
 	if r.waste.gets > 0 {
 		report("wasted", Sample{Value: r.waste.perThousand()})

@@ -16,11 +16,12 @@ import (
 // workload that writes starts from the same state, in this run and in later ones.
 type session struct {
 	Job
-	engine engine.Engine
-	data   *dataset.Set
-	seed   uint64
-	emit   func(Sample)
-	filled bool // this process has run the fill
+	engine  engine.Engine
+	data    *dataset.Set
+	seed    uint64
+	emit    func(Sample)
+	encrypt bool
+	filled  bool // this process has run the fill
 
 	store  engine.Store
 	config engine.Config
@@ -33,7 +34,7 @@ func (s *session) scratchDir() string { return filepath.Join(s.Dir, "scratch") }
 func (s *session) defaults() engine.Config {
 	c := engine.DefaultConfig()
 	c.LargeValues = s.data.ValueBytes >= engine.LargeValueBytes
-	c.Cold = s.SpareBytes > 0
+	c.Cold, c.Encrypted = s.SpareBytes > 0, s.encrypt
 	if s.Engine != engine.Sift && s.PeerBits > 0 {
 		c.FilterBits = s.PeerBits
 	}

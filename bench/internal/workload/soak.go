@@ -50,12 +50,12 @@ const (
 // A soaker runs the steps of a soak.
 type soaker struct {
 	*session
-	model   *model
-	zipf    *dataset.Zipf
-	writer  *Worker
-	reader  reader
-	synced  *hdrhistogram.Histogram
-	written int // keys
+	model            *model
+	zipf             *dataset.Zipf
+	writer           *Worker
+	reader           reader
+	unsynced, synced *hdrhistogram.Histogram
+	written          int // keys
 }
 
 // soak sends an empty sample when it is ready, and starts when its input ends.
@@ -107,12 +107,13 @@ func (k *soaker) pick(w *Worker) int {
 
 func (k *soaker) write(w *Worker, i int) error {
 	rank := k.pick(w)
-	switch {
-	case i%syncEvery == 0:
+	if i%syncEvery == 0 {
 		k.written++
 		defer record(k.synced, time.Now())
 		return errors.Join(k.model.write(w, rank), k.store.Sync())
-	case i%batchEvery == 0:
+	}
+	defer record(k.unsynced, time.Now())
+	if i%batchEvery == 0 {
 		k.written += soakBatchKeys
 		from := min(rank, k.data.Keys-soakBatchKeys)
 		return k.model.writeBatch(w, from, from+soakBatchKeys)
@@ -126,7 +127,7 @@ func (k *soaker) step(p phase, deadline time.Time) (timing, map[string]float64, 
 	scaled := func(rate int) int { return max(1, int(float64(rate)*k.Soak.Scale)) }
 	inSteps := func(n float64) time.Duration { return time.Duration(n * float64(k.Soak.Step)) }
 	writes, r := schedule{scaled(p.writes), inSteps(p.burst), inSteps(p.pause)}, k.reader
-	r.schedule, k.synced = schedule{rate: scaled(p.reads)}, newHistogram()
+	r.schedule, k.unsynced, k.synced = schedule{rate: scaled(p.reads)}, newHistogram(), newHistogram()
 	var g gauge
 	t, err := metered(func() (timing, error) {
 		stopReader := background(r.run)
@@ -139,7 +140,7 @@ func (k *soaker) step(p phase, deadline time.Time) (timing, map[string]float64, 
 		"calls":     float64(t.operations()+r.reads) / k.Soak.Step.Seconds(),
 		"get-p99":   percentile(r.latency, 99).Seconds(),
 		"scan-p99":  percentile(r.scanLatency, 99).Seconds(),
-		"write-p99": percentile(t.latency, 99).Seconds(),
+		"write-p99": percentile(k.unsynced, 99).Seconds(),
 		"sync-p99":  percentile(k.synced, 99).Seconds(),
 		"disk":      float64(g.peakDiskBytes),
 		"memory":    float64(t.after.AnonymousBytes),
@@ -160,8 +161,7 @@ func RunSoak(jobs []Job, emit func(Sample)) error {
 		c, err := startReady(job)
 		if err != nil {
 			for _, c := range children {
-				_ = c.cmd.Process.Kill() // fails only if it has exited
-				_ = c.wait()
+				c.kill()
 			}
 			return job.failed(err)
 		}

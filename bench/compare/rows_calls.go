@@ -1,0 +1,22 @@
+package main
+
+import "github.com/siftkv/sift/bench/internal/engine"
+
+var (
+	onlyPebble = []string{engine.Pebble}
+	onlyBadger = []string{engine.Badger}
+)
+
+var calls = onAnyData([]row{
+	{id: "add-one", title: "Add on one key, 64 synced goroutines", floor: 1.5, against: onlyPebble},
+	{id: "add-many", title: "Add on any key, one in ten read back", floor: 1.5, against: onlyPebble},
+	{id: "sequence", title: "Update of a sequence and 3 rows, 64 synced goroutines", floor: 5, against: []string{engine.Bolt}},
+	{id: "batch-sorted", title: "One batch of 64 MiB, sorted, rows", floor: 1.5, against: onlyPebble},
+	{id: "batch-unsorted", title: "One batch of 64 MiB, unsorted, rows", floor: 1.5, against: onlyPebble},
+	{id: "encrypted/fill", title: "Encrypted: fill", floor: 3, against: onlyBadger},
+	{id: "encrypted/get", title: "Encrypted: get", floor: 3, against: onlyBadger},
+	{id: "encrypted/scan", title: "Encrypted: full scan, rows", floor: 3, against: onlyBadger},
+	{id: "encrypted/fill-share", title: "Encrypted: fill, of a plain store's speed", unit: share, atLeast: 0.75},
+	{id: "encrypted/get-share", title: "Encrypted: get, of a plain store's speed", unit: share, atLeast: 0.75},
+	{id: "encrypted/scan-share", title: "Encrypted: full scan, of a plain store's speed", unit: share, atLeast: 0.75},
+})
