@@ -36,6 +36,8 @@ var inService = onAnyData(slices.Concat(
 	[]row{
 		{id: "trickle/written", title: "Rare synced puts: bytes written for each", unit: byteCount, floor: 0.8},
 		{id: "trickle/cpu", title: "Rare synced puts: CPU for each", unit: seconds, floor: 1},
+		{id: "busy-2", title: "Synced put beside 2 busy goroutines, median", unit: seconds, floor: 1, against: onlyPebble},
+		{id: "busy-8", title: "Synced put beside 8 busy goroutines, median", unit: seconds, floor: 1, against: onlyPebble},
 	},
 	serviceRows("one-core-load", "One core, load", floors{"puts": 2.5}, nil),
 	serviceRows("one-core-overwrite", "One core, overwrites", floors{"puts": 2.5, "get-tail": 1, "peak-disk": 1}, nil),

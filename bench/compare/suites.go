@@ -68,7 +68,7 @@ var suites = map[string]suite{
 	}},
 	"service": {engines: engine.InService, parts: []part{
 		{data: []string{"base"}, workloads: []string{"load", "overwrite", "bursts"}, once: true},
-		{data: []string{"13k"}, workloads: []string{"trickle"}, once: true},
+		{data: []string{"13k"}, workloads: []string{"trickle", "busy-2", "busy-8"}, once: true},
 		{data: []string{"2M"}, workloads: []string{"one-core-load", "one-core-overwrite"}, oneCore: true, once: true},
 	}},
 	"calls": {engines: []string{engine.Sift, engine.Pebble, engine.Badger, engine.Bolt}, parts: []part{

@@ -49,6 +49,8 @@ var workloads = []struct {
 	{"overwrite", overwriteInService(3)},
 	{"bursts", bursts},
 	{"trickle", trickle},
+	{"busy-2", syncedWhileBusy(2)},
+	{"busy-8", syncedWhileBusy(8)},
 	{"one-core-load", onOneCore(loadInService)},
 	{"one-core-overwrite", onOneCore(overwriteInService(3))},
 	{"oversize-load", inLittleMemory(loadInService)},

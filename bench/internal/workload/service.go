@@ -7,6 +7,9 @@ import (
 	"math"
 	"runtime"
 	"runtime/debug"
+	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/siftkv/sift/bench/internal/dataset"
@@ -179,6 +182,34 @@ func trickle(s *session, name string) error {
 	s.report(name+"/written", Sample{Value: t.writtenBytes() / float64(puts)})
 	s.report(name+"/cpu", Sample{Value: t.cpu().Seconds() / float64(puts)})
 	return p.readBack(w)
+}
+
+// syncedWhileBusy reports the median synced put of four writers, beside goroutines that only compute.
+func syncedWhileBusy(busy int) runner {
+	return func(s *session, row string) error {
+		c := s.defaults()
+		c.Sync, c.Writers = true, 4
+		if err := s.openEmpty(c); err != nil {
+			return err
+		}
+		var stop atomic.Bool
+		var group sync.WaitGroup
+		for range busy {
+			group.Go(func() {
+				for !stop.Load() { //nolint:staticcheck // spinning is the point
+				}
+			})
+		}
+		l := loop{workers: c.Writers, limit: s.data.Keys / c.Writers, box: cmp.Or(s.Time, 2*time.Second), slow: true}
+		t, err := s.measure(s.store, engine.PlainGet, l, putLoaded)
+		stop.Store(true)
+		group.Wait()
+		if err != nil {
+			return err
+		}
+		s.report(row, t.sample(percentile(t.latency, 50).Seconds()))
+		return s.worker().readBack(slices.Min(t.done) * c.Writers)
+	}
 }
 
 func onOneCore(run runner) runner {
