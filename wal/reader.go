@@ -56,9 +56,11 @@ func (f *File) Start() int64 { return int64(f.Cipher.HeaderBytes()) }
 type Found struct {
 	Record
 	Offset int64
-	Intact bool // the payload is sound too; if not, Payload is nil
+	Start  int64 // of its first piece, or else Offset
+	Intact bool  // the payload is sound too; if not, Payload is nil
 	// Altered says that the checksums pass and authentication fails, which no crash can cause.
 	Altered bool
+	kind    frameKind
 	end     int64
 	sum     uint32 // of the header, which covers that of the payload
 }
@@ -70,16 +72,32 @@ func (f *Found) End() int64 { return f.end }
 func (f *File) Records() iter.Seq[Found] {
 	return func(yield func(Found) bool) {
 		found := Found{end: max(f.Start(), f.offset)}
+		var piecesStart, piecesEnd int64 // of the sound ones so far
 		for at := found.end; at < f.used; {
 			// Where a record belongs, even an absurd header counts, or an altered one could pass for torn.
 			if !f.parseHeader(at, &found) && (at != found.end || f.Cipher == nil || !f.decodeHeader(at, &found)) {
 				at++
 				continue
 			}
-			if f.parsePayload(&found); !yield(found) {
+			f.parsePayload(&found)
+			if found.kind == firstPiece {
+				piecesStart, piecesEnd = at, at
+			}
+			whole := found.Intact && piecesEnd == at
+			if at = found.end; found.kind.isPiece() && !found.Altered {
+				if whole {
+					piecesEnd = at
+				}
+				continue
+			}
+			if found.kind == recordAfterPieces && whole {
+				found.Start = piecesStart
+			} else if found.kind == recordAfterPieces {
+				found.Payload, found.Intact = nil, false
+			}
+			if !yield(found) {
 				return
 			}
-			at = found.end
 		}
 	}
 }
@@ -87,10 +105,7 @@ func (f *File) Records() iter.Seq[Found] {
 // split returns the header of a record at an offset, and what follows it. Both are nil if the
 // header is not within the data.
 func (f *File) split(at int64) (header, rest []byte) {
-	size := int64(RecordHeaderBytes)
-	if f.Timed {
-		size += timeBytes
-	}
+	size := int64(headerBytes(f.Timed))
 	if at -= f.offset; at < 0 || at+size > int64(len(f.data)) {
 		return nil, nil
 	}
@@ -100,8 +115,8 @@ func (f *File) split(at int64) (header, rest []byte) {
 // parseHeader sets found if there is a sound header at an offset.
 func (f *File) parseHeader(at int64, found *Found) bool {
 	header, _ := f.split(at)
-	// No record has a lag of 0, and no store lives for 2^56 commits. That spares a search most checksums.
-	return header != nil && binary.LittleEndian.Uint32(header[lagOffset:]) != 0 && binary.LittleEndian.Uint64(header[numberOffset:]) < 1<<56 &&
+	// No frame has a lag of 0 or another kind. That spares a search most checksums.
+	return header != nil && binary.LittleEndian.Uint32(header[lagOffset:]) != 0 && frameKind(header[kindOffset]) <= recordAfterPieces &&
 		f.decodeHeader(at, found)
 }
 
@@ -110,12 +125,12 @@ func (f *File) decodeHeader(at int64, found *Found) bool {
 	if header == nil {
 		return false
 	}
-	lag, number := binary.LittleEndian.Uint32(header[lagOffset:]), binary.LittleEndian.Uint64(header[numberOffset:])
+	lag, number := binary.LittleEndian.Uint32(header[lagOffset:]), binary.LittleEndian.Uint64(header[numberOffset:])&(1<<56-1)
 	length, ok := f.Identity.CheckFrame(at, header)
 	if !ok {
 		return false
 	}
-	*found = Found{Record: Record{Number: base.Commit(number)}, Offset: at, end: at + int64(len(header)) + length}
+	*found = Found{Record: Record{Number: base.Commit(number)}, Offset: at, Start: at, kind: frameKind(header[kindOffset]), end: at + int64(len(header)) + length}
 	if found.sum = binary.LittleEndian.Uint32(header); lag != math.MaxUint32 {
 		found.Synced = found.Number - min(base.Commit(lag), found.Number)
 	}
@@ -157,7 +172,7 @@ func Replay(files []*File, after base.Commit, apply func(Record) bool) (End, err
 	for i, file := range files {
 		first := true
 		for found := range file.Records() {
-			if first && (found.Offset > file.Start() || found.Number == end.Last+1) {
+			if first && (found.Start > file.Start() || found.Number == end.Last+1) {
 				gapFile, gapOffset = file, file.Start()
 			}
 			first = false

@@ -64,10 +64,13 @@ func (t *Tail) First(want base.Commit) (base.Commit, error) {
 // Next passes earlier records, and returns the wanted one if the log has it yet. The payload is good
 // until the next call. A bad record is an error only if it is known to have been synced.
 func (t *Tail) Next(want base.Commit) (Record, bool, error) {
-	for {
-		found, ok, err := t.find(max(t.Mark.end, t.Start()), want)
+	for at := max(t.Mark.end, t.Start()); ; {
+		found, ok, err := t.find(at, want)
 		if !ok || found.Number > want {
 			return Record{}, false, err
+		}
+		if at = found.end; found.kind.isPiece() {
+			continue
 		}
 		if t.Mark = found.mark(); found.Number == want {
 			return found.Record, true, nil
@@ -75,7 +78,7 @@ func (t *Tail) Next(want base.Commit) (Record, bool, error) {
 	}
 }
 
-// find returns the record at an offset. It has a payload only if it is the wanted one.
+// find returns the frame at an offset. It has a payload only if it is of the wanted record.
 func (t *Tail) find(at int64, want base.Commit) (Found, bool, error) {
 	if found, ok := t.parse(at, want); ok {
 		return found, true, nil

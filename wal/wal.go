@@ -23,15 +23,37 @@ import (
 //	offset  size  field
 //	0       12    the checksums and the payload's length n; see base.FrameBytes
 //	12      4     lag: the record's number less the last synced one; all ones if more
-//	16      8     number
+//	16      7     number
+//	23      1     frameKind
 //	24      8     time; only if the file's header says so
-//	        n     payload; in an encrypted file, sealed with the lag, number and time as its label
+//	        n     payload; in an encrypted file, sealed with all from the lag on as its label
 const (
 	lagOffset         = base.FrameBytes
 	numberOffset      = lagOffset + 4
-	RecordHeaderBytes = numberOffset + 8 // without a time
+	kindOffset        = numberOffset + 7
+	RecordHeaderBytes = kindOffset + 1 // without a time
 	timeBytes         = 8
 )
+
+// frameKind tells a record from the pieces of its large values, which come just before it and
+// have its number. A record is sound only if they all are.
+type frameKind uint8
+
+const (
+	recordAlone frameKind = iota
+	firstPiece
+	laterPiece
+	recordAfterPieces
+)
+
+func (k frameKind) isPiece() bool { return k == firstPiece || k == laterPiece }
+
+func headerBytes(timed bool) int {
+	if timed {
+		return RecordHeaderBytes + timeBytes
+	}
+	return RecordHeaderBytes
+}
 
 // Record is one entry of a log.
 type Record struct {
@@ -42,11 +64,12 @@ type Record struct {
 }
 
 // appendHeader leaves the start of the header for base.Identity.SealFrame.
-func (r *Record) appendHeader(dst []byte, timed bool) []byte {
+func (r *Record) appendHeader(dst []byte, kind frameKind, timed bool) []byte {
 	dst = append(dst, make([]byte, RecordHeaderBytes)...)
 	h := dst[len(dst)-RecordHeaderBytes:]
 	binary.LittleEndian.PutUint32(h[lagOffset:], uint32(min(r.Number-r.Synced, math.MaxUint32)))
 	binary.LittleEndian.PutUint64(h[numberOffset:], uint64(r.Number))
+	h[kindOffset] = byte(kind)
 	if timed {
 		return binary.LittleEndian.AppendUint64(dst, uint64(r.Time))
 	}

@@ -18,7 +18,7 @@ const testIdentity = 0x1122334455667788
 func encode(records ...Record) []byte {
 	data := base.LogFile.AppendHeader(nil, base.Header{Identity: testIdentity})
 	for _, r := range records {
-		header := r.appendHeader(nil, false)
+		header := r.appendHeader(nil, recordAlone, false)
 		base.Identity(testIdentity).SealFrame(int64(len(data)), header, r.Payload)
 		data = append(append(data, header...), r.Payload...)
 	}

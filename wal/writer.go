@@ -8,8 +8,12 @@ import (
 	"github.com/siftkv/sift/internal/base/vfs"
 )
 
-// A payload larger than this goes to the file without a stop in the buffer.
-const maxBufferedBytes = 32 << 10
+const (
+	// A payload larger than this goes to the file without a stop in the buffer.
+	maxBufferedBytes = base.PieceBytes
+	// The buffer is written out at this size, while it is still in the processor's cache.
+	fullBufferBytes = 256 << 10
+)
 
 // ErrNoRoom reports that the disk was full, and that every record since the last Flush or
 // Sync has been taken back.
@@ -25,6 +29,9 @@ type Writer struct {
 	size     int64       // buffer included
 	settled  int64       // the size after the last Flush or Sync
 	buffer   []byte
+
+	inPieces   bool // the last frame was a piece
+	compressed []byte
 }
 
 // NewWriter starts a log or manifest in an empty file. The header waits for the first Flush or Sync.
@@ -41,13 +48,21 @@ func NewTimedWriter(file vfs.File, kind base.FileKind, keys *base.Keys, clock *b
 
 // Add queues a record for the next Flush or Sync.
 func (w *Writer) Add(r Record) error {
+	if w.inPieces {
+		return w.addFrame(&r, recordAfterPieces)
+	}
+	return w.addFrame(&r, recordAlone)
+}
+
+func (w *Writer) addFrame(r *Record, kind frameKind) error {
+	w.inPieces = kind.isPiece()
 	start, offset := len(w.buffer), w.size
 	if w.clock != nil {
 		r.Time = w.clock.Now()
 	}
-	w.buffer = r.appendHeader(w.buffer, w.clock != nil)
+	w.buffer = r.appendHeader(w.buffer, kind, w.clock != nil)
 	end, payload := len(w.buffer), r.Payload
-	label, buffered := w.buffer[start+lagOffset:], end+len(payload) <= maxBufferedBytes
+	label, buffered := w.buffer[start+lagOffset:], len(payload) <= maxBufferedBytes
 	if buffered {
 		w.buffer = w.cipher.Seal(w.buffer, offset, label, payload)
 		payload = w.buffer[end:]
@@ -55,11 +70,11 @@ func (w *Writer) Add(r Record) error {
 		payload = w.cipher.Seal(nil, offset, label, payload)
 	}
 	w.Identity.SealFrame(offset, w.buffer[start:end], payload)
-	if w.size += int64(end - start + len(payload)); buffered {
+	if w.size += int64(end - start + len(payload)); buffered && len(w.buffer) < fullBufferBytes {
 		return nil
 	}
 	err := w.file.Append(w.buffer)
-	if w.buffer = w.buffer[:0]; err == nil {
+	if w.buffer = w.buffer[:0]; err == nil && !buffered {
 		err = w.file.Append(payload)
 	}
 	return w.takeBackIfFull(err)
@@ -99,7 +114,7 @@ func (w *Writer) takeBackIfFull(cause error) error {
 	if err := errors.Join(w.file.Truncate(w.settled), w.file.Sync()); err != nil {
 		return errors.Join(cause, err)
 	}
-	w.size = w.settled
+	w.size, w.inPieces = w.settled, false
 	return fmt.Errorf("%w: %w", ErrNoRoom, cause)
 }
 

@@ -37,9 +37,9 @@ func (e *extension) fields(f *Fields) {
 	f.Bytes(3, &e.sealedKeys)
 }
 
-// carriesKeys reports whether the user's key alone opens a file of this kind. Tables and logs
+// carriesKeys reports whether the user's key alone opens a file of this kind. The others
 // outlive that key, so they depend on a file that does.
-func (k FileKind) carriesKeys() bool { return k != TableFile && k != LogFile }
+func (k FileKind) carriesKeys() bool { return k != TableFile && k != LogFile && k != ValueFile }
 
 // ExtensionBytes returns the size of the extension that starts with these ExtensionLengthBytes.
 func ExtensionBytes(start []byte) int {

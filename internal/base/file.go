@@ -19,6 +19,7 @@ type FileKind string
 const (
 	LogFile      FileKind = "log"
 	TableFile    FileKind = "sst"
+	ValueFile    FileKind = "val"
 	ManifestFile FileKind = "manifest"
 	StreamFile   FileKind = "snapshot"
 	// PartialFile is a manifest, with a manifest's header, until it is whole and is renamed.
@@ -39,7 +40,7 @@ func ParseFileName(name string) (kind FileKind, num FileNum, ok bool) {
 	digits, extension, _ := strings.Cut(strings.TrimPrefix(name, "sift-"), ".")
 	n, err := strconv.ParseUint(digits, 10, 63)
 	kind, num = FileKind(extension), FileNum(n)
-	known := kind == LogFile || kind == TableFile || kind == ManifestFile || kind == PartialFile || kind == KeysFile
+	known := kind == LogFile || kind == TableFile || kind == ValueFile || kind == ManifestFile || kind == PartialFile || kind == KeysFile
 	return kind, num, err == nil && known && kind.Name(num) == name
 }
 

@@ -26,7 +26,7 @@ const (
 // Record is one write. Batches, memtables and tables all encode it as:
 //
 //	size     field
-//	1        kind
+//	1        kind; 4 more if the value is a handle
 //	uvarint  key length k
 //	uvarint  value length v
 //	8        expiry, little-endian; only in KindExpiring
@@ -36,7 +36,11 @@ type Record struct {
 	Key, Value []byte
 	Expires    Time
 	Kind       Kind
+	Large      bool // Value is not the value, but its Handle
 }
+
+// largeKinds is what a handle adds to KindValue or KindExpiring on disk.
+const largeKinds = 4
 
 // MaxRecordHeaderBytes bounds what a record's encoding adds to its key and value.
 const MaxRecordHeaderBytes = 1 + 3 + 5 + 8
@@ -79,18 +83,26 @@ func (r *Record) Outcome(now Time) Outcome {
 
 // Append appends the record's encoding, leaving out the key's first skip bytes.
 func (r *Record) Append(dst []byte, skip int) []byte {
-	key := r.Key[skip:]
-	if len(key)|len(r.Value) < 0x80 {
-		dst = append(dst, byte(r.Kind), byte(len(key)), byte(len(r.Value)))
+	return append(r.AppendStart(dst, skip, len(r.Value)), r.Value...)
+}
+
+// AppendStart is Append up to a value of the given size.
+func (r *Record) AppendStart(dst []byte, skip, valueBytes int) []byte {
+	key, kind := r.Key[skip:], byte(r.Kind)
+	if r.Large {
+		kind += largeKinds
+	}
+	if len(key)|valueBytes < 0x80 {
+		dst = append(dst, kind, byte(len(key)), byte(valueBytes))
 	} else {
-		dst = append(dst, byte(r.Kind))
+		dst = append(dst, kind)
 		dst = binary.AppendUvarint(dst, uint64(len(key)))
-		dst = binary.AppendUvarint(dst, uint64(len(r.Value)))
+		dst = binary.AppendUvarint(dst, uint64(valueBytes))
 	}
 	if r.Kind == KindExpiring {
 		dst = binary.LittleEndian.AppendUint64(dst, uint64(r.Expires))
 	}
-	return append(append(dst, key...), r.Value...)
+	return append(dst, key...)
 }
 
 // Parse points r into the record at the start of src. It returns the record's
@@ -105,12 +117,15 @@ func (r *Record) Parse(src []byte) int {
 			return 0
 		}
 	}
-	r.Kind, r.Expires = Kind(src[0]), 0
+	r.Kind, r.Expires, r.Large = Kind(src[0]), 0, false
 	if r.Kind != KindValue {
+		if r.Large = r.Kind == largeKinds+KindValue || r.Kind == largeKinds+KindExpiring; r.Large {
+			r.Kind -= largeKinds
+		}
 		if r.Kind == KindExpiring && len(src) >= at+8 {
 			r.Expires = Time(binary.LittleEndian.Uint64(src[at:]))
 			at += 8
-		} else if r.Kind != KindTombstone && r.Kind != KindRangeDelete {
+		} else if r.Kind != KindValue && r.Kind != KindTombstone && r.Kind != KindRangeDelete {
 			return 0
 		}
 	}

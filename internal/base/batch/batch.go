@@ -166,7 +166,8 @@ func (r *Reader) Next() bool {
 func Valid(data []byte) bool {
 	r := Reader{Rest: data}
 	for r.Next() {
-		if len(r.Record.Key) > base.MaxKeyBytes || r.Record.Kind == base.KindRangeDelete && r.Record.Range().Empty() {
+		if len(r.Record.Key) > base.MaxKeyBytes || r.Record.Kind == base.KindRangeDelete && r.Record.Range().Empty() ||
+			r.Record.Large && r.Record.Handle().Bytes == 0 {
 			return false
 		}
 	}

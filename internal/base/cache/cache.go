@@ -60,14 +60,14 @@ type budget struct {
 	missed [8192]atomic.Uint64
 
 	// Workers counts the goroutines that are filling slots. Tables keep it.
-	Workers atomic.Int64
-	lentBytes         atomic.Int64
-	missRounds        atomic.Int64 // of every Popularity
+	Workers    atomic.Int64
+	lentBytes  atomic.Int64
+	missRounds atomic.Int64 // of every Popularity
 
 	mu    sync.Mutex
 	rings [priorities]list.List // of *entry, with the hand at the front
 	now   int64                 // counts the hands' steps
-	born time.Time // zero unless the budget is shared
+	born  time.Time             // zero unless the budget is shared
 }
 
 // New returns a cache that allocates only as it fills.
@@ -248,7 +248,7 @@ func (b *budget) evict(e *entry) {
 // Usage is the size of a budget, and one store's use of it.
 type Usage struct {
 	BudgetBytes, IndexBytes, DataBytes, LentBytes int64
-	Admitted                           int64
+	Admitted                                      int64
 }
 
 // Usage returns the current figures.

@@ -26,8 +26,8 @@ type entry struct {
 
 	// Guarded by budget.mu.
 	since    int64         // when used, or for an empty slot misses, was last cleared
-	seen time.Duration // when evictIdle cleared used, or 0 if it may have been used since
-	owner *Cache
+	seen     time.Duration // when evictIdle cleared used, or 0 if it may have been used since
+	owner    *Cache
 	element  *list.Element // nil unless charged
 	bytes    int64
 	priority Priority

@@ -151,7 +151,7 @@ func (r *Reader) Next() ([]base.Record, error) {
 	for ; n < len(r.records) && len(r.rest) > 0; n++ {
 		record := &r.records[n]
 		size := record.Parse(r.rest)
-		if size == 0 || record.Outcome(0) != base.Live || len(record.Key) > base.MaxKeyBytes {
+		if size == 0 || record.Large || record.Outcome(0) != base.Live || len(record.Key) > base.MaxKeyBytes {
 			return nil, r.corrupt("malformed record")
 		}
 		if r.count > 0 && bytes.Compare(last, record.Key) >= 0 {
