@@ -1,5 +1,7 @@
 package compaction
 
+import "github.com/siftkv/sift/internal/base"
+
 // The write budget is the bytes that optional merges may still write. Only flushes add to it, so
 // a store that is only read comes to rest. The merges that hold the caps do not wait for it.
 
@@ -40,13 +42,32 @@ func (q *Queue) availableBytes() int64 {
 // forfeit gives up what the store's present runs could never need. Otherwise the remains of a
 // large load would later pay for rewriting the store to absorb a few writes.
 func (q *Queue) forfeit(runs []Run) {
-	newer := totalBytes(runs[:max(len(runs)-1, 0)])
-	q.budgetBytes = min(q.budgetBytes, max(newer*(1+1/idleRatio), minSavedBytes))
+	q.budgetBytes = min(q.budgetBytes, max(newerBytes(runs)*(1+1/idleRatio), minSavedBytes))
 }
 
-// ifAffordable returns jobs that the budget covers, or else nil.
-func (s Situation) ifAffordable(jobs []*Job) []*Job {
-	if jobBytes(jobs) > s.BudgetBytes {
+// spareBytes is the part of the budget that reads may spend. The rest is for when writes stop: to
+// merge the whole store if it covers that, and otherwise the newer runs.
+func (s Situation) spareBytes() int64 {
+	if total := totalBytes(s.Runs); s.BudgetBytes >= total {
+		return s.BudgetBytes - total
+	}
+	return max(s.BudgetBytes-newerBytes(s.Runs), 0)
+}
+
+func newerBytes(runs []Run) int64 { return totalBytes(runs[:max(len(runs)-1, 0)]) }
+
+// planOptional plans a merge for a store that is not being written, if the budget covers it. One
+// that will soon be done again gets only a part, so that the rest is saved for a wider one.
+func (p picker) planOptional(reason Reason, keys base.Range) []*Job {
+	budget := p.BudgetBytes
+	if len(p.below) > 1 || len(p.below) == 1 && 2*totalBytes(p.free) > totalBytes(p.below) {
+		budget /= 4
+	}
+	return ifWithin(budget, p.plan(reason, keys))
+}
+
+func ifWithin(budgetBytes int64, jobs []*Job) []*Job {
+	if jobBytes(jobs) > budgetBytes {
 		return nil
 	}
 	return jobs

@@ -17,6 +17,7 @@ const (
 	RunSizes   Reason = "run sizes"
 	RunCount   Reason = "run count"
 	Reads      Reason = "read debt"
+	FilterBits Reason = "filter bits"
 	TableCount Reason = "table count"
 )
 

@@ -40,7 +40,8 @@ type rule func(picker) []*Job
 
 var rules = [...]rule{
 	picker.expired, betweenDamage(picker.unfinished), picker.deadSpace,
-	betweenDamage(picker.wholeRuns), betweenDamage(picker.readDebt), betweenDamage(picker.smallTables),
+	betweenDamage(picker.wholeRuns), betweenDamage(picker.readDebt),
+	betweenDamage(picker.extraBits), betweenDamage(picker.smallTables),
 }
 
 // Pick returns the most urgent merge among the runs that no running job owns, or nil. It is
@@ -93,11 +94,11 @@ func (s Situation) quietRatio() float64 {
 	return doublingRatio
 }
 
-// towardsOneRun returns the merge that suits a store that is not being written, if the budget covers it.
+// towardsOneRun returns the widest merge that suits a store that is not being written, and that the
+// budget covers.
 func (p picker) towardsOneRun(ratios []float64) []*Job {
-	// If the widest merge must wait, small ones must not use up what is being saved for it.
-	for n := widest(ratios, p.quietRatio()); n > 0 && (p.Idle || n == len(p.Runs)); n = widest(ratios[:n-1], doublingRatio) {
-		if jobs := p.ifAffordable(p.sub(0, n).planWhole(Idle)); jobs != nil {
+	for n := widest(ratios, p.quietRatio()); n > 0 && (p.Idle || n == len(p.Runs)); n = widest(ratios[:n-1], idleRatio) {
+		if jobs := p.sub(0, n).planOptional(Idle, reach(p.free[:n])); jobs != nil {
 			return jobs
 		}
 	}
@@ -116,7 +117,7 @@ func (p picker) unfinished() []*Job {
 		first := slices.IndexFunc(p.free, func(run Run) bool { return run.ID() <= RunID(newest.Props.Commit) })
 		// A merge of just one key range looks the same, so the rest must be worth merging.
 		if first >= 0 && first < last && sizeRatios(p.free[first : last+1])[last-first] >= ratio {
-			return p.ifAffordable(p.sub(first, last+1).planWhole(Resumed))
+			return ifWithin(p.BudgetBytes, p.sub(first, last+1).planWhole(Resumed))
 		}
 	}
 	return nil
@@ -178,10 +179,10 @@ func (p picker) smallTables() []*Job {
 func sizeRatios(runs []Run) []float64 {
 	ratios := make([]float64, len(runs))
 	var newer base.Ranges
-	var newerBytes int64
+	var bytes int64
 	for i := 1; i < len(runs); i++ {
 		for _, t := range runs[i-1] {
-			newer, newerBytes = append(newer, t.Bounds), newerBytes+t.Bytes
+			newer, bytes = append(newer, t.Bounds), bytes+t.Bytes
 		}
 		newer = base.Union(newer)
 		var overlapped int64
@@ -190,7 +191,7 @@ func sizeRatios(runs []Run) []float64 {
 			lo, hi := rest.Span(keys)
 			overlapped, rest = overlapped+runBytes(rest[lo:hi]), rest[hi:]
 		}
-		ratios[i] = float64(newerBytes) / max(float64(overlapped), 1e-9)
+		ratios[i] = float64(bytes) / max(float64(overlapped), 1e-9)
 	}
 	return ratios
 }

@@ -111,7 +111,11 @@ func TestPick(t *testing.T) {
 		{"if the budget covers it", base.Adaptive, "p-z:1 | a-m:4 m-p:1", when{BudgetBytes: mib}, "run sizes 2..1, move p-z"},
 		{"a pause merges a store that has doubled", base.Adaptive, alike(3), paused, "idle 3..1, rewrite a-z"},
 		{"and no other", base.Adaptive, alike(3) + "|a-z:13", paused, ""},
-		{"small merges leave the budget to a wide one", base.Adaptive, "a-z:4 | a-z:8 | a-z:60", when{Idle: true, BudgetBytes: 50 * mib}, ""},
+		{"small merges leave the budget to a wide one", base.Adaptive, "a-z:4 | a-z:4 | a-z:40 | a-z:90", when{Idle: true, BudgetBytes: 30 * mib}, ""},
+		{"an idle store gives back extra bits", base.Adaptive, "a-z:4:rich | a-z:90", idle, "filter bits 2..2, rewrite a-z"},
+		{"unless they are few", base.Adaptive, "a-z:2:rich | a-z:90", idle, ""},
+		{"or the budget is short", base.Adaptive, "a-z:4:rich | a-z:20 | a-z:90", when{Idle: true}, ""},
+		{"and nobody asks", base.Adaptive, "a-z:4:rich | a-z:20 | a-z:90", when{Idle: true, Asked: true}, "filter bits 3..3, rewrite a-z"},
 		{"reads leave a tiny run", base.Adaptive, "a-z:1 | a-z:90", seeks(200, 900*mib), ""},
 		{"a filter far off is rewritten", base.Adaptive, "m-z:4:rich | a-m:4", when{}, "run sizes 2..1, rewrite m-z"},
 		{"no eager job beside another", base.Leveled, alike(4), oldestBusy, ""},
@@ -175,7 +179,7 @@ func TestPurge(t *testing.T) {
 func TestPressureFollowsRunsAndDeadSpace(t *testing.T) {
 	for runs, want := range map[string]int{
 		alike(47): 0, alike(48): 1, alike(60): 13,
-		"a-z:5:hides | a-z:100": 0, "a-z:50:hides | a-z:2000": 0, "a-z:500:hides | a-z:10000": 32,
+		"a-z:3:hides | a-z:60": 0, "a-z:50:hides | a-z:2000": 0, "a-z:500:hides | a-z:10000": 32,
 	} {
 		if got := policy(base.Adaptive).Pressure(compaction.Situation{Runs: parseRuns(runs), Now: now}); got != want {
 			t.Errorf("%.30s: got %d, want %d", runs, got, want)
@@ -217,12 +221,12 @@ func TestSkipsFlushAMemtableOnceTheyCostMore(t *testing.T) {
 	}
 }
 
-func TestFlushFormatFavoursSmallRuns(t *testing.T) {
+func TestFlushGetsExtraBitsOnlyOverOlderRuns(t *testing.T) {
 	p, runs := policy(base.Adaptive), parseRuns("a-m:900")
 	bits := func(start string) float64 {
 		return p.FlushFormat(runs, base.Range{Start: []byte(start)}, 100_000).BitsPerKey
 	}
-	if over, beside := bits("a"), bits("m"); over < 15 || beside != 10 {
+	if over, beside := bits("a"), bits("m"); over < 19 || over >= 20 || beside != 10 {
 		t.Errorf("%v bits over a large run, and %v beside it", over, beside)
 	}
 	if p.EvenFilters = true; bits("a") != 10 {

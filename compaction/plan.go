@@ -69,7 +69,7 @@ func (p picker) plan(reason Reason, keys base.Range) []*Job {
 		return nil
 	}
 	if len(rewritten) > 0 {
-		job.Format = p.mergeFormat(p.Runs, rewritten)
+		job.Format = p.mergeFormat(rewritten)
 	}
 	switch {
 	case reason == Requested:
@@ -116,7 +116,7 @@ func (p picker) rewriteEach(reason Reason, clusters []cluster) []*Job {
 	if len(clusters) == 0 {
 		return nil
 	}
-	job := &Job{Reason: reason, Newest: p.free[0].ID(), Oldest: p.free[0].ID(), Format: p.mergeFormat(p.Runs, clusters)}
+	job := &Job{Reason: reason, Newest: p.free[0].ID(), Oldest: p.free[0].ID(), Format: p.mergeFormat(clusters)}
 	for _, c := range clusters {
 		job.Steps = append(job.Steps, Step{Keys: c.keys, Bytes: runBytes(c.tables), TableBytes: maxTableBytes})
 		job.Bytes += runBytes(c.tables)
@@ -142,9 +142,11 @@ func (p picker) reusable(c cluster, job *Job) bool {
 	case len(c.tables) > 1:
 		return false
 	case job.Reason == Requested:
-		return p.clean(t) && c.keys.Covers(t.Bounds) && p.suits(t.Props.Format, budgetTolerance)
+		return p.clean(t) && c.keys.Covers(t.Bounds) && p.suits(t.Props.Format, bitsTolerance) && t.Props.DataKey == p.DataKey
 	case job.Reason == DeadSpace:
 		return p.clean(t)
+	case job.Reason == FilterBits && t.Props.Format.BitsPerKey > p.BitsPerKey*(1+bitsTolerance):
+		return false
 	case job.Reason == Reads && last && p.Debts[t.File].Skipped > 0 && !p.clean(t):
 		return false
 	case t.Run == job.Oldest:

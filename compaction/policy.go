@@ -33,8 +33,10 @@ type Situation struct {
 	Now     base.Time             // by which merges judge expiry
 	Paused  bool                  // writes have stopped for a moment
 	Idle    bool                  // they have stopped for long, or the user says that they have
+	Asked   bool                  // the user is waiting for an idle store to come to rest
 	// FreeBytes is the room left on the disk. Zero means unknown, so a full disk has 1.
 	FreeBytes int64
+	DataKey   base.Identity // under which new tables are encrypted, if they are
 
 	// A Queue fills in the rest.
 
@@ -86,8 +88,8 @@ func (p Policy) limits(s Situation) limits {
 // are faster than merges.
 func (p Policy) Pressure(s Situation) int {
 	const slope, most = 160, 32
-	// A few flushes, which can be most of a small store, but at most a quarter of the free disk.
-	slack := min(32*p.TableBytes, 8*s.maxTableBytes())
+	// A flush, which can be most of a small store, but at most a quarter of the free disk.
+	slack := min(8*p.TableBytes, 8*s.maxTableBytes())
 	dead := sum(slices.Concat(s.Runs...), s.freeable(func(t *Table) float64 { return deadRecordBytes(t, s.Now) }))
 	excess := (dead-float64(slack))/float64(max(totalBytes(s.Runs), 1)) - s.maxDeadShare()
 	return max(len(s.Runs)+1-p.limits(s).slowRuns, int(math.Ceil(min(max(slope*excess, 0), most))))

@@ -111,7 +111,8 @@ func (q *Queue) Plan(s Situation) {
 	if q.reopened {
 		q.forfeit(s.Runs)
 	}
-	s.Idle, s.Reopened, s.BudgetBytes = s.Idle || q.closing, q.reopened, q.budgetBytes
+	s.Idle, s.Asked = s.Idle || q.closing, s.Asked && !q.closing
+	s.Reopened, s.BudgetBytes = q.reopened, q.budgetBytes
 	// A request needs every run, so the other jobs stop after their current steps.
 	yield := len(q.requests) > 0 && !q.serving()
 	for _, j := range q.jobs {

@@ -131,13 +131,12 @@ func TestOptionalMergesSpendWhatFlushesEarn(t *testing.T) {
 		s.Runs = parseRuns(alike(2))
 		q.Plan(s)
 		wantNoTask(t, q)
-		q.Earn(9 * mib / compaction.BudgetPerByte)
+		q.Earn(18 * mib / compaction.BudgetPerByte)
 		q.Plan(s)
 		task := next(t, q, reason)
 		q.Spend(task, 8*mib)
 		q.Finish(task, 8*mib, nil)
-		q.Plan(s)
-		if wantNoTask(t, q); q.BudgetBytes() != mib {
+		if q.BudgetBytes() != 10*mib {
 			t.Errorf("%s: %d bytes are left", reason, q.BudgetBytes())
 		}
 	}

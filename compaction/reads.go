@@ -51,7 +51,7 @@ func (p picker) readDebt() []*Job {
 			return float64(t.Scale(bytes))
 		}
 		if keys, ok := bestRange(merge.free, debt, func(debt, size float64) bool { return debt > size+jobOverheadBytes }); ok {
-			if jobs := p.ifAffordable(merge.plan(Reads, keys)); jobs != nil {
+			if jobs := ifWithin(p.spareBytes(), merge.plan(Reads, keys)); jobs != nil {
 				return jobs
 			}
 		}

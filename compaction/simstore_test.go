@@ -48,6 +48,7 @@ type store struct {
 	pressure            int
 	silence             int
 	ticks               int
+	asked               bool
 
 	figures
 }
@@ -62,7 +63,7 @@ type figures struct {
 	peakRuns, peakTables      int
 	peakBytes, peakSpareBytes int64
 	peakSpace                 float64 // files over live data, once there is much of that
-	peakBitsError             float64
+	peakBits, peakFalseReads  float64
 	peakFileBytes             int64
 
 	samples                int
@@ -116,6 +117,7 @@ func (s *store) flushMemtable() {
 	s.queue.Invalidate()
 	s.flushed, s.pressure = len(s.writes), s.policy.Pressure(s.situation())
 	s.measure()
+	s.peakBits, s.peakFalseReads = max(s.peakBits, s.bits()), max(s.peakFalseReads, s.falseReads())
 	if s.flushed/samplesPerFlush%7 == 0 {
 		s.sample()
 	}
@@ -134,7 +136,8 @@ func (s *store) atRest() bool { return s.queue.Empty() && !s.queue.Stale() }
 
 func (s *store) waitIdle() {
 	s.flushMemtable()
-	s.silence = idleTicks
+	s.silence, s.asked = idleTicks, true
+	defer func() { s.asked = false }()
 	s.queue.Invalidate()
 	for !s.atRest() {
 		s.tick()
@@ -258,7 +261,7 @@ func (s *store) startStep(w *worker) bool {
 
 func (s *store) situation() compaction.Situation {
 	situation := compaction.Situation{Runs: s.runs, Debts: s.debts, Damaged: s.damaged, Now: s.now, Paused: s.paused()}
-	situation.Idle = s.silence >= idleTicks
+	situation.Idle, situation.Asked = s.silence >= idleTicks, s.asked
 	if s.diskBytes > 0 {
 		situation.FreeBytes = max(s.diskBytes-s.fileBytes, 1)
 	}
@@ -284,17 +287,16 @@ func (s *store) sample() {
 	s.samples++
 	s.sumRuns += float64(len(s.runs))
 	s.sumFalseReads += s.falseReads()
-	s.peakBitsError = max(s.peakBitsError, s.bitsError())
 }
 
-// bitsError is how far the stored bits a key are from the budget, as a fraction of it.
-func (s *store) bitsError() float64 {
+// bits is the stored bits a key, as a multiple of BitsPerKey.
+func (s *store) bits() float64 {
 	var keys, excess float64
 	for _, t := range s.tables {
 		count := float64(t.Scale(t.Props.Keys))
 		keys, excess = keys+count, excess+count*(t.Props.Format.BitsPerKey/s.policy.BitsPerKey-1)
 	}
-	return math.Abs(excess) / max(keys, 1)
+	return 1 + excess/max(keys, 1)
 }
 
 // falseReads is the blocks read for 1,000 absent keys among the stored ones.

@@ -119,8 +119,8 @@ func checkBounds(t *testing.T, st strategy, w namedWorkload, keys int) {
 	s.waitIdle()
 	s.verify(s.last)
 	spaceAtRest := float64(s.fileBytes) / float64(s.liveBytes)
-	t.Logf("| %s | %s | %.1f | %.0f, %d, %d | %.0f, %.0f | %.2f, %.2f | %.0f%% | %d |", w.name, st.name, 1+s.passes(),
-		s.sumRuns/float64(s.samples), s.peakRuns, len(s.runs), s.sumFalseReads/float64(s.samples), s.falseReads(),
+	t.Logf("| %s | %s | %.1f | %.0f, %d, %d | %.0f, %.0f, %.0f | %.1f | %.2f, %.2f | %.0f%% | %d |", w.name, st.name, 1+s.passes(),
+		s.sumRuns/float64(s.samples), s.peakRuns, len(s.runs), s.sumFalseReads/float64(s.samples), s.peakFalseReads, s.falseReads(), s.peakBits*s.policy.BitsPerKey,
 		s.peakSpace, spaceAtRest, 100*s.spare(), s.peakTables)
 
 	atMost(t, "runs", s.peakRuns, st.maxRuns)
@@ -129,9 +129,12 @@ func checkBounds(t *testing.T, st strategy, w namedWorkload, keys int) {
 	atMost(t, "space at the peak", s.peakSpace, 3.25)
 	atMost(t, "space at rest", spaceAtRest, 1.5)
 	atMost(t, "tables", s.peakTables, 1600)
-	atMost(t, "filter bits' distance from the budget at rest", s.bitsError(), 0.03)
+	atMost(t, "filter bits' distance from BitsPerKey at rest", math.Abs(s.bits()-1), 0.03)
+	atMost(t, "filter bits over BitsPerKey", s.peakBits, 2)
+	if st.Strategy != base.Tiered {
+		atMost(t, "false reads at any flush", s.peakFalseReads, 20)
+	}
 	if w.name == "uniform" || w.name == "sequential" {
-		atMost(t, "filter bits' distance from the budget", s.peakBitsError, 0.03)
 		atMost(t, "spare disk", s.spare(), 0.25)
 		if st.Strategy != base.Tiered {
 			atMost(t, "share outside the largest run", 1-s.dominance(), 1.0/16)

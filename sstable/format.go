@@ -108,12 +108,24 @@ type Properties struct {
 	FilterKeys       int64        // keys and prefixes
 	FilterBlockBytes int64
 	DataKey          base.Identity // 0 in a plain table
+	SquaredBytes     int64         // the sum of the squares of the raw sizes that reach minSquaredBytes
+}
+
+const minSquaredBytes = 256
+
+// TypicalShare returns the share of the table's size that is in the record of a byte picked at random.
+// A few large records among many small ones make it far more than the mean record's.
+func (p *Properties) TypicalShare() float64 {
+	raw := float64(max(p.RawBytes, 1))
+	return max(float64(p.SquaredBytes)/raw/raw, 1/float64(max(p.Keys+p.RangeDeletes, 1)))
 }
 
 // count adds a value or tombstone of the given raw size.
 func (p *Properties) count(kind base.Kind, size int64) {
 	p.Keys++
-	p.RawBytes += size
+	if p.RawBytes += size; size >= minSquaredBytes {
+		p.SquaredBytes += size * size
+	}
 	switch kind {
 	case base.KindTombstone:
 		p.Tombstones++
@@ -141,6 +153,7 @@ func (p *Properties) Fields(f *base.Fields) {
 	base.IntField(f, 19, &p.FilterKeys)
 	base.IntField(f, 20, &p.FilterBlockBytes)
 	base.IntField(f, 23, &p.DataKey)
+	base.IntField(f, base.Ignorable, &p.SquaredBytes)
 }
 
 func (p *Properties) parse(b block) error {

@@ -98,11 +98,16 @@ func (r *Reader) Weigh(q *Query) (bytes int64, mayHold bool) {
 	if passed, err := r.mayContain(s, q.Hash, &q.Buffers); !passed || err != nil {
 		return 0, err != nil
 	}
-	at, _ := r.locate(s, q.Key, &q.Buffers)
+	x, err := r.index(s, &q.Buffers)
+	if err != nil {
+		return 0, true
+	}
+	at := s.extent(x, x.fences.Rank(q.Key))
 	if at.size > 3*blockBytes {
 		return at.size, true // Only a large record, which is alone, makes a block so large.
 	}
-	return min(at.size, r.file.Size()/max(d.props.Keys, 1)), true
+	// The mean record would not do alone: a few large ones may be most of the table.
+	return min(at.size, 2*at.size*int64(x.blocks())/int64(max(s.keys, 1)), r.file.Size()/max(d.props.Keys, 1)), true
 }
 
 // MayHold reports whether the table may have a record for key, range deletes aside. It does

@@ -256,13 +256,15 @@ func (m *merges) plan() {
 
 // situation is what a flush needs to know. It takes no lock.
 func (m *merges) situation(tree *files.Tree) compaction.Situation {
-	return compaction.Situation{Runs: compaction.Runs(tree.Tables), Now: m.Views.Clock.Confirmed(), FreeBytes: m.freeBytes.Load()}
+	return compaction.Situation{
+		Runs: compaction.Runs(tree.Tables), Now: m.Views.Clock.Confirmed(), FreeBytes: m.freeBytes.Load(), DataKey: m.Dir.Keys.Current(),
+	}
 }
 
 func (m *merges) fullSituation() compaction.Situation {
 	tree := m.Catalog.Tree()
 	s := m.situation(tree)
-	s.Paused, s.Idle = m.paused(), m.idle()
+	s.Paused, s.Idle, s.Asked = m.paused(), m.idle(), m.settling > 0
 	s.Debts, s.Damaged = map[base.FileNum]compaction.Debt{}, map[base.FileNum]bool{}
 	for i, t := range tree.Tables {
 		if debt := tree.Files[i].Reads(); debt != (compaction.Debt{}) {

@@ -29,13 +29,19 @@ type RunWriter struct {
 	// Helpers is how many more goroutines a large flush may use. They call Files and Yield too.
 	Helpers int
 
-	table sstable.Writer
+	table          sstable.Writer
+	pacer          pacer
+	unyieldedBytes int
 }
 
 // Trim lets go of the buffers that are reused from table to table.
 func (w *RunWriter) Trim() { w.table = sstable.Writer{} }
 
-const yieldEveryBytes = 512 << 10
+// These count a record as its size and a little more.
+const (
+	paceEveryBytes  = 8 << 10
+	yieldEveryBytes = 512 << 10
+)
 
 // Commit receives a synced table, or nil if nothing was live, and the key range whose
 // input it replaces. The table is the receiver's to discard.
@@ -52,6 +58,9 @@ type task struct {
 	newest     base.Commit
 	format     base.TableFormat
 	tableBytes int64
+	// restingBits, if not 0, is the bits a key for a table from whose first key on nothing is below.
+	// Such a table will be moved and not merged.
+	restingBits float64
 	// lastOnly leaves out the records of all sources but the last, so that they only hide its own.
 	lastOnly bool
 	// keepDead keeps every tombstone and range delete, whatever is below.
@@ -166,8 +175,8 @@ func (w *RunWriter) fill(t *task, out *output, iter *merge.Iter, record *base.Re
 		if out.table != nil && w.table.Size() >= t.tableBytes {
 			return record, nil
 		}
-		if work += len(record.Key) + len(record.Value) + 64; work >= yieldEveryBytes && w.Yield != nil {
-			if err := w.Yield(); err != nil {
+		if work += len(record.Key) + len(record.Value) + 64; work >= paceEveryBytes {
+			if err := w.pace(work); err != nil {
 				return nil, err
 			}
 			work = 0
@@ -197,6 +206,16 @@ func (w *RunWriter) fill(t *task, out *output, iter *merge.Iter, record *base.Re
 	return nil, iter.Err()
 }
 
+// pace lets other goroutines run, after so much work.
+func (w *RunWriter) pace(workBytes int) error {
+	w.pacer.pace()
+	if w.unyieldedBytes += workBytes; w.unyieldedBytes < yieldEveryBytes || w.Yield == nil {
+		return nil
+	}
+	w.unyieldedBytes = 0
+	return w.Yield()
+}
+
 func (w *RunWriter) begin(t *task, out *output, first []byte) error {
 	file, err := w.Files.New(base.TableFile)
 	if err != nil {
@@ -207,14 +226,18 @@ func (w *RunWriter) begin(t *task, out *output, first []byte) error {
 		Bounds: base.Range{Start: bytes.Clone(first)},
 		Run:    t.run, File: file.Num, Identity: base.NewIdentity(),
 	}
-	w.table.Reset(file, out.table.Identity, file.Keys, t.format, t.newest)
+	format := t.format
+	if t.restingBits > 0 && !slices.ContainsFunc(t.below, func(run files.Run) bool { return run.Run[len(run.Run)-1].Bounds.EndsAfter(first) }) {
+		format.BitsPerKey = t.restingBits
+	}
+	w.table.Reset(file, out.table.Identity, file.Keys, format, t.newest)
 	return nil
 }
 
 // finish adds the range deletes that still hide something, and writes the table out.
 func (w *RunWriter) finish(t *task, out *output, older *older) (err error) {
 	deletes := base.Ranges(slices.DeleteFunc(t.deletes.AppendClipped(nil, out.replaces),
-		func(r base.Range) bool { return !t.keepDead && !older.deleteRange(r) }))
+		func(r base.Range) bool { w.pacer.pace(); return !t.keepDead && !older.deleteRange(r) }))
 	switch {
 	case out.table != nil:
 		out.table.Bounds.End = base.Successor(w.table.LastKey())

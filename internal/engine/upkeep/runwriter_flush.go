@@ -15,7 +15,7 @@ import (
 // whose runs the situation has.
 func (w *RunWriter) Flush(p compaction.Policy, s compaction.Situation, tree *files.Tree, clones ...*memtable.Memtable) ([]*compaction.Table, error) {
 	newest := clones[0].Commit()
-	t := &task{below: tree.Runs, now: s.Now, run: compaction.RunID(newest), newest: newest}
+	t := &task{below: tree.Runs, now: s.Now, run: compaction.RunID(newest), newest: newest, restingBits: p.BitsPerKey}
 	hull, count := clones[0].Hull(), 0
 	for _, clone := range clones {
 		t.deletes = append(t.deletes, clone.RangeDeletes()...)
