@@ -71,6 +71,20 @@ var dataCommands = []*command{{
 	summary: "print how long a key has left",
 	example: "ttl session:7",
 }, {
+	name: "expire", params: []string{"KEY", "DURATION"}, run: (*session).expire, worksInBatch: true,
+	summary: "set how long a key has left",
+	detail:  "DURATION is such as 90s, 1h30m or 7d, or never.",
+	example: "expire session:7 30m",
+}, {
+	name: "rename", params: []string{"KEY", "NEW"}, flags: []string{"force"}, run: (*session).rename, worksInBatch: true,
+	summary: "move a value and its expiry to another key",
+	example: "rename session:7 session:8",
+}, {
+	name: "edit", params: []string{"KEY"}, flags: []string{"force"}, run: (*session).edit,
+	summary: "change a value in $EDITOR",
+	detail:  "The key keeps its expiry. Nothing is saved if it changed meanwhile. A value that is not text needs --force.",
+	example: "edit user:1",
+}, {
 	name: "del", params: []string{"KEY..."}, run: (*session).del, worksInBatch: true,
 	summary: "delete keys",
 	detail:  "They go together or not at all. An absent key is no error.",
@@ -108,6 +122,11 @@ var insightCommands = []*command{{
 	summary: "write N sample keys",
 	detail:  "The keys are sample:1 to sample:N. They land in several runs, so that explain has filters to show.",
 	example: "fill 100000",
+}, {
+	name: "du", params: []string{"[PREFIX]"}, flags: []string{"limit"}, run: (*session).du,
+	summary: "show the largest prefixes, with their keys and bytes",
+	detail:  "A prefix ends at the next : or /. Figures with ~ are estimates, and so are sizes.",
+	example: "du sample:",
 }, {
 	name: "explain", params: []string{"KEY"}, run: (*session).explain,
 	summary: "draw a read's way through memtables, filters and tables",
@@ -193,6 +212,7 @@ var synonyms = map[string]string{
 	"set": "put", "insert": "put", "delete": "del", "rm": "del", "remove": "del", "keys": "scan", "ls": "scan",
 	"list": "scan", "select": "scan", "info": "stats", "status": "stats", "backup": "checkpoint", "dump": "export",
 	"load": "import", "multi": "begin", "exec": "commit", "abort": "rollback", "check": "verify", "?": "help", "-h": "help", "q": "exit",
+	"mv": "rename", "move": "rename", "persist": "expire",
 }
 
 func commandNames() (names []string) {

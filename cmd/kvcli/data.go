@@ -23,9 +23,7 @@ func (s *session) put(c *call) error {
 	if c.ttl > 0 {
 		e.Expires = time.Now().Add(c.ttl)
 	}
-	return s.acknowledgeWrite(s.store.write(toCreate,
-		func(b *sift.Batch) { b.PutEntry(e) },
-		func(t *sift.Txn) error { return t.PutEntry(e) }))
+	return s.acknowledgeWrite(s.putEntry(e))
 }
 
 // valueOf never reads standard input unasked: an unset variable would store a pipe.

@@ -67,7 +67,7 @@ func defineFlags(o *options) *pflag.FlagSet {
 	f.StringVar(&o.to, "to", "", "end before `KEY`")
 	f.BoolVar(&o.reverse, "reverse", false, "go from the last key to the first")
 	f.BoolVar(&o.keysOnly, "keys-only", false, "leave the values out")
-	f.Func("limit", "stop after `N` keys", into(&o.limit, parseCount))
+	f.Func("limit", "stop after `N` keys or rows", into(&o.limit, parseCount))
 	f.BoolVar(&o.all, "all", false, "every key in the store")
 	f.BoolVar(&o.dryRun, "dry-run", false, "only say what would be deleted")
 
@@ -78,7 +78,7 @@ func defineFlags(o *options) *pflag.FlagSet {
 	f.Func("probes", "ask each filter about `N` keys", into(&o.probes, parseCount))
 	f.Func("format", "the `FORMAT`: sift (default) or guava", into(&o.format, parseFormat))
 	f.Func("rate", "the false-positive `RATE` (default 0.01)", into(&o.rate, parseRate))
-	f.BoolVar(&o.force, "force", false, "replace FILE if it exists")
+	f.BoolVar(&o.force, "force", false, "go ahead even if that overwrites something")
 	f.StringVar(&o.keyField, "key", "", "store whole lines under this `FIELD` (a.b if nested)")
 	f.BoolVar(&o.lastWins, "last-wins", false, "let a line replace an earlier one with the same --key")
 	f.StringVar(&o.newKeyFile, "new-key-file", "", "take the new encryption key from `FILE`")

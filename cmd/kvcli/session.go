@@ -7,6 +7,8 @@ import (
 	"io"
 	"os"
 
+	"github.com/peterh/liner"
+
 	"github.com/siftkv/sift/cmd/kvcli/internal/words"
 )
 
@@ -31,6 +33,9 @@ type session struct {
 
 	// batchFailed holds from a failure in a shell's batch until its commit or rollback.
 	batchFailed bool
+
+	// terminalMode is the terminal's before the shell changed it.
+	terminalMode liner.ModeApplier
 
 	// Each line reuses these.
 	words []words.Word

@@ -20,6 +20,9 @@ func (s *session) shell() error {
 	// Catch Ctrl-C between commands too, so that one press too many does not end the shell.
 	signal.Notify(make(chan os.Signal, 1), os.Interrupt)
 
+	if mode, err := liner.TerminalMode(); err == nil {
+		s.terminalMode = mode
+	}
 	editor := liner.NewLiner()
 	defer editor.Close()
 	editor.SetCtrlCAborts(true)

@@ -101,13 +101,8 @@ func (s *store) close() error {
 	return db.Close()
 }
 
-// A reader is the store, or a batch's view of it.
-type reader interface {
-	GetEntry(key []byte) (sift.Entry, error)
-	NewCursor(r sift.Range) (*sift.Cursor, error)
-}
-
-func (s *store) reader() (reader, error) {
+// reader returns the store, or a batch's view of it.
+func (s *store) reader() (sift.Reader, error) {
 	if s.batch != nil {
 		return s.batch.view, nil
 	}
