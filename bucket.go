@@ -90,6 +90,14 @@ func (b *Bucket) PutEntry(e Entry) error {
 	return b.parent.PutEntry(Entry{b.prefix.key(e.Key), e.Value, e.Expires})
 }
 
+// Add is [DB.Add] in the bucket.
+func (b *Bucket) Add(key []byte, delta int64) (int64, error) {
+	if b.parent == nil {
+		return 0, ErrReadOnly
+	}
+	return b.parent.Add(b.prefix.key(key), delta)
+}
+
 // Delete is [DB.Delete] in the bucket.
 func (b *Bucket) Delete(key []byte) error {
 	if b.parent == nil {

@@ -1,12 +1,11 @@
 // Package siftds makes a sift store a github.com/ipfs/go-datastore Datastore, with
-// batching and expiry.
+// batches, transactions and expiry.
 //
 // Keys and values are stored as they are, so kvcli can read them.
 package siftds
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	ds "github.com/ipfs/go-datastore"
@@ -15,10 +14,14 @@ import (
 )
 
 // Datastore is safe for concurrent use. A call whose context is done returns its error.
-type Datastore struct{ db *sift.DB }
+type Datastore struct {
+	operations
+	db *sift.DB
+}
 
 var (
 	_ ds.Batching            = (*Datastore)(nil)
+	_ ds.TxnDatastore        = (*Datastore)(nil)
 	_ ds.TTLDatastore        = (*Datastore)(nil)
 	_ ds.CheckedDatastore    = (*Datastore)(nil)
 	_ ds.GCDatastore         = (*Datastore)(nil)
@@ -32,99 +35,16 @@ func Open(dir string, opts sift.Options) (*Datastore, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Datastore{db}, nil
+	return &Datastore{operations{reader: db, writer: db}, db}, nil
 }
 
 // DB returns the underlying store, for statistics and backups.
 func (d *Datastore) DB() *sift.DB { return d.db }
 
-// translate returns ds.ErrNotFound bare, because many callers compare it with ==.
-func translate(err error) error {
-	if errors.Is(err, sift.ErrNotFound) {
-		return ds.ErrNotFound
-	}
-	return err
-}
-
-func (d *Datastore) entry(ctx context.Context, key ds.Key) (sift.Entry, error) {
-	if err := ctx.Err(); err != nil {
-		return sift.Entry{}, err
-	}
-	entry, err := d.db.GetEntry(key.Bytes())
-	return entry, translate(err)
-}
-
-// Get returns a key's value, or [ds.ErrNotFound].
-func (d *Datastore) Get(ctx context.Context, key ds.Key) ([]byte, error) {
-	entry, err := d.entry(ctx, key)
-	return entry.Value, err
-}
-
-// GetSize returns the length of a key's value, or -1 and [ds.ErrNotFound].
-func (d *Datastore) GetSize(ctx context.Context, key ds.Key) (int, error) {
-	return ds.GetBackedSize(ctx, d, key)
-}
-
-// GetExpiration returns when a key expires, which is the zero time for never.
-func (d *Datastore) GetExpiration(ctx context.Context, key ds.Key) (time.Time, error) {
-	entry, err := d.entry(ctx, key)
-	return entry.Expires, err
-}
-
-// Has reports whether a key has a value.
-func (d *Datastore) Has(ctx context.Context, key ds.Key) (bool, error) {
-	if err := ctx.Err(); err != nil {
-		return false, err
-	}
-	return d.db.Has(key.Bytes())
-}
-
-// Put stores a value that does not expire.
-func (d *Datastore) Put(ctx context.Context, key ds.Key, value []byte) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	return d.db.Put(key.Bytes(), value)
-}
-
-// PutWithTTL stores a value that expires after ttl, or at once if ttl is not positive.
-func (d *Datastore) PutWithTTL(ctx context.Context, key ds.Key, value []byte, ttl time.Duration) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	return putExpiring(d.db, key, value, ttl)
-}
-
 // SetTTL makes an existing key expire as PutWithTTL would, or returns [ds.ErrNotFound].
 // It never undoes a concurrent write.
 func (d *Datastore) SetTTL(ctx context.Context, key ds.Key, ttl time.Duration) error {
-	return translate(d.db.Update(ctx, func(txn *sift.Txn) error {
-		value, err := txn.Get(key.Bytes())
-		if err != nil {
-			return err
-		}
-		return putExpiring(txn, key, value, ttl)
-	}))
-}
-
-type expiringWriter interface {
-	PutTTL(key, value []byte, ttl time.Duration) error
-	Delete(key []byte) error
-}
-
-func putExpiring(w expiringWriter, key ds.Key, value []byte, ttl time.Duration) error {
-	if ttl <= 0 {
-		return w.Delete(key.Bytes())
-	}
-	return w.PutTTL(key.Bytes(), value, ttl)
-}
-
-// Delete removes a key, and succeeds if there was none.
-func (d *Datastore) Delete(ctx context.Context, key ds.Key) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	return d.db.Delete(key.Bytes())
+	return d.db.Update(ctx, func(t *sift.Txn) error { return operations{reader: t, writer: t}.SetTTL(ctx, key, ttl) })
 }
 
 // Sync makes all earlier writes durable, whatever their prefix.

@@ -13,15 +13,15 @@ import (
 // Query reads one consistent view, which it holds until the results end or are closed.
 // It visits only the keys under q.Prefix, and streams them unless q orders them by
 // something other than the key, which sorts in memory.
-func (d *Datastore) Query(ctx context.Context, q query.Query) (query.Results, error) {
-	if err := ctx.Err(); err != nil {
+func (o operations) Query(ctx context.Context, q query.Query) (query.Results, error) {
+	var cursor *sift.Cursor
+	if err := o.read(ctx, func(r sift.Reader) (err error) {
+		cursor, err = r.NewCursor(children(q.Prefix))
+		return err
+	}); err != nil {
 		return nil, err
 	}
-	cursor, err := d.db.NewCursor(children(q.Prefix))
-	if err != nil {
-		return nil, err
-	}
-	s := &scan{ctx: ctx, cursor: cursor, move: cursor.First, step: cursor.Next, expirations: q.ReturnExpirations}
+	s := &scan{ctx: ctx, turn: o.turn, cursor: cursor, move: cursor.First, step: cursor.Next, expirations: q.ReturnExpirations}
 
 	rest := q // what the cursor cannot do
 	rest.Prefix = ""
@@ -57,22 +57,25 @@ func children(prefix string) sift.Range {
 // scan turns a cursor into query results.
 type scan struct {
 	ctx                 context.Context
+	turn                turn
 	cursor              *sift.Cursor // nil once closed
 	move, step          func() bool  // the next move, and every later one
 	values, expirations bool
 }
 
 func (s *scan) next() (query.Result, bool) {
+	s.turn.take()
+	defer s.turn.give()
 	if s.cursor == nil {
 		return query.Result{}, false
 	}
 	if err := s.ctx.Err(); err != nil {
-		_ = s.close()
+		_ = s.release()
 		return query.Result{Error: err}, true
 	}
 	if !s.move() {
 		// Results drop the error from Close, so it has to be a result of its own.
-		err := s.close()
+		err := s.release()
 		return query.Result{Error: err}, err != nil
 	}
 	s.move = s.step
@@ -86,8 +89,14 @@ func (s *scan) next() (query.Result, bool) {
 	return query.Result{Entry: entry}, true
 }
 
-// close may be called more than once.
 func (s *scan) close() error {
+	s.turn.take()
+	defer s.turn.give()
+	return s.release()
+}
+
+// release may be called more than once.
+func (s *scan) release() error {
 	cursor := s.cursor
 	if cursor == nil {
 		return nil

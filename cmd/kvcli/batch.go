@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"iter"
 	"strings"
 
 	"github.com/siftkv/sift"
@@ -13,32 +12,13 @@ import (
 // A batch gathers the writes between begin and commit. They also go to a transaction
 // that never commits, so that reads see them even before the store exists.
 type batch struct {
-	writes  sift.Batch
-	view    *sift.Txn
-	release func()
-}
-
-var errPreviewOver = errors.New("the batch has ended")
-
-// newBatch suspends an Update, whose transaction otherwise ends with one function call.
-func newBatch(db *sift.DB) (*batch, error) {
-	var err error
-	next, release := iter.Pull(func(suspend func(*sift.Txn) bool) {
-		err = db.Update(context.Background(), func(txn *sift.Txn) error {
-			suspend(txn)
-			return errPreviewOver
-		})
-	})
-	view, ok := next()
-	if !ok {
-		return nil, err
-	}
-	return &batch{view: view, release: release}, nil
+	writes sift.Batch
+	view   *sift.Txn
 }
 
 func (s *store) dropBatch() {
 	if s.batch != nil {
-		s.batch.release()
+		s.batch.view.Rollback()
 		s.batch = nil
 	}
 }
@@ -51,17 +31,26 @@ func (s *session) begin(*call) error {
 	if err != nil {
 		return err
 	}
-	s.store.batch, err = newBatch(db)
-	return s.acknowledge(err, "batch started; end it with commit or rollback")
+	view, err := db.Begin(context.Background())
+	if err != nil {
+		return err
+	}
+	s.store.batch = &batch{view: view}
+	return s.acknowledge(nil, "batch started; end it with commit or rollback")
 }
 
 // failBatch follows a line of the shell that failed with err. The shell reads on, and the
 // rest of a pasted batch must not be written without that line, or without its begin.
 func (s *session) failBatch(line string, err error) error {
-	if err == nil || s.batchFailed || errors.Is(err, errExit) || errors.Is(err, sift.ErrNotFound) { // an absent key is an answer
+	if err == nil || s.batchFailed || errors.Is(err, errExit) {
 		return err
 	}
-	if typed := strings.Fields(strings.ToLower(line)); s.store.batch == nil && (len(typed) == 0 || guessCommand(typed[0]) != "begin") {
+	var name string
+	if typed := strings.Fields(strings.ToLower(line)); len(typed) > 0 {
+		name = guessCommand(typed[0])
+	}
+	answered := errors.Is(err, sift.ErrNotFound) && (name == "get" || name == "ttl")
+	if answered || s.store.batch == nil && name != "begin" {
 		return err
 	}
 	s.store.dropBatch()

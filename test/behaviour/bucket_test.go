@@ -51,6 +51,8 @@ func TestBadBucketCallsChangeNothing(t *testing.T) {
 	tooLong, unusable := append(bytes.Clone(longest), 'k'), s.Bucket(strings.Repeat("/", sift.MaxKeyBytes/2))
 	for call, err := range map[string]error{
 		"Put":                    bucket.Put(tooLong, nil),
+		"Add":                    errorOf(bucket.Add(tooLong, 1)),
+		"Add to text":            errorOf(bucket.Add(longest, 1)),
 		"Get":                    errorOf(bucket.Get(tooLong)),
 		"GetMany":                errorOf(bucket.GetMany([][]byte{tooLong})),
 		"Stat":                   errorOf(bucket.Stat(tooLong)),
@@ -67,7 +69,7 @@ func TestBadBucketCallsChangeNothing(t *testing.T) {
 	for call, err := range map[string]error{
 		"Put": frozen.Put(nil, nil), "PutTTL": frozen.PutTTL(nil, nil, time.Hour), "PutEntry": frozen.PutEntry(sift.Entry{}),
 		"Delete": frozen.Delete(longest), "DeleteRange": frozen.DeleteRange(span("a", "z")),
-		"DeleteFrom": frozen.DeleteFrom(longest), "DeleteAll": frozen.DeleteAll(),
+		"DeleteFrom": frozen.DeleteFrom(longest), "DeleteAll": frozen.DeleteAll(), "Add": errorOf(frozen.Add(nil, 1)),
 	} {
 		wantError(t, "a snapshot's "+call, err, sift.ErrReadOnly)
 	}

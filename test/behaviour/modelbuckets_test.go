@@ -3,9 +3,11 @@ package behaviour
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"iter"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -57,11 +59,28 @@ func (m *modelRun) writeBucket(from bucketed, want *oracle) {
 			ok(m.t, errors.Join(inner.DeleteAll(), bucket.DeleteAll()))
 		case 1:
 			ok(m.t, errors.Join(inner.DeleteRange(sift.Range{Start: key}), bucket.DeleteFrom(key)))
+		case 2, 3, 4, 5, 6, 7:
+			m.addInBucket(bucket, inner)
 		default:
 			inner.mirror(m.t, bucket, m.randomWrite())
 		}
 	}
 	want.replaceUnder(prefix, inner)
+}
+
+// addInBucket leaves alone a counter that another write has replaced.
+func (m *modelRun) addInBucket(bucket *sift.Bucket, want *oracle) {
+	key, delta := []byte("counter"), int64(m.rand.IntN(200)-100)
+	var before int64
+	if e := want.find(key); e != nil {
+		if before, _ = strconv.ParseInt(string(e.Value), 10, 64); fmt.Sprint(before) != string(e.Value) || !e.Expires.IsZero() {
+			return
+		}
+	}
+	if sum, err := bucket.Add(key, delta); sum != before+delta || err != nil {
+		m.t.Fatalf("Add of %d to %d gave %d, %v", delta, before, sum, err)
+	}
+	ok(m.t, want.Put(key, fmt.Append(nil, before+delta)))
 }
 
 func (m *modelRun) readBucket(from bucketed, want *oracle) {
