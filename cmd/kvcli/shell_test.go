@@ -162,7 +162,7 @@ func TestCompletion(t *testing.T) {
 	sh := newTestShell(t, t.TempDir())
 	sh.enter("put apple 1", "put apricot 2", `put "é a" 3`, `put éb 4`, "fill 1000")
 	for line, want := range map[string][]string{
-		"ex":                    {"explain", "export", "exit"},
+		"ex":                    {"expire", "explain", "export", "exit"},
 		"help ch":               {"help checkpoint "},
 		"scan --re":             {"scan --reverse "},
 		"get ap":                {"get apple", "get apricot"},
