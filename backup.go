@@ -57,7 +57,7 @@ func (s *Snapshot) WriteTo(w io.Writer) (int64, error) {
 	out := stream.NewWriter(w, base.NewIdentity(), s.db.store.Keys, stream.Preamble{
 		Settings: settings, DirMode: access.Dir.Mode, FileMode: access.File.Mode,
 	})
-	for c.Step(false) {
+	for c.Step(false) && c.Fetch() {
 		if err := out.Add(c.Record); err != nil {
 			return out.Written, err
 		}

@@ -9,7 +9,8 @@ import (
 // Cursor moves over a range as it was when the cursor was made, and allocates nothing as it
 // goes. It belongs to one goroutine and must be closed.
 //
-// Each move reports whether the cursor is at an entry. After false, check Err.
+// Each move reports whether the cursor is at an entry. After false, check Err. A move fetches
+// the value, however large; [DB.List] walks keys alone.
 type Cursor struct {
 	at     read.Cursor
 	prefix prefix
@@ -25,19 +26,19 @@ func (r reader) NewCursor(keys Range) (*Cursor, error) {
 }
 
 // First moves to the first entry.
-func (c *Cursor) First() bool { return c.at.First() }
+func (c *Cursor) First() bool { return c.at.First() && c.at.Fetch() }
 
 // Last moves to the last entry.
-func (c *Cursor) Last() bool { return c.at.Last() }
+func (c *Cursor) Last() bool { return c.at.Last() && c.at.Fetch() }
 
 // Seek moves to the first entry at or after key.
-func (c *Cursor) Seek(key []byte) bool { return c.at.Seek(c.prefix.key(key)) }
+func (c *Cursor) Seek(key []byte) bool { return c.at.Seek(c.prefix.key(key)) && c.at.Fetch() }
 
 // Next moves forward. After Prev has run off the start, it gives the first entry.
-func (c *Cursor) Next() bool { return c.at.Step(false) }
+func (c *Cursor) Next() bool { return c.at.Step(false) && c.at.Fetch() }
 
 // Prev moves back. After Next or Seek has run off the end, it gives the last entry.
-func (c *Cursor) Prev() bool { return c.at.Step(true) }
+func (c *Cursor) Prev() bool { return c.at.Step(true) && c.at.Fetch() }
 
 // Valid reports whether the cursor is at an entry, as its last move did. It is false before the
 // first move, and once the cursor or the store is closed.

@@ -41,15 +41,26 @@ type reader struct {
 	prefix prefix
 }
 
-// find passes key's live record to found, which must copy what it keeps.
-func (r reader) find(key []byte, found func(*base.Record)) error {
-	return r.view.Get(r.prefix.key(key), found)
+// find lends key's live record to found.
+func (r reader) find(key []byte, found func(read.Found) error) error {
+	return r.view.Find(r.prefix.key(key), found)
 }
 
 // Get returns a copy of key's value, or [ErrNotFound].
 func (r reader) Get(key []byte) (value []byte, err error) {
-	err = r.find(key, func(found *base.Record) { value = clone(found.Value) })
+	err = r.find(key, func(found read.Found) (err error) {
+		value, err = ownValue(found, clone)
+		return err
+	})
 	return value, err
+}
+
+// ownValue returns a large value in memory of its own, and any other as copyOf copies it.
+func ownValue(found read.Found, copyOf func([]byte) []byte) ([]byte, error) {
+	if found.Large {
+		return found.AppendValue(nil)
+	}
+	return copyOf(found.Value), nil
 }
 
 // clone never returns nil, so that an empty value differs from an absent one.
@@ -61,20 +72,29 @@ func clone(p []byte) []byte {
 
 // GetEntry is Get with the expiry.
 func (r reader) GetEntry(key []byte) (entry Entry, err error) {
-	err = r.find(key, func(found *base.Record) { entry = Entry{clone(key), clone(found.Value), found.Expires.Std()} })
+	err = r.find(key, func(found read.Found) error {
+		value, err := ownValue(found, clone)
+		if err == nil {
+			entry = Entry{clone(key), value, found.Expires.Std()}
+		}
+		return err
+	})
 	return entry, err
 }
 
 // AppendValue appends key's value to dst, and allocates only if dst is too small. With an
 // error it returns dst.
 func (r reader) AppendValue(dst, key []byte) ([]byte, error) {
-	err := r.find(key, func(found *base.Record) { dst = append(dst, found.Value...) })
+	err := r.find(key, func(found read.Found) (err error) {
+		dst, err = found.AppendValue(dst)
+		return err
+	})
 	return dst, err
 }
 
 // Has reports whether key has a value.
 func (r reader) Has(key []byte) (bool, error) {
-	err := r.find(key, func(*base.Record) {})
+	err := r.find(key, func(read.Found) error { return nil })
 	if err == ErrNotFound { //nolint:errorlint // It comes bare, and this path is hot.
 		return false, nil
 	}
@@ -86,7 +106,10 @@ func (r reader) Has(key []byte) (bool, error) {
 func (r reader) GetMany(keys [][]byte) ([][]byte, error) {
 	values := make([][]byte, len(keys))
 	var memory slab
-	if err := r.view.GetMany(r.prefix.keys(keys), func(i int, found *base.Record) { values[i] = memory.clone(found.Value) }); err != nil {
+	if err := r.view.GetMany(r.prefix.keys(keys), func(i int, found read.Found) (err error) {
+		values[i], err = ownValue(found, memory.clone)
+		return err
+	}); err != nil {
 		return nil, err
 	}
 	return values, nil
@@ -102,11 +125,16 @@ func (r reader) ScanBackward(keys Range) iter.Seq2[Entry, error] { return r.scan
 func (r reader) scan(keys Range, backward bool) iter.Seq2[Entry, error] {
 	owned := r.prefix.span(keys).Clone()
 	return func(yield func(Entry, error) bool) {
-		if err := r.walk(owned, func(c *read.Cursor) error {
+		if err := r.walk(owned, func(c *read.Cursor) (err error) {
 			var keys, values slab // apart, so that a caller who keeps only keys holds no values
 			for c.Step(backward) {
-				key := keys.clone(c.Record.Key[len(r.prefix):])
-				if !yield(Entry{key, values.clone(c.Record.Value), c.Record.Expires.Std()}, nil) {
+				entry := Entry{Key: keys.clone(c.Record.Key[len(r.prefix):]), Expires: c.Record.Expires.Std()}
+				if !c.Record.Large {
+					entry.Value = values.clone(c.Record.Value)
+				} else if entry.Value, err = c.Found().AppendValue(nil); err != nil {
+					return err
+				}
+				if !yield(entry, nil) {
 					return nil
 				}
 			}

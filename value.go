@@ -1,7 +1,6 @@
 package sift
 
 import (
-	"bytes"
 	"io"
 	"iter"
 	"sync/atomic"
@@ -18,20 +17,18 @@ type Info struct {
 	Expires    time.Time // zero is never
 }
 
-// describe and openValue are all that this file knows of how a record holds its value.
-func describe(key []byte, r *base.Record) Info { return Info{key, len(r.Value), r.Expires.Std()} }
+func describe(key []byte, r *base.Record) Info { return Info{key, r.ValueBytes(), r.Expires.Std()} }
 
-func openValue(r *base.Record) *io.SectionReader {
-	return io.NewSectionReader(bytes.NewReader(clone(r.Value)), 0, int64(len(r.Value)))
-}
-
-// Stat returns key's size and expiry without copying its value, or [ErrNotFound].
+// Stat returns key's size and expiry without fetching a large value, or [ErrNotFound].
 func (r reader) Stat(key []byte) (info Info, err error) {
-	err = r.find(key, func(found *base.Record) { info = describe(clone(key), found) })
+	err = r.find(key, func(found read.Found) error {
+		info = describe(clone(key), found.Record)
+		return nil
+	})
 	return info, err
 }
 
-// List is Scan without copying the values.
+// List is Scan without the values. It fetches no large one.
 func (r reader) List(keys Range) iter.Seq2[Info, error] {
 	owned := r.prefix.span(keys).Clone()
 	return func(yield func(Info, error) bool) {
@@ -49,12 +46,16 @@ func (r reader) List(keys Range) iter.Seq2[Info, error] {
 	}
 }
 
-// OpenValue returns a reader of key's value as it is now, or [ErrNotFound]. The reader holds a
-// copy of the whole value until it is closed.
+// OpenValue returns a reader of key's value as it is now, or [ErrNotFound]. Of a large value it
+// fetches and checks only the parts that are read, and keeps its file until it is closed.
 func (r reader) OpenValue(key []byte) (value *ValueReader, err error) {
-	err = r.find(key, func(found *base.Record) {
-		value = new(ValueReader)
-		value.open.Store(openValue(found))
+	err = r.find(key, func(found read.Found) error {
+		source, err := found.Open()
+		if err == nil {
+			value = &ValueReader{source: source}
+			value.open.Store(io.NewSectionReader(source, 0, int64(found.ValueBytes())))
+		}
+		return err
 	})
 	return value, err
 }
@@ -63,7 +64,8 @@ func (r reader) OpenValue(key []byte) (value *ValueReader, err error) {
 // the snapshot or transaction that opened it has ended. Read and Seek belong to one goroutine,
 // and ReadAt is safe for concurrent use.
 type ValueReader struct {
-	open atomic.Pointer[io.SectionReader] // nil once closed
+	open   atomic.Pointer[io.SectionReader] // nil once closed
+	source *read.Value
 }
 
 // Read implements [io.Reader].
@@ -105,5 +107,6 @@ func (v *ValueReader) Close() error {
 	if v.open.Swap(nil) == nil {
 		return ErrClosed
 	}
+	v.source.Close()
 	return nil
 }

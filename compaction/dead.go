@@ -48,7 +48,7 @@ func DeadBytes(runs []Run, now base.Time) func(*Table) float64 {
 	return func(t *Table) float64 {
 		dead := deadRecordBytes(t, now)
 		if left := remaining[t.File]; left > 0 {
-			dead += float64(max(t.FileBytes-left, 0)) * float64(t.Bytes) / float64(left)
+			dead += float64(max(t.FileBytes-left, 0)) * float64(t.Bytes) / float64(left) * float64(t.FileBytes+t.Props.ValueBytes) / float64(t.FileBytes)
 		}
 		return dead
 	}
@@ -64,7 +64,7 @@ func hiddenOrDeletedBytes(t *Table) float64 {
 }
 
 func diskBytes(t *Table, rawBytes int64) float64 {
-	return float64(t.Bytes) * float64(rawBytes) / float64(max(t.Props.RawBytes, 1))
+	return float64(t.WeightBytes()) * float64(rawBytes) / float64(max(t.Props.RawBytes+t.Props.ValueBytes, 1))
 }
 
 // maxDeadShare is the dead share of a key range at which it is rewritten while writes go on.
@@ -74,10 +74,11 @@ func (s Situation) maxDeadShare() float64 {
 	if s.FreeBytes == 0 {
 		return most
 	}
-	return min(max(float64(s.FreeBytes)/2/float64(totalBytes(s.Runs)), least), most)
+	return min(max(float64(s.FreeBytes)/2/float64(sum(slices.Concat(s.Runs...), (*Table).WeightBytes)), least), most)
 }
 
 // deadSpace rewrites the key range with the most to free among those that are dead enough.
+// Large values count in what it frees and not in its size, since they stay where they are.
 func (p picker) deadSpace() []*Job {
 	const maxIdleShare = 1.0 / 4
 	// This merge holds every run and may remove none, so too many runs come first.
@@ -88,7 +89,8 @@ func (p picker) deadSpace() []*Job {
 	if p.Idle {
 		share, least = min(share, maxIdleShare), 0
 	}
-	deadBytes := p.freeable(DeadBytes(p.Runs, p.Now))
+	inTables := DeadBytes(p.Runs, p.Now)
+	deadBytes := p.freeable(func(t *Table) float64 { return inTables(t) + p.eviction.deadBytes(t) })
 	keys, ok := bestRange(p.free, deadBytes, func(dead, size float64) bool { return dead > max(share*size, least) })
 	if !ok {
 		return nil

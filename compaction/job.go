@@ -30,6 +30,7 @@ type Job struct {
 	Bytes          int64 // to rewrite
 	CostBytes      int64 // the part of them that draws on the write budget
 	Format         base.TableFormat
+	Evicts         FileSet // value files whose values it copies, where it meets them
 }
 
 // Owns reports whether a run is one of the job's.
@@ -96,6 +97,6 @@ func piece(t Table, run RunID, keys base.Range, bytes int64) *Table {
 		}
 		t.Bounds, t.Bytes = keys, bytes
 	}
-	t.Run = run
+	t.Run, t.Wrote = run, nil
 	return &t
 }

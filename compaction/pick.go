@@ -12,8 +12,9 @@ import (
 type picker struct {
 	Policy
 	Situation
-	free  []Run
-	below []Run // all that are older
+	free     []Run
+	below    []Run // all that are older
+	eviction eviction
 }
 
 // sub returns the picker for free[first:end].
@@ -50,7 +51,7 @@ func (p Policy) Pick(s Situation) []*Job {
 	owned := func(run Run) bool {
 		return slices.ContainsFunc(s.Running, func(j *Job) bool { return j.Owns(run.ID()) })
 	}
-	for _, group := range (picker{p, s, s.Runs, nil}).split(owned) {
+	for _, group := range (picker{p, s, s.Runs, nil, s.evict()}).split(owned) {
 		for _, pick := range rules {
 			if jobs := pick(group); jobs != nil {
 				return jobs

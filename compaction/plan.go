@@ -40,7 +40,7 @@ func (p picker) plan(reason Reason, keys base.Range) []*Job {
 	if len(p.free) == 0 {
 		return nil
 	}
-	job := &Job{Reason: reason, Newest: p.free[0].ID(), Oldest: p.free[len(p.free)-1].ID()}
+	job := &Job{Reason: reason, Newest: p.free[0].ID(), Oldest: p.free[len(p.free)-1].ID(), Evicts: p.eviction.files}
 	const tablesPerRun = 64
 	total := totalBytes(p.free)
 	tableBytes, fullBytes := p.tableBytes(total, tablesPerRun), p.TableBytes
@@ -116,7 +116,7 @@ func (p picker) rewriteEach(reason Reason, clusters []cluster) []*Job {
 	if len(clusters) == 0 {
 		return nil
 	}
-	job := &Job{Reason: reason, Newest: p.free[0].ID(), Oldest: p.free[0].ID(), Format: p.mergeFormat(clusters)}
+	job := &Job{Reason: reason, Newest: p.free[0].ID(), Oldest: p.free[0].ID(), Format: p.mergeFormat(clusters), Evicts: p.eviction.files}
 	for _, c := range clusters {
 		job.Steps = append(job.Steps, Step{Keys: c.keys, Bytes: runBytes(c.tables), TableBytes: maxTableBytes})
 		job.Bytes += runBytes(c.tables)
@@ -144,7 +144,7 @@ func (p picker) reusable(c cluster, job *Job) bool {
 	case job.Reason == Requested:
 		return p.clean(t) && c.keys.Covers(t.Bounds) && p.suits(t.Props.Format, bitsTolerance) && t.Props.DataKey == p.DataKey
 	case job.Reason == DeadSpace:
-		return p.clean(t)
+		return p.clean(t) && p.eviction.deadBytes(t) == 0
 	case job.Reason == FilterBits && t.Props.Format.BitsPerKey > p.BitsPerKey*(1+bitsTolerance):
 		return false
 	case job.Reason == Reads && last && p.Debts[t.File].Skipped > 0 && !p.clean(t):

@@ -28,6 +28,7 @@ type Policy struct {
 // Situation is all that the picker knows.
 type Situation struct {
 	Runs    []Run // newest first
+	Values  []*ValueFile
 	Debts   map[base.FileNum]Debt
 	Damaged map[base.FileNum]bool // files that a merge could not read
 	Now     base.Time             // by which merges judge expiry

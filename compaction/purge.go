@@ -7,14 +7,14 @@ import (
 	"github.com/siftkv/sift/internal/base"
 )
 
-// Purge returns the jobs that leave one run and no dead data in keys. After them no file,
+// Purge returns the jobs that leave one run and no dead data in keys. After them no table,
 // bound or range delete holds a key that was deleted there. No other job may be running.
 func (p Policy) Purge(s Situation, keys base.Range) []*Job {
 	if keys.Empty() {
 		return nil
 	}
 	keys = enclose(s.Runs, keys)
-	all := picker{p, s, s.Runs, nil}
+	all := picker{Policy: p, Situation: s, free: s.Runs}
 	jobs := all.plan(Requested, keys)
 	// A clipped table's file still holds what lies outside its bounds, which may be any key.
 	for i, run := range s.Runs {

@@ -54,6 +54,8 @@ type Request struct {
 	Done bool
 	Err  error // why it ended unfinished
 	keys base.Range
+	// The tables go first, since only that shows which values are dead.
+	valuesNext bool
 }
 
 // NewQueue returns the queue of a store that has just been opened, with the write budget that it kept.
@@ -128,7 +130,12 @@ func (q *Queue) Plan(s Situation) {
 	for len(q.jobs) == 0 && len(q.requests) > 0 {
 		r := q.requests[0]
 		q.requests = q.requests[1:]
-		q.begin(q.policy.Purge(s, r.keys), r)
+		if !r.valuesNext {
+			q.begin(q.policy.Purge(s, r.keys), r)
+		}
+		if r.valuesNext = len(q.jobs) > 0; !r.valuesNext {
+			q.begin(q.policy.PurgeValues(s, r.keys), r)
+		}
 		r.Done = len(q.jobs) == 0
 	}
 	for {
@@ -214,7 +221,9 @@ func (q *Queue) forgetFinished() {
 		}
 	}
 	if q.jobs = slices.DeleteFunc(q.jobs, (*progress).finished); served != nil && !q.serving() {
-		served.Done = true
+		if served.Done = !served.valuesNext || served.Err != nil; !served.Done {
+			q.requests = slices.Insert(q.requests, 0, served)
+		}
 	}
 }
 

@@ -27,7 +27,20 @@ type Table struct {
 	// deletes have made dead.
 	HiddenBytes int64
 	Props       sstable.Properties // of the whole file
+	// Wrote is the value file that was written with a new table, if any. It is not stored.
+	Wrote *ValueFile
 }
+
+// WrittenBytes returns the size of a new table and of its own value file.
+func (t *Table) WrittenBytes() int64 {
+	if t.Wrote != nil {
+		return t.FileBytes + t.Wrote.FileBytes
+	}
+	return t.FileBytes
+}
+
+// WeightBytes returns the estimated size of the table's part of its file and of its large values.
+func (t *Table) WeightBytes() int64 { return t.Bytes + t.Scale(t.Props.ValueBytes) }
 
 func (t *Table) clipped() bool { return t.Bytes < t.FileBytes }
 

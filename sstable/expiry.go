@@ -48,7 +48,7 @@ func (s *expirySample) eighths() (times [9]base.Time) {
 	return times
 }
 
-// ExpiredBytes estimates, from below, the raw bytes that have expired by now.
+// ExpiredBytes estimates, from below, how much of ExpiringBytes has expired by now.
 func (p *Properties) ExpiredBytes(now base.Time) int64 {
 	var eighths int64
 	for _, at := range p.Expiries[1:] {

@@ -103,10 +103,12 @@ type Properties struct {
 	RawBytes         int64
 	TombstoneBytes   int64 // raw, range deletes included
 	ExpiringKeys     int64
-	ExpiringBytes    int64        // raw
+	ExpiringBytes    int64        // raw, and the stored size of their large values
 	Expiries         [9]base.Time // the first, then when each eighth of ExpiringBytes is gone
-	FilterKeys       int64        // keys and prefixes
+	FilterKeys       int64        // keys, prefixes and marks of large values
 	FilterBlockBytes int64
+	ValueBytes       int64 // stored, of the large values that its handles lead to
+	References       References
 	DataKey          base.Identity // 0 in a plain table
 	SquaredBytes     int64         // the sum of the squares of the raw sizes that reach minSquaredBytes
 }
@@ -152,6 +154,11 @@ func (p *Properties) Fields(f *base.Fields) {
 	}
 	base.IntField(f, 19, &p.FilterKeys)
 	base.IntField(f, 20, &p.FilterBlockBytes)
+	base.IntField(f, 21, &p.ValueBytes)
+	references := []byte(p.References)
+	if f.Bytes(22, &references); string(references) != string(p.References) {
+		p.References = References(references)
+	}
 	base.IntField(f, 23, &p.DataKey)
 	base.IntField(f, base.Ignorable, &p.SquaredBytes)
 }

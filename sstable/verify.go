@@ -20,13 +20,14 @@ type verifier struct {
 	chunk                       chunk
 	lastKey                     []byte
 	counted                     Properties // without sizes
+	referred                    map[base.FileNum]int64
 }
 
 // Verify rereads the whole file, whatever is in memory. It checks every checksum, the order
 // of the keys, that the indexes lead to each key and the filters pass it, and that the
 // properties, which it returns, are true.
 func (r *Reader) Verify(ctx context.Context) (Properties, error) {
-	v := &verifier{table: NewReader(r.file, r.path, r.identity, r.keys, nil)}
+	v := &verifier{table: NewReader(r.file, r.path, r.identity, r.keys, nil), referred: map[base.FileNum]int64{}}
 	var err error
 	if v.directory, err = v.table.directory(); err != nil {
 		return Properties{}, err
@@ -65,7 +66,8 @@ func (v *verifier) verify(ctx context.Context) error {
 		return err
 	case v.nextData != dataEnd || v.nextMeta != int64(footer.Field):
 		return r.corrupt(v.nextData, "the indexes leave part of the file out")
-	case p.Keys != c.Keys || p.Tombstones != c.Tombstones || p.ExpiringKeys != c.ExpiringKeys || p.RangeDeletes != int64(len(d.deletes)):
+	case p.Keys != c.Keys || p.Tombstones != c.Tombstones || p.ExpiringKeys != c.ExpiringKeys || p.RangeDeletes != int64(len(d.deletes)) ||
+		p.References != referencesTo(v.referred):
 		return r.corrupt(v.nextMeta, "the properties do not match the records")
 	}
 	return nil
@@ -115,7 +117,10 @@ func (v *verifier) segment(ctx context.Context, i int) (err error) {
 		}
 		v.lastKey = append(v.lastKey[:0], records[len(records)-1].Key...)
 		for i := range records {
-			v.counted.count(records[i].Kind, 0)
+			if v.counted.count(records[i].Kind, 0); records[i].Large {
+				h := records[i].Handle()
+				v.referred[h.File] += h.StoredBytes
+			}
 		}
 	}
 	return nil

@@ -24,6 +24,7 @@ type Writer struct {
 	header   []byte
 	props    Properties
 	expiries expirySample
+	referred map[base.FileNum]int64
 	census   censusWriter
 	buffer   []byte
 	flushed  int64
@@ -84,6 +85,7 @@ func (w *Writer) Reset(out io.Writer, id base.Identity, keys *base.Keys, format 
 	w.out, w.identity, w.props = out, id, Properties{Format: format, Commit: commit, DataKey: w.cipher.DataKey()}
 	w.expiries = expirySample{points: w.expiries.points[:0]}
 	w.census.reset()
+	w.referred = nil
 	w.buffer = append(w.buffer[:0], w.header...)
 	w.flushed, w.lastKey, w.segments, w.pending = 0, w.lastKey[:0], w.segments[:0], w.pending[:0]
 }
@@ -121,7 +123,9 @@ func (w *Writer) Add(r *base.Record) error {
 		w.dataOffset, w.sharedByAll = w.offset(), len(r.Key)
 	}
 	if w.props.Format.Filter != base.NoFilter {
-		w.hashes = append(w.hashes, filter.Sum(r.Key))
+		if w.hashes = append(w.hashes, filter.Sum(r.Key)); r.Large {
+			w.hashes = append(w.hashes, largeHash(filter.Sum(r.Key)))
+		}
 		if n := int(w.props.Format.PrefixBytes); n > 0 && len(r.Key) > n && (shared < n || w.keys == 0) {
 			w.hashes = append(w.hashes, filter.Sum(r.Key[:n]))
 		}
@@ -138,11 +142,26 @@ func (w *Writer) Add(r *base.Record) error {
 	// A whole key's length may take two bytes more.
 	w.entryBytes += int64(len(w.data) - start + shared + 2*min(len(r.Key)>>7, 1))
 	size := int64(len(w.data) - start)
-	w.props.count(r.Kind, size)
+	if w.props.count(r.Kind, size); r.Large {
+		size += w.refer(r)
+	}
 	if r.Kind == base.KindExpiring {
 		w.expiries.add(r.Expires, size)
 	}
 	return nil
+}
+
+// refer counts a large value, and returns its stored size.
+func (w *Writer) refer(r *base.Record) int64 {
+	h := r.Handle()
+	if w.referred == nil {
+		w.referred = map[base.FileNum]int64{}
+	}
+	w.referred[h.File] += h.StoredBytes
+	if w.props.ValueBytes += h.StoredBytes; r.Kind == base.KindExpiring {
+		w.props.ExpiringBytes += h.StoredBytes
+	}
+	return h.StoredBytes
 }
 
 func (w *Writer) segmentFull() bool {
@@ -237,7 +256,7 @@ func (w *Writer) Finish(deletes base.Ranges) (Properties, int64, error) {
 	w.props.RangeDeletes = int64(len(deletes))
 	w.props.RawBytes += int64(len(encoded))
 	w.props.TombstoneBytes += int64(len(encoded))
-	w.props.Expiries = w.expiries.eighths()
+	w.props.Expiries, w.props.References = w.expiries.eighths(), referencesTo(w.referred)
 	w.addMeta(PropertiesBlock, base.AppendFields(encoded[:0], w.props.Fields))
 
 	encoded = encoded[:0]

@@ -14,13 +14,14 @@ import (
 
 // File is the contents of a log or manifest.
 type File struct {
-	Path     string
-	Identity base.Identity
-	Cipher   *base.Cipher
-	Timed    bool
-	offset   int64 // of data; 0 but in a Tail
-	data     []byte
-	used     int64 // only zeros follow
+	Path      string
+	Identity  base.Identity
+	Cipher    *base.Cipher
+	Timed     bool
+	HasValues bool  // of the records that Records has yielded
+	offset    int64 // of data; 0 but in a Tail
+	data      []byte
+	used      int64 // only zeros follow
 }
 
 // Parse checks the header of a file's contents.
@@ -91,7 +92,7 @@ func (f *File) Records() iter.Seq[Found] {
 				continue
 			}
 			if found.kind == recordAfterPieces && whole {
-				found.Start = piecesStart
+				found.Start, f.HasValues = piecesStart, true
 			} else if found.kind == recordAfterPieces {
 				found.Payload, found.Intact = nil, false
 			}
@@ -134,7 +135,7 @@ func (f *File) decodeHeader(at int64, found *Found) bool {
 	if found.sum = binary.LittleEndian.Uint32(header); lag != math.MaxUint32 {
 		found.Synced = found.Number - min(base.Commit(lag), found.Number)
 	}
-	if f.Timed {
+	if found.HasValues = found.kind == recordAfterPieces; f.Timed {
 		found.Time = base.Time(binary.LittleEndian.Uint64(header[RecordHeaderBytes:]))
 	}
 	return true

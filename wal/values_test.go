@@ -46,7 +46,7 @@ func logOfValues(t testing.TB, keys *base.Keys, sizes ...int) []byte {
 }
 
 func TestValuesReadBackWholeInPartsAndCopied(t *testing.T) {
-	sizes := []int{base.LargeValueBytes, base.PieceBytes - 1, base.PieceBytes, base.PieceBytes + 1, 11*base.PieceBytes + 5}
+	sizes := []int{4096, base.PieceBytes - 1, base.PieceBytes, base.PieceBytes + 1, 11*base.PieceBytes + 5}
 	encrypted, _ := base.NewKeys(make([]byte, base.KeyBytes))
 	for _, keys := range []*base.Keys{nil, encrypted} {
 		data := logOfValues(t, keys, sizes...)

@@ -57,10 +57,11 @@ func headerBytes(timed bool) int {
 
 // Record is one entry of a log.
 type Record struct {
-	Number  base.Commit
-	Synced  base.Commit // every record up to this one was durable before this was written
-	Payload []byte
-	Time    base.Time // of the commit; 0 in a file without times
+	Number    base.Commit
+	Synced    base.Commit // every record up to this one was durable before this was written
+	Payload   []byte
+	Time      base.Time // of the commit; 0 in a file without times
+	HasValues bool      // as read: its batch has handles, to pieces in the same file
 }
 
 // appendHeader leaves the start of the header for base.Identity.SealFrame.

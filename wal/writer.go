@@ -120,3 +120,6 @@ func (w *Writer) takeBackIfFull(cause error) error {
 
 // Size returns the bytes written or queued.
 func (w *Writer) Size() int64 { return w.size }
+
+// DataKey returns the data key that the file is encrypted under, or 0.
+func (w *Writer) DataKey() base.Identity { return w.cipher.DataKey() }

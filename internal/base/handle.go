@@ -7,7 +7,7 @@ import (
 
 const (
 	// LargeValueBytes is the size from which a value is kept apart from its key.
-	LargeValueBytes = 4 << 10
+	LargeValueBytes = MaxValueBytes + 1
 	// PieceBytes is how much of a large value is compressed and checked as one.
 	PieceBytes = 32 << 10
 )
@@ -55,6 +55,11 @@ func (r *Record) Handle() Handle {
 		return Handle{}
 	}
 	return Handle{FileNum(fields[0]), int64(fields[1]), int(fields[2]), int64(fields[3]), rest}
+}
+
+// IsLarge reports whether the record's value is, or should be, kept apart from its key.
+func (r *Record) IsLarge() bool {
+	return r.Large || len(r.Value) >= LargeValueBytes && r.Kind != KindRangeDelete
 }
 
 // ValueBytes returns the size of the record's value, wherever that lies.

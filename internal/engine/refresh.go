@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/siftkv/sift/compaction"
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/engine/files"
 	"github.com/siftkv/sift/internal/engine/files/manifest"
@@ -19,13 +20,14 @@ type follower struct {
 	manifest   files.Watcher
 	logs       history.Reader
 	memtable   *memtable.Memtable // holds what logs has read; readers get clones
+	withValues compaction.FileSet // the logs that its handles lead to, since the start
 
 	mu    sync.Mutex     // never held across I/O
 	shown manifest.State // that of the current view; changed under both locks
 }
 
 func (f *follower) start(s *Store, found loaded) {
-	f.memtable = found.memtable
+	f.memtable, f.withValues = found.memtable, compaction.FileSet{}
 	f.logs = history.Reader{Dir: s.Dir, Keys: s.Keys, At: found.At(found.Last), Log: found.Logs[found.File], Mark: found.Mark}
 }
 
@@ -61,25 +63,40 @@ func (s *Store) Refresh() error {
 func (s *Store) readOn(state manifest.State) error {
 	f := s.follower
 	defer f.logs.Close() // Or it would keep the log's space once the writer is done with it.
+	current := s.Views.Current()
+	tree := current.Tree.Retain()
+	if !slices.Equal(state.Tables, f.shown.Tables) || !slices.Equal(state.Logs, f.shown.Logs) {
+		next, err := s.Tables.OpenState(&state)
+		if tree.Release(); err != nil {
+			return err
+		}
+		tree = next
+	}
+	err := f.catchUp(state, tree)
+	if err == nil && (tree != current.Tree || current.Memtables[0].Commit() != f.logs.At.Commit) {
+		s.show(state, tree)
+	} else {
+		tree.Release()
+	}
+	return err
+}
+
+func (f *follower) catchUp(state manifest.State, tree *files.Tree) error {
 	for more := true; more; {
 		record, ok, err := f.logs.Advance(state, 0)
 		for more = ok; ok; record, ok, err = f.logs.Next() {
-			f.memtable.Apply(record.Number, record.Payload, nil)
+			if f.memtable.Apply(record.Number, record.Payload, nil); record.HasValues {
+				f.withValues[f.logs.Log.File] = true
+			}
 		}
 		if err != nil {
 			return err
 		}
 	}
-	current := s.Views.Current()
-	if !slices.Equal(state.Tables, f.shown.Tables) {
-		tree, err := s.Tables.NewTree(state.Tables)
-		if err == nil {
-			s.show(state, tree)
+	for log := range f.withValues {
+		if err := tree.Values.OpenLog(log); err != nil {
+			return err
 		}
-		return err
-	}
-	if current.Memtables[0].Commit() != f.logs.At.Commit {
-		s.show(state, current.Tree.Retain())
 	}
 	return nil
 }

@@ -148,11 +148,19 @@ func (l *Listing) Load(tables *Tables, begin func(manifest.State, Logs) func(wal
 		return c, err
 	}
 	logs, err := ReadLogs(l.Dir, tables.keys, c.State, func() (err error) {
-		c.Tree, err = tables.NewTree(c.Tables)
+		c.Tree, err = tables.OpenState(&c.State)
+		for i := 0; i < len(c.Logs) && err == nil; i++ {
+			err = c.Tree.Values.OpenLog(c.Logs[i].File)
+		}
 		return err
 	})
 	if err == nil {
 		c.End, err = logs.Replay(c.Flushed, begin(c.State, logs))
+		for i, log := range logs {
+			if !log.HasValues {
+				c.Tree.Values.closeLog(c.Logs[i].File)
+			}
+		}
 	}
 	if err != nil && c.Tree != nil {
 		c.Tree.Release()

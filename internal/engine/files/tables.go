@@ -2,8 +2,6 @@ package files
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"sync"
 	"sync/atomic"
 
@@ -51,23 +49,28 @@ func (t *Table) Reads() (sum compaction.Debt) {
 	return sum
 }
 
-// Tables keeps a directory's tables open for as long as any tree holds them.
+// Tables keeps a directory's tables and value files open for as long as any tree holds them.
 type Tables struct {
 	// Bell rings when reads may have made a merge due.
 	Bell base.Bell
 
-	dir     vfs.Dir
-	keys    *base.Keys
-	cache   *cache.Cache
-	discard func(*Table)
+	dir           vfs.Dir
+	keys          *base.Keys
+	cache         *cache.Cache
+	discard       func(*Table)
+	discardValues func(*ValueFile)
 
-	mu   sync.Mutex // never held across I/O
-	open map[base.FileNum]*Table
+	mu     sync.Mutex // never held across I/O
+	open   map[base.FileNum]*Table
+	values map[valueKey]*ValueFile
 }
 
 // NewTables returns an empty set that only reads the directory. The cache may be nil.
 func NewTables(dir vfs.Dir, keys *base.Keys, c *cache.Cache) *Tables {
-	return &Tables{dir: dir, keys: keys, cache: c, discard: closeTable, open: map[base.FileNum]*Table{}}
+	return &Tables{
+		dir: dir, keys: keys, cache: c, discard: closeTable, discardValues: closeValues,
+		open: map[base.FileNum]*Table{}, values: map[valueKey]*ValueFile{},
+	}
 }
 
 func closeTable(t *Table) { _ = t.Close() } // It was only read, so nothing is lost.
@@ -83,15 +86,11 @@ func (s *Tables) acquire(t *compaction.Table) (*Table, error) {
 	if f != nil {
 		return f, nil
 	}
-	path := PathOf(s.dir, base.TableFile, t.File)
-	handle, err := s.dir.Map(base.TableFile.Name(t.File))
+	handle, err := s.mapFile(base.TableFile, t.File, t.FileBytes)
 	if err != nil {
-		return nil, missing(path, err)
+		return nil, err
 	}
-	if size := handle.Size(); size != t.FileBytes {
-		reason := fmt.Sprintf("the file has %d bytes, and the manifest says %d", size, t.FileBytes)
-		return nil, errors.Join(base.Corrupt(path, min(size, t.FileBytes), reason), handle.Close())
-	}
+	path := PathOf(s.dir, base.TableFile, t.File)
 	f = &Table{Reader: sstable.NewReader(handle, path, t.Identity, s.keys, s.cache), Handle: handle, bell: &s.Bell, num: t.File, trees: 1}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -121,6 +120,11 @@ func (s *Tables) Bytes() (total int64) {
 	defer s.mu.Unlock()
 	for _, f := range s.open {
 		total += f.Handle.Size()
+	}
+	for _, f := range s.values {
+		if !f.log {
+			total += f.Entry.FileBytes
+		}
 	}
 	return total
 }

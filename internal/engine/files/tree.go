@@ -12,13 +12,15 @@ import (
 
 // Tree is a list of runs with their files open. It never changes.
 type Tree struct {
-	Runs   []Run // newest first
-	Tables []*compaction.Table
-	Files  []*Table // one for each of Tables
-	tables *Tables
-	parts  []*Tree // in place of Tables and Files, in a tree that Over made
-	bytes  int64
-	refs   atomic.Int64
+	Runs              []Run // newest first
+	Tables            []*compaction.Table
+	Files             []*Table // one for each of Tables
+	ValueFiles        []*compaction.ValueFile
+	Values            Values
+	tables            *Tables
+	parts             []*Tree // in place of Tables and Files, in a tree that Over made
+	bytes, valueBytes int64
+	refs              atomic.Int64
 }
 
 // Run is a compaction.Run with its files open.
@@ -64,7 +66,7 @@ func (s *Tables) NewTree(tables []*compaction.Table) (*Tree, error) {
 // Over returns a tree, for reads alone, with t's runs in front of older's. The caller has a
 // reference to each, and gets the new tree's one.
 func (t *Tree) Over(older *Tree) *Tree {
-	both := &Tree{Runs: slices.Concat(t.Runs, older.Runs), parts: []*Tree{t.Retain(), older.Retain()}}
+	both := &Tree{Runs: slices.Concat(t.Runs, older.Runs), Values: older.Values, parts: []*Tree{t.Retain(), older.Retain()}}
 	return both.Retain()
 }
 
@@ -89,13 +91,26 @@ func (t *Tree) Release() {
 	for _, part := range t.parts {
 		part.Release()
 	}
+	for _, f := range t.Values {
+		if t.parts == nil {
+			f.Release()
+		}
+	}
 	if len(t.Files) > 0 {
 		t.tables.release(t.Files, t.tables.discard)
 	}
 }
 
-// Bytes returns the size of the tree's files.
-func (t *Tree) Bytes() int64 { return t.bytes }
+// Bytes returns the size of the tree's tables and value files.
+func (t *Tree) Bytes() int64 { return t.bytes + t.valueBytes }
+
+// ValueBytes returns the size of the value files alone.
+func (t *Tree) ValueBytes() int64 { return t.valueBytes }
+
+// Has reports whether a file is one of the tree's.
+func (t *Tree) Has(num base.FileNum) bool {
+	return t.Values[num] != nil || slices.ContainsFunc(t.Files, func(f *Table) bool { return f.num == num })
+}
 
 // DeadBytes estimates how much of the tree's files merges could free.
 func (t *Tree) DeadBytes(now base.Time) (total int64) {
@@ -103,7 +118,11 @@ func (t *Tree) DeadBytes(now base.Time) (total int64) {
 	for _, table := range t.Tables {
 		total += int64(dead(table))
 	}
-	return min(total, t.bytes)
+	referred := compaction.ReferredBytes(t.Tables)
+	for _, f := range t.ValueFiles {
+		total += max(f.ValueBytes-referred[f.File], 0)
+	}
+	return min(total, t.Bytes())
 }
 
 // MayHold reports, without I/O, whether any table may have a record for key.

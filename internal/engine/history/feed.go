@@ -54,6 +54,9 @@ func (f *Feed) run(ctx context.Context, yield func(base.Position, wal.Record) bo
 					return err
 				})
 			}
+			if ok && record.HasValues {
+				record.Payload, err = f.tail.Values().Inflate(record.Payload)
+			}
 			if err != nil || ctx.Err() != nil {
 				return cmp.Or(err, ctx.Err())
 			}

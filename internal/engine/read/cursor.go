@@ -12,7 +12,8 @@ import (
 
 // Cursor walks the live records of a range. Its zero value is closed.
 type Cursor struct {
-	// Record is the current record, or nil. It is valid until the next move.
+	// Record is the current record, or nil. It is valid until the next move. A large value is in it
+	// only after Fetch.
 	Record *base.Record
 	walker *walker // nil once closed
 	lease  *lease
@@ -43,6 +44,7 @@ type walker struct {
 
 	pivot      []byte             // a bound of keys
 	key, value []byte             // copies to lend
+	fetched    base.Record        // the current one, with its large value
 	boundKeys  []byte             // the memory of bounds
 	memtables  [4]memtable.Source // the frame's, then the overlay
 	runs       []*runSource
@@ -66,7 +68,7 @@ func (r *Reader) Open(c *Cursor, keys base.Range) error {
 	if err := r.pin(&w.frame, w.stripe); err != nil {
 		return err
 	}
-	w.frame.freeze(r.views.Clock)
+	w.frame.freeze(r.views, w.stripe)
 	w.views, w.txn, w.position, w.notice = r.views, r.Txn, unplaced, &w.frame.view.crowding
 	w.boundKeys = append(append(w.boundKeys[:0], keys.Start...), keys.End...)
 	w.bounds = base.Range{Start: w.boundKeys[:len(keys.Start)], End: w.boundKeys[len(keys.Start):]}
@@ -214,7 +216,7 @@ func (c *Cursor) Value() []byte {
 	if c.Record == nil {
 		return nil
 	}
-	if w := c.walker; !w.loneRun && w.iter.Source() < w.memtableSources() {
+	if w := c.walker; !w.loneRun && c.Record != &w.fetched && w.iter.Source() < w.memtableSources() {
 		return lend(&w.value, c.Record.Value)
 	}
 	return c.Record.Value
@@ -326,6 +328,9 @@ func (c *Cursor) Close() error {
 	w.unpin()
 	w.frame, w.views, w.notice, w.fixed = frame{}, nil, nil, nil
 	w.txn, w.overlay, w.snapshot = nil, nil, nil
+	if w.fetched.Key = nil; cap(w.fetched.Value) > 1<<20 {
+		w.fetched.Value = nil
+	}
 	if cap(w.value) > 1<<20 {
 		w.value = nil
 	}

@@ -28,7 +28,7 @@ func (r *Reader) Estimate(keys base.Range) (liveKeys, bytes float64, err error) 
 	if keys.Empty() {
 		return 0, 0, nil
 	}
-	q.frame.freeze(r.views.Clock)
+	q.freeze(r.views)
 	var layers []layer
 	var deleted base.Ranges // by the layers so far
 	for i, m := range q.frame.memtables {
@@ -70,7 +70,7 @@ func outside(keys base.Range, deleted base.Ranges, estimate func(base.Range) (la
 func (q *query) estimateMemtable(i int, m *memtable.Memtable, keys base.Range, deleted base.Ranges) (l layer) {
 	const usualHeaderBytes = 3
 	m.Sample(keys, func(record *base.Record, weight int) {
-		l.bytes += float64(weight) * float64(usualHeaderBytes+len(record.Key)+len(record.Value))
+		l.bytes += float64(weight) * float64(usualHeaderBytes+len(record.Key)+record.ValueBytes())
 		if record.Outcome(q.frame.now) == base.Live {
 			l.live += float64(weight)
 		}
@@ -115,7 +115,7 @@ func (q *query) estimateRun(run *files.Run, keys base.Range) (l layer, err error
 		expired := float64(t.Props.ExpiredBytes(q.frame.now)) / float64(max(t.Props.ExpiringBytes, 1))
 		l.live += counts[sstable.Lasting] + counts[sstable.Expiring]*(1-expired)
 		l.hiding += counts[sstable.Tombstones] + (counts[sstable.Lasting]+counts[sstable.Expiring])*overwriteShare(t)
-		l.bytes += share * float64(t.FileBytes)
+		l.bytes += share * float64(t.FileBytes+t.Props.ValueBytes)
 	}
 	return l, nil
 }
@@ -139,6 +139,6 @@ func overwriteShare(t *compaction.Table) float64 {
 	if values == 0 || p.RangeDeletes > 0 { // What those hide would drown the rest.
 		return 0
 	}
-	valueBytes := float64(t.Bytes) * float64(p.RawBytes-p.TombstoneBytes) / float64(p.RawBytes)
+	valueBytes := float64(t.Bytes)*float64(p.RawBytes-p.TombstoneBytes)/float64(p.RawBytes) + float64(t.Scale(p.ValueBytes))
 	return min(max(float64(t.HiddenBytes)/max(valueBytes, 1)-float64(p.Tombstones)/values, 0), 1)
 }

@@ -48,40 +48,60 @@ type Step struct {
 	Outcome base.Outcome      // if it decided the key
 }
 
-// Get passes key's live record to found, which must copy what it keeps, or returns
-// ErrNotFound.
-func (r *Reader) Get(key []byte, found func(*base.Record)) error {
+// Find passes key's live record to found and returns its error, or returns ErrNotFound.
+func (r *Reader) Find(key []byte, found func(Found) error) error {
 	q, err := r.begin(key)
 	if err != nil {
 		return err
 	}
 	q.SetKey(key)
-	if err = r.find(q); err == nil {
-		found(&q.Record)
+	if err = r.find(q); err == nil && q.Record.Large && !q.frame.frozen && q.frame.view != r.views.Current() {
+		q.freeze(r.views) // The handle may lead to a log that the view lacks.
+		err = r.find(q)
+	}
+	if err == nil {
+		err = found(q.found())
 	}
 	q.end()
 	return err
 }
 
+func (q *query) freeze(vs *Views) { q.frame.freeze(vs, q.stripe) }
+func (q *query) found() Found     { return Found{&q.Record, q.frame.view.Tree.Values} }
+
+// Get is Find for a caller that wants the value itself in the record, and copies what it keeps.
+func (r *Reader) Get(key []byte, found func(*base.Record)) error {
+	return r.Find(key, func(f Found) (err error) {
+		if f.Large {
+			*f.Record, err = f.fetch(nil)
+		}
+		if err == nil {
+			found(f.Record)
+		}
+		return err
+	})
+}
+
 // prefetchKeys is how many of GetMany's reads are in flight, from the disk or from memory.
 const prefetchKeys = 32
 
-// GetMany is Get for several keys in one view. It skips the keys that are absent.
-func (r *Reader) GetMany(keys [][]byte, found func(i int, record *base.Record)) error {
+// GetMany is Find for several keys in one view. It skips the keys that are absent.
+func (r *Reader) GetMany(keys [][]byte, found func(i int, f Found) error) error {
 	q, err := r.begin(keys...)
 	if err != nil {
 		return err
 	}
 	defer q.end()
-	q.frame.freeze(r.views.Clock)
+	q.freeze(r.views)
 	for i, key := range keys {
 		if i%prefetchKeys == 0 && len(keys) > 1 {
 			prefetch(q, keys[i:min(i+prefetchKeys, len(keys))])
 		}
 		q.SetKey(key)
-		if err := r.find(q); err == nil {
-			found(i, &q.Record)
-		} else if err != base.ErrNotFound { //nolint:errorlint // find returns it bare.
+		if err = r.find(q); err == nil {
+			err = found(i, q.found())
+		}
+		if err != nil && err != base.ErrNotFound { //nolint:errorlint // find returns it bare.
 			return err
 		}
 	}

@@ -29,15 +29,25 @@ type frame struct {
 
 // freeze fixes the newest memtable and then the time, so that nothing which a merge has
 // dropped as expired can seem live.
-func (f *frame) freeze(clock *base.Clock) {
+func (f *frame) freeze(vs *Views, stripe base.Stripe) {
 	for i, m := range f.memtables {
 		if m != nil {
 			f.memtables[i] = m.Clone()
 		}
 	}
-	if !f.frozen {
-		f.now, f.frozen = clock.Now(), true
+	if f.frozen {
+		return
 	}
+	// The memtable may by now have handles into a log that only a later view has.
+	if f.view != vs.Current() {
+		if later, err := vs.pin(stripe); err == nil {
+			f.view.unpin(stripe)
+			f.set(later)
+			f.freeze(vs, stripe)
+			return
+		}
+	}
+	f.now, f.frozen = vs.Clock.Now(), true
 }
 
 // Latest returns a reader that sees each write as soon as it is applied.
@@ -51,7 +61,7 @@ func (vs *Views) Snapshot() (*Reader, error) {
 	}
 	var f frame
 	f.set(v)
-	f.freeze(vs.Clock)
+	f.freeze(vs, snapshotStripe)
 	return &Reader{views: vs, fixed: vs.fix(f), commit: f.memtables[1].Commit()}, nil
 }
 

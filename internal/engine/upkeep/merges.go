@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"maps"
 	"path/filepath"
 	"runtime"
 	"sync/atomic"
@@ -123,8 +122,8 @@ func (m *merges) hold() (resume func()) {
 func (m *merges) failure() error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for _, t := range m.Catalog.Tree().Tables {
-		if d, ok := m.damaged[t.File]; ok && m.err == nil {
+	for num, d := range m.damaged {
+		if m.err == nil && m.Catalog.Tree().Has(num) {
 			return d.err
 		}
 	}
@@ -257,7 +256,8 @@ func (m *merges) plan() {
 // situation is what a flush needs to know. It takes no lock.
 func (m *merges) situation(tree *files.Tree) compaction.Situation {
 	return compaction.Situation{
-		Runs: compaction.Runs(tree.Tables), Now: m.Views.Clock.Confirmed(), FreeBytes: m.freeBytes.Load(), DataKey: m.Dir.Keys.Current(),
+		Runs: compaction.Runs(tree.Tables), Values: tree.ValueFiles, Now: m.Views.Clock.Confirmed(),
+		FreeBytes: m.freeBytes.Load(), DataKey: m.Dir.Keys.Current(),
 	}
 }
 
@@ -270,12 +270,14 @@ func (m *merges) fullSituation() compaction.Situation {
 		if debt := tree.Files[i].Reads(); debt != (compaction.Debt{}) {
 			s.Debts[t.File] = debt
 		}
-		if d, ok := m.damaged[t.File]; ok {
-			s.Damaged[t.File] = time.Now().Before(d.retryAt)
+	}
+	for num, d := range m.damaged {
+		if !tree.Has(num) {
+			delete(m.damaged, num)
+		} else if time.Now().Before(d.retryAt) {
+			s.Damaged[num] = true
 		}
 	}
-	maps.DeleteFunc(m.damaged, func(num base.FileNum, _ damage) bool { _, live := s.Damaged[num]; return !live })
-	maps.DeleteFunc(s.Damaged, func(_ base.FileNum, avoid bool) bool { return !avoid })
 	return s
 }
 
@@ -303,7 +305,7 @@ func (m *merges) finish(task compaction.Task, done Counts, err error) {
 	m.announce()
 }
 
-// unreadableTable returns the table that an error lays the fault on, if it does.
+// unreadableTable returns the table or value file that an error lays the fault on, if it does.
 func unreadableTable(err error) (base.FileNum, bool) {
 	var path string
 	if corrupt, ok := errors.AsType[*base.CorruptError](err); ok {
@@ -312,7 +314,7 @@ func unreadableTable(err error) (base.FileNum, bool) {
 		path = failed.Path
 	}
 	kind, num, ok := base.ParseFileName(filepath.Base(path))
-	return num, ok && kind == base.TableFile
+	return num, ok && kind != base.ManifestFile && kind != base.PartialFile
 }
 
 // carryOut does one step, without the lock.
@@ -323,7 +325,7 @@ func (m *merges) carryOut(writer *RunWriter, task compaction.Task) (done Counts,
 		err := m.Catalog.Install(output != nil, func(edit *manifest.Edit, tree *files.Tree) error {
 			if output != nil {
 				edit.Added = append(edit.Added, output)
-				m.account(edit, func(q *compaction.Queue) { q.Spend(task, output.FileBytes) })
+				m.account(edit, func(q *compaction.Queue) { q.Spend(task, output.WrittenBytes()) })
 			}
 			task.Job.Cut(&edit.Change, compaction.Runs(tree.Tables), keys, action == compaction.Move,
 				func(run, table int, part base.Range) (int64, error) { return tree.Runs[run].Share(table, part) })
@@ -338,7 +340,7 @@ func (m *merges) carryOut(writer *RunWriter, task compaction.Task) (done Counts,
 		case action == compaction.Drop:
 			done.TablesDropped += cut
 		case output != nil:
-			done.MergeBytes += output.FileBytes
+			done.MergeBytes += output.WrittenBytes()
 		}
 		return err
 	}

@@ -3,6 +3,7 @@ package upkeep
 import (
 	"math"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/siftkv/sift/compaction"
 	"github.com/siftkv/sift/internal/base"
@@ -19,6 +20,7 @@ import (
 type older struct {
 	runs        []olderRun
 	hidden      float64
+	anyLarge    bool // the runs have large values
 	sampleBytes float64
 	random      *rand.Rand
 
@@ -49,6 +51,7 @@ func newOlder(below []files.Run, keys base.Range, tableBytes int64) *older {
 	for i := range below {
 		if tables := below[i].Overlapping(keys); len(tables) > 0 {
 			bytes, recordBytes := measure(tables)
+			o.anyLarge = o.anyLarge || slices.ContainsFunc(tables, func(t *compaction.Table) bool { return t.Props.ValueBytes > 0 })
 			o.runs, total = append(o.runs, olderRun{Run: &below[i], recordBytes: recordBytes}), total+bytes
 		}
 	}
@@ -90,8 +93,22 @@ func (o *older) draw(bytes int64) float64 {
 
 // overwrite notes a live value.
 func (o *older) overwrite(key []byte) {
+	if o.anyLarge {
+		o.hideLarge(key)
+	}
 	if o.values++; o.values >= o.nextSample {
 		o.sampleOverwrite(key)
+	}
+}
+
+// hideLarge counts the large value that a write hides, if it does. Those are too few to sample.
+func (o *older) hideLarge(key []byte) {
+	o.probe.SetKey(key)
+	if slices.ContainsFunc(o.runs, func(run olderRun) bool {
+		i, ok := run.Find(key)
+		return ok && run.Files[i].MayHoldLarge(&o.probe)
+	}) && o.liveIn(key) >= 0 && o.sample.Record.Large {
+		o.hidden += float64(o.sample.Record.Handle().StoredBytes)
 	}
 }
 
@@ -147,6 +164,9 @@ func (o *older) delete(key []byte) bool {
 	if len(o.runs) == 0 {
 		return false
 	}
+	if o.anyLarge {
+		o.hideLarge(key)
+	}
 	o.probe.SetKey(key)
 	for r := range o.runs {
 		run := &o.runs[r]
@@ -176,7 +196,7 @@ func (o *older) deleteRange(keys base.Range) (needed bool) {
 func (o *older) bytesIn(run *olderRun, i int, keys base.Range) float64 {
 	t, file := run.Run.Run[i], run.Files[i]
 	if keys.Covers(t.Bounds) {
-		return float64(t.Bytes)
+		return float64(t.WeightBytes())
 	}
 	if t.Props.Keys == 0 {
 		return 0
@@ -185,19 +205,21 @@ func (o *older) bytesIn(run *olderRun, i int, keys base.Range) float64 {
 	_, share, _ := file.Estimate(keys, &o.probe.Buffers)
 	most := min(int64(share*float64(t.FileBytes)), t.Bytes)
 	if most > fewBlocks*max(run.recordBytes, 2<<10) {
-		return float64(most)
+		return float64(most) * float64(t.WeightBytes()) / float64(t.Bytes)
 	}
-	count := o.draw(most)
+	count := o.draw(most + t.Props.ValueBytes)
 	if count == 0 {
 		return 0
 	}
-	var rawBytes int
+	var rawBytes, largeBytes int64
 	o.iter.Seek(file.Reader, keys, false)
 	defer o.iter.Seek(nil, base.Range{}, false)
 	for records, _ := o.iter.Next(); len(records) > 0; records, _ = o.iter.Next() {
 		for _, r := range records {
-			rawBytes += len(r.Key) + len(r.Value)
+			if rawBytes += int64(len(r.Key) + len(r.Value)); r.Large {
+				largeBytes += r.Handle().StoredBytes
+			}
 		}
 	}
-	return count * min(float64(rawBytes)*float64(t.FileBytes)/float64(max(t.Props.RawBytes, 1)), float64(most))
+	return count * (float64(largeBytes) + min(float64(rawBytes)*float64(t.FileBytes)/float64(max(t.Props.RawBytes, 1)), float64(most)))
 }

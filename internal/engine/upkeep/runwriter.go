@@ -65,12 +65,17 @@ type task struct {
 	lastOnly bool
 	// keepDead keeps every tombstone and range delete, whatever is below.
 	keepDead bool
+	handles  Handles
 }
 
 // Load writes the values in sources, newest first, as the only run of a new store whose
 // last commit is the given one. It keeps expired values, for that store's clock to judge.
+// The sources must have no handles.
 func (w *RunWriter) Load(p compaction.Policy, last base.Commit, sources ...merge.Source) ([]*compaction.Table, error) {
-	return w.writeRun(&task{sources: sources, run: compaction.RunID(last), newest: last, format: p.TableFormat, tableBytes: p.TableBytes})
+	return w.writeRun(&task{
+		sources: sources, run: compaction.RunID(last), newest: last, format: p.TableFormat, tableBytes: p.TableBytes,
+		handles: Handles{files.Values(nil).Open, func(base.FileNum) bool { return true }},
+	})
 }
 
 // writeRun returns all of a task's tables, or leaves none.
@@ -95,12 +100,15 @@ func (w *RunWriter) discard(run ...*compaction.Table) {
 		if t != nil {
 			w.Files.Discard(base.TableFile.Name(t.File), nil)
 		}
+		if t != nil && t.Wrote != nil {
+			w.Files.Discard(t.Wrote.Name(), nil)
+		}
 	}
 }
 
 func fileBytes(run []*compaction.Table) (total int64) {
 	for _, t := range run {
-		total += t.FileBytes
+		total += t.WrittenBytes()
 	}
 	return total
 }
@@ -108,6 +116,7 @@ func fileBytes(run []*compaction.Table) (total int64) {
 // Rewrite carries out a step, committing after each table.
 func (w *RunWriter) Rewrite(job *compaction.Job, step compaction.Step, tree *files.Tree, now base.Time, commit Commit) error {
 	t := &task{keys: step.Keys, now: now, run: job.Oldest, format: job.Format, tableBytes: step.TableBytes}
+	t.handles = Handles{tree.Values.Open, func(file base.FileNum) bool { return job.Evicts[file] }}
 	var deletes []base.Range
 	for i := range tree.Runs {
 		run := &tree.Runs[i]
@@ -136,6 +145,7 @@ type output struct {
 	replaces base.Range
 	table    *compaction.Table // nil if there is nothing to write
 	file     *files.File
+	values   valueOutput
 }
 
 func (w *RunWriter) merge(t *task, commit Commit) error {
@@ -172,7 +182,7 @@ func (w *RunWriter) merge(t *task, commit Commit) error {
 func (w *RunWriter) fill(t *task, out *output, iter *merge.Iter, record *base.Record, older *older) (*base.Record, error) {
 	var tombstone base.Record
 	for work := 0; record != nil; record = iter.Next() {
-		if out.table != nil && w.table.Size() >= t.tableBytes {
+		if out.table != nil && (w.table.Size() >= t.tableBytes || out.values.full(t.tableBytes)) {
 			return record, nil
 		}
 		if work += len(record.Key) + len(record.Value) + 64; work >= paceEveryBytes {
@@ -196,6 +206,12 @@ func (w *RunWriter) fill(t *task, out *output, iter *merge.Iter, record *base.Re
 		}
 		if out.table == nil {
 			if err := w.begin(t, out, record.Key); err != nil {
+				return nil, err
+			}
+		}
+		if record.IsLarge() {
+			var err error
+			if record, err = w.place(t, out, record); err != nil {
 				return nil, err
 			}
 		}
@@ -260,7 +276,7 @@ func (w *RunWriter) finish(t *task, out *output, older *older) (err error) {
 
 func (w *RunWriter) land(out *output, commit Commit) error {
 	if out.table != nil {
-		if err := errors.Join(out.file.Sync(), out.file.Close()); err != nil {
+		if err := errors.Join(out.values.finish(out.table), out.file.Sync(), out.file.Close()); err != nil {
 			w.discard(out.table)
 			return err
 		}
@@ -272,5 +288,8 @@ func (w *RunWriter) abandon(out *output) {
 	w.Trim()
 	if out.table != nil {
 		w.Files.Discard(out.file.Name(), out.file)
+	}
+	if file := out.values.file; file != nil {
+		w.Files.Discard(file.Name(), file)
 	}
 }

@@ -12,10 +12,13 @@ import (
 )
 
 // Flush writes clones of memtables, newest first, as a run that is newer than all of tree,
-// whose runs the situation has.
-func (w *RunWriter) Flush(p compaction.Policy, s compaction.Situation, tree *files.Tree, clones ...*memtable.Memtable) ([]*compaction.Table, error) {
+// whose runs the situation has. It copies their large values, but for those in the kept logs.
+func (w *RunWriter) Flush(p compaction.Policy, s compaction.Situation, tree *files.Tree, kept []*compaction.ValueFile, clones ...*memtable.Memtable) ([]*compaction.Table, error) {
 	newest := clones[0].Commit()
 	t := &task{below: tree.Runs, now: s.Now, run: compaction.RunID(newest), newest: newest, restingBits: p.BitsPerKey}
+	t.handles = Handles{tree.Values.Open, func(file base.FileNum) bool {
+		return !slices.ContainsFunc(kept, func(log *compaction.ValueFile) bool { return log.File == file })
+	}}
 	hull, count := clones[0].Hull(), 0
 	for _, clone := range clones {
 		t.deletes = append(t.deletes, clone.RangeDeletes()...)

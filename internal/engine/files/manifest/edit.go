@@ -26,6 +26,11 @@ func DecodeEdit(src []byte) (*Edit, error) {
 			return nil, base.ErrMalformed
 		}
 	}
+	for _, f := range e.AddedValues {
+		if f.Keys = f.Keys.Clone(); f.ValueBytes <= 0 || f.FileBytes < f.ValueBytes {
+			return nil, base.ErrMalformed
+		}
+	}
 	return e, nil
 }
 
@@ -34,6 +39,8 @@ func (e *Edit) fields(f *base.Fields) {
 	f.Struct(4, "a summary", e.Summary.fields)
 	base.ListField(f, 5, "a removed table", &e.Removed, removedFields)
 	base.ListField(f, 6, "an added table", &e.Added, addedFields)
+	base.ListField(f, 7, "a removed value file", &e.RemovedValues, removedValueFields)
+	base.ListField(f, 8, "an added value file", &e.AddedValues, ValueFileFields)
 	base.ListField(f, 9, "a kept log", &e.Kept, (*KeptLog).fields)
 	base.IntField(f, 10, &e.Dropped)
 }
@@ -55,13 +62,13 @@ func (l *Log) fields(f *base.Fields) {
 }
 
 func removedFields(slot **compaction.Table, f *base.Fields) {
-	t := tableAt(slot)
+	t := itemAt(slot)
 	f.Bytes(1, &t.Bounds.Start)
 	base.IntField(f, 2, &t.Run)
 }
 
 func addedFields(slot **compaction.Table, f *base.Fields) {
-	t := tableAt(slot)
+	t := itemAt(slot)
 	f.Bytes(1, &t.Bounds.Start)
 	f.Bytes(2, &t.Bounds.End)
 	base.IntField(f, 3, &t.Run)
@@ -73,10 +80,10 @@ func addedFields(slot **compaction.Table, f *base.Fields) {
 	f.Struct(9, "a table's properties", t.Props.Fields)
 }
 
-// tableAt returns a list's table, which it makes if the list is being decoded.
-func tableAt(slot **compaction.Table) *compaction.Table {
+// itemAt returns a list's item, which it makes if the list is being decoded.
+func itemAt[T compaction.Table | compaction.ValueFile](slot **T) *T {
 	if *slot == nil {
-		*slot = new(compaction.Table)
+		*slot = new(T)
 	}
 	return *slot
 }

@@ -40,14 +40,20 @@ type Summary struct {
 type State struct {
 	Summary
 	Tables  []*compaction.Table // sorted by compaction.Order
+	Values  []*compaction.ValueFile
 	History History
 }
 
-// Files yields the tables and logs that hold the data, which kept logs do not. A table may come more than once.
+// Files yields the tables, value files and logs that hold the data, which kept logs do not. A table may come more than once.
 func (s *State) Files() iter.Seq2[base.FileKind, base.FileNum] {
 	return func(yield func(base.FileKind, base.FileNum) bool) {
 		for _, t := range s.Tables {
 			if !yield(base.TableFile, t.File) {
+				return
+			}
+		}
+		for _, f := range s.Values {
+			if !yield(f.Kind(), f.File) {
 				return
 			}
 		}
@@ -63,18 +69,20 @@ func (s *State) Files() iter.Seq2[base.FileKind, base.FileNum] {
 type Edit struct {
 	Summary
 	compaction.Change
+	ValueChange
 	Retention
 }
 
 // Apply returns the state after an edit, or false if the edit does not fit it.
 func (s State) Apply(e *Edit) (State, bool) {
-	tables, ok := e.Apply(s.Tables)
+	tables, ok := e.Change.Apply(s.Tables)
+	values, found := e.ValueChange.apply(s.Values)
 	history, fits := s.History.apply(e.Retention)
-	if !ok || !fits {
+	if !ok || !found || !fits {
 		return s, false
 	}
 	earlier := s.Earlier
-	if s.Summary, s.Tables, s.History = e.Summary, tables, history; len(e.Earlier) == 0 {
+	if s.Summary, s.Tables, s.Values, s.History = e.Summary, tables, values, history; len(e.Earlier) == 0 {
 		s.Earlier = earlier
 	}
 	return s, true

@@ -88,8 +88,8 @@ func compareRange(ctx context.Context, keys base.Range, then, now *read.Reader) 
 	var a, b read.Cursor
 	err := cmp.Or(then.Open(&a, keys), now.Open(&b, keys))
 	for more := true; more && err == nil; {
-		more = a.Step(false)
-		if b.Step(false); !sameEntry(a.Record, b.Record) || more && !bytes.Equal(a.Record.Key, b.Record.Key) {
+		more = a.Step(false) && a.Fetch()
+		if _ = b.Step(false) && b.Fetch(); !sameEntry(a.Record, b.Record) || more && !bytes.Equal(a.Record.Key, b.Record.Key) {
 			err = ErrConflict
 		}
 		err = cmp.Or(ctx.Err(), err)

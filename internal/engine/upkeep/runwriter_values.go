@@ -1,0 +1,84 @@
+package upkeep
+
+import (
+	"bytes"
+	"errors"
+
+	"github.com/siftkv/sift/compaction"
+	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/engine/files"
+	"github.com/siftkv/sift/wal"
+)
+
+// Handles says what becomes of the handles in a task's sources. With the zero Handles they
+// stay as they are, and no value file is written.
+type Handles struct {
+	// Open returns the file that a handle leads to.
+	Open func(base.Handle) (*wal.Values, error)
+	// Evicts reports whether a file's values are to be copied into a new one.
+	Evicts func(base.FileNum) bool
+}
+
+// valueOutput is the value file that is written with a table, if it needs one.
+type valueOutput struct {
+	entry  *compaction.ValueFile
+	file   *files.File
+	writer *wal.Writer
+	record base.Record
+}
+
+// full keeps a value file to about the size of a memtable, which is eight tables.
+func (v *valueOutput) full(tableBytes int64) bool {
+	const maxBytes = 64 << 20
+	return v.entry != nil && v.writer.Size() >= min(8*tableBytes, maxBytes)
+}
+
+// place returns a record whose value is large as the table should have it.
+func (w *RunWriter) place(t *task, out *output, record *base.Record) (*base.Record, error) {
+	h := base.Handle{}
+	if record.Large {
+		h = record.Handle()
+	}
+	if t.handles.Evicts == nil || record.Large && !t.handles.Evicts(h.File) {
+		return record, nil
+	}
+	v := &out.values
+	err := w.beginValues(out, record.Key)
+	if err == nil && record.Large {
+		var from *wal.Values
+		if from, err = t.handles.Open(h); err == nil {
+			h, err = v.writer.CopyValue(from, h)
+		}
+	} else if err == nil {
+		h, err = v.writer.AddValue(wal.Record{Number: 1, Payload: record.Value}, t.format.Snappy)
+	}
+	if err != nil {
+		return nil, err
+	}
+	h.File, v.entry.ValueBytes = v.entry.File, v.entry.ValueBytes+h.StoredBytes
+	v.record = base.Record{Key: record.Key, Value: h.Append(v.record.Value[:0]), Expires: record.Expires, Kind: record.Kind, Large: true}
+	return &v.record, w.pace(int(h.StoredBytes))
+}
+
+func (w *RunWriter) beginValues(out *output, first []byte) (err error) {
+	v := &out.values
+	if v.entry != nil {
+		return nil
+	}
+	if v.file, err = w.Files.New(base.ValueFile); err != nil {
+		return err
+	}
+	v.writer = wal.NewWriter(v.file, base.ValueFile, v.file.Keys)
+	v.entry = &compaction.ValueFile{File: v.file.Num, Identity: v.writer.Identity, DataKey: v.writer.DataKey()}
+	v.entry.Keys.Start, out.table.Wrote = bytes.Clone(first), v.entry
+	return nil
+}
+
+// finish makes the file durable, and closes it. Its last key is at most the table's.
+func (v *valueOutput) finish(table *compaction.Table) error {
+	if v.entry == nil {
+		return nil
+	}
+	v.entry.FileBytes, v.entry.Keys.End = v.writer.Size(), table.Bounds.End
+	return errors.Join(v.writer.Sync(), v.file.Close())
+}
