@@ -63,7 +63,7 @@ func newWriter(c Config, s *Store, dir *files.Directory, l *files.Listing, found
 		w.member = c.Pool.join(c.Cache, w.Upkeep)
 		s.Views.SetBudget(w.member)
 	}
-	s.Views.SpillWith(w.WriteClone)
+	s.Views.SpillWith(w.WriteChanges)
 	return w, nil
 }
 

@@ -3,6 +3,7 @@ package read
 import (
 	"runtime"
 	"sync/atomic"
+	"time"
 
 	"github.com/siftkv/sift/internal/base"
 )
@@ -61,9 +62,17 @@ func (r *Reader) HandToUser() {
 }
 
 func (x *fixed) abandon() {
-	if x.release() {
+	if !x.views.inBubble && x.release() {
 		x.views.Logger.Warn("sift: released a snapshot that was dropped without Close")
 	}
+}
+
+// inBubble reports whether the caller is in a testing/synctest bubble, whose clock has no monotonic
+// reading. Cleanups run outside any, where touching its timers and wait groups is fatal, so such
+// a store releases nothing that is dropped.
+func inBubble() bool {
+	now := time.Now()
+	return now == now.Round(0) //nolint:staticcheck // Equal would ignore the monotonic reading.
 }
 
 // lease stands for a walker in the pool and in a cursor. The walker does not point back to it, so
@@ -79,7 +88,7 @@ func newLease() *lease {
 // abandon releases the view of a cursor that was dropped. It leaves the walker's memory alone,
 // since a key or value that was lent may still be in use.
 func (w *walker) abandon() {
-	if w.views == nil {
+	if w.views == nil || w.views.inBubble {
 		return
 	}
 	for _, run := range w.runs {

@@ -18,15 +18,15 @@ import (
 // spillAfter lets brief readers finish. A spill starts sooner if the next memtable is sealed.
 const spillAfter = time.Second
 
-// WriteClone writes every record of a clone, dead or not, and returns the tables as a tree. It gives
-// up with goOn's error.
-type WriteClone func(clone *memtable.Memtable, goOn func() error) (*files.Tree, error)
+// WriteChanges writes every record, dead or not, and returns the tables as a tree. It gives up with
+// goOn's error.
+type WriteChanges func(changes *Changes, goOn func() error) (*files.Tree, error)
 
 var errUnwanted = errors.New("spill abandoned")
 
 // spills is guarded by Views.mu, but for behind.
 type spills struct {
-	write   WriteClone
+	write   WriteChanges
 	movable map[*fixed]bool // true for a cursor's
 	next    *spillRound     // waiting for its time
 	running *spillRound
@@ -37,7 +37,7 @@ type spills struct {
 type spillRound struct{ hurry, done chan struct{} }
 
 // SpillWith turns spills on, after SetBudget.
-func (vs *Views) SpillWith(write WriteClone) {
+func (vs *Views) SpillWith(write WriteChanges) {
 	vs.mu.Lock()
 	defer vs.mu.Unlock()
 	vs.spills.write = write
@@ -126,10 +126,11 @@ func (vs *Views) runRound(round, previous *spillRound) {
 		}
 		vs.mu.Unlock()
 		err := vs.spill(readers)
-		if err != nil && !errors.Is(err, errUnwanted) {
+		failed := err != nil && !errors.Is(err, errUnwanted)
+		if failed {
 			vs.Logger.Warn("sift: could not move a snapshot's memtable to disk", "error", err)
 		}
-		if vs.mu.Lock(); err != nil && !errors.Is(err, errUnwanted) {
+		if vs.mu.Lock(); failed {
 			break // The next flush tries again.
 		}
 	}
@@ -167,7 +168,9 @@ func (vs *Views) oldestReaders(oldest int) (readers []spillReader) {
 	return readers
 }
 
-// spill writes one run for each commit that a reader is at.
+// spill writes one run for each commit that a reader is at. As in a Fenwick tree, the n'th holds only
+// the changes since the one whose number is n without its lowest bit. So however many readers there
+// are, each has few runs, and a record is written few times.
 func (vs *Views) spill(readers []spillReader) error {
 	// Of the clones at one commit the first is used, since a later one may have bridged what had expired by then.
 	slices.SortFunc(readers, func(a, b spillReader) int {
@@ -179,20 +182,22 @@ func (vs *Views) spill(readers []spillReader) error {
 		}
 		return nil
 	}
-	var clones []*memtable.Memtable
-	var trees []*files.Tree
-	for ; len(readers) > 0; readers = readers[1:] {
-		r := readers[0]
-		if len(clones) == 0 || r.clone.Commit() != clones[len(clones)-1].Commit() {
-			changes := r.clone
-			if err := goOn(); err != nil {
-				return err
-			}
-			tree, err := vs.spills.write(changes, goOn)
+	clones, trees := []*memtable.Memtable{memtable.New(0, 0).Clone()}, []*files.Tree{nil}
+	for _, r := range readers {
+		if r.frame.Load() == nil {
+			continue
+		}
+		if n := len(clones); n == 1 || r.clone.Commit() != clones[n-1].Commit() {
+			parent := n & (n - 1)
+			tree, err := vs.spills.write(changesBetween(clones[parent], r.clone), goOn)
 			if err != nil {
 				return err
 			}
 			defer tree.Release()
+			if parent > 0 {
+				tree = tree.Over(trees[parent])
+				defer tree.Release()
+			}
 			clones, trees = append(clones, r.clone), append(trees, tree)
 		}
 		vs.move(r.fixed, trees[len(trees)-1])

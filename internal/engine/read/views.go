@@ -60,6 +60,7 @@ type Views struct {
 	counters [base.Stripes]counters
 	current  atomic.Pointer[View]
 	closed   atomic.Bool
+	inBubble bool
 	Clock    *base.Clock
 	Logger   *slog.Logger
 	// SpilledBytes counts the bytes of the tables that spills have written.
@@ -79,6 +80,7 @@ type Views struct {
 // New starts with a memtable and a tree, whose reference it takes over.
 func New(mem *memtable.Memtable, tree *files.Tree, clock *base.Clock) *Views {
 	vs := &Views{Clock: clock, Logger: slog.New(slog.DiscardHandler), retired: map[*View]time.Time{}, held: map[memtable.ID]holding{}}
+	vs.inBubble = inBubble()
 	vs.spills.movable = map[*fixed]bool{}
 	vs.current.Store(&View{Memtables: []*memtable.Memtable{mem}, Tree: tree, owner: vs})
 	vs.noteHeld(vs.Current())

@@ -4,27 +4,27 @@ import (
 	"cmp"
 	"errors"
 
+	"github.com/siftkv/sift/internal/base/merge"
 	"github.com/siftkv/sift/internal/engine/files"
-	"github.com/siftkv/sift/memtable"
+	"github.com/siftkv/sift/internal/engine/read"
 )
 
 var errNoRoomToSpill = errors.New("the disk has too little room")
 
-// WriteClone is a read.WriteClone. No manifest names its tables, so they go with their last
+// WriteChanges is a read.WriteChanges. No manifest names its tables, so they go with their last
 // reader, or after a crash when the store is next opened.
-func (u *Upkeep) WriteClone(clone *memtable.Memtable, goOn func() error) (tree *files.Tree, err error) {
+func (u *Upkeep) WriteChanges(changes *read.Changes, goOn func() error) (tree *files.Tree, err error) {
 	defer u.Limits.flushes.take(u.open)()
 	if err := cmp.Or(u.Dir.Health.Err(), goOn()); err != nil {
 		return nil, err
 	}
-	if u.Reserve.FreeBytes() < 2*clone.Bytes() {
+	if u.Reserve.FreeBytes() < 2*changes.Newer.Bytes() {
 		return nil, errNoRoomToSpill
 	}
 	t := &task{
-		deletes: clone.RangeDeletes(), keepDead: true, newest: clone.Commit(),
+		sources: []merge.Source{changes}, deletes: changes.Deletes, keepDead: true, newest: changes.Newer.Commit(),
 		format: u.Policy.TableFormat, tableBytes: u.Policy.TableBytes,
 	}
-	t.addMemtable(clone)
 	writer := &RunWriter{Files: u.Dir, Yield: goOn}
 	run, err := writer.writeRun(t)
 	if err == nil {
