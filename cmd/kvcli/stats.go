@@ -103,6 +103,9 @@ func (s *session) drawState(st sift.Stats) {
 		size(disk.TableBytes), size(disk.DeadBytes), size(disk.LogBytes), size(disk.PinnedBytes), size(disk.ReserveBytes))
 	s.figure("memory", "of %s: memtables %s, indexes %s, cache %s",
 		size(memory.BudgetBytes), size(memory.MemtableBytes), size(memory.IndexBytes), size(memory.CacheBytes))
+	if views := st.Views; views.MemtableBytes > 0 || views.SpilledBytes > 0 {
+		s.figure("views", "%s of flushed memtables kept, %s spilled to disk", size(views.MemtableBytes), size(views.SpilledBytes))
+	}
 	if st.Encryption.Enabled {
 		s.figure("encrypted", "AES-256-GCM; %s of tables under older keys", size(st.Encryption.OldKeyTableBytes))
 	}
