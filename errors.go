@@ -6,6 +6,7 @@ import (
 
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/vfs"
+	"github.com/siftkv/sift/internal/engine/history"
 	"github.com/siftkv/sift/internal/engine/write/txn"
 )
 
@@ -29,6 +30,9 @@ var (
 	// ErrKey means that [Options.Key] is missing or wrong, or was given for a store or stream
 	// that is not encrypted. Nothing was changed.
 	ErrKey = base.ErrKey
+	// ErrHistoryGone means that [DB.Changes] cannot go on from a position without a gap. Start
+	// again from a snapshot.
+	ErrHistoryGone = history.ErrGone
 	// ErrFailed means that a write to the log or the manifest failed, or that a file of the
 	// store is gone, and wraps the cause. Reads go on, but writes fail until the store is reopened.
 	ErrFailed = base.ErrFailed

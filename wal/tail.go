@@ -38,7 +38,7 @@ type Tail struct {
 	searched int64 // the offset of the last bad record that nothing vouched for
 }
 
-// NewTail checks a log's header. The caller must keep the file open.
+// NewTail checks a log's header. Unless it fails, it takes over the file.
 func NewTail(path string, file vfs.Reader, keys *base.Keys) (*Tail, error) {
 	t := &Tail{File: File{Path: path}, file: file}
 	if err := t.read(0, minReadBytes); err != nil {
@@ -52,6 +52,12 @@ func NewTail(path string, file vfs.Reader, keys *base.Keys) (*Tail, error) {
 	return t, nil
 }
 
+// Close closes the file, which was only read.
+func (t *Tail) Close() { _ = t.file.Close() }
+
+// Size returns the size of the file when it was opened.
+func (t *Tail) Size() int64 { return t.file.Size() }
+
 // Forget drops what has been read ahead, since the writer may yet have taken it back.
 func (t *Tail) Forget() { t.data = t.data[:0] }
 
@@ -64,10 +70,13 @@ func (t *Tail) First(want base.Commit) (base.Commit, error) {
 // Next passes earlier records, and returns the wanted one if the log has it yet. The payload is good
 // until the next call. A bad record is an error only if it is known to have been synced.
 func (t *Tail) Next(want base.Commit) (Record, bool, error) {
-	for {
-		found, ok, err := t.find(max(t.Mark.end, t.Start()), want)
+	for at := max(t.Mark.end, t.Start()); ; {
+		found, ok, err := t.find(at, want)
 		if !ok || found.Number > want {
 			return Record{}, false, err
+		}
+		if at = found.end; found.kind.isPiece() {
+			continue
 		}
 		if t.Mark = found.mark(); found.Number == want {
 			return found.Record, true, nil
@@ -75,7 +84,7 @@ func (t *Tail) Next(want base.Commit) (Record, bool, error) {
 	}
 }
 
-// find returns the record at an offset. It has a payload only if it is the wanted one.
+// find returns the frame at an offset. It has a payload only if it is of the wanted record.
 func (t *Tail) find(at int64, want base.Commit) (Found, bool, error) {
 	if found, ok := t.parse(at, want); ok {
 		return found, true, nil

@@ -29,13 +29,13 @@ type setup struct {
 
 var setups = []setup{
 	{"adaptive", tinyMemtable, 2 * kib, 600, 400, 60},
-	{"synced", sift.Options{Key: storeKey(0), MemtableBytes: 8 * kib}, 4 * kib, 40, 300, 6},
+	{"synced", sift.Options{Key: storeKey(0), MemtableBytes: 8 * kib, HistoryBytes: ampleHistory}, 4 * kib, 40, 300, 6},
 	{"leveled", sift.Options{
 		Key: storeKey(0), NoSync: true, MemtableBytes: 8 * kib, Compaction: sift.Leveled, Compression: sift.NoCompression,
 		Filter: sift.FilterOptions{Kind: sift.Ribbon, PrefixBytes: 2},
 	}, 4 * kib, 1500, 300, 150},
 	{"tiered", sift.Options{
-		InMemory: true, MemtableBytes: 4 * kib, Compaction: sift.Tiered,
+		InMemory: true, MemtableBytes: 4 * kib, Compaction: sift.Tiered, HistoryBytes: 16 * kib,
 		Filter: sift.FilterOptions{BitsPerKey: 2, PrefixBytes: 41},
 	}, kib, 2000, 600, 150},
 	{"unfiltered", sift.Options{
@@ -44,6 +44,7 @@ var setups = []setup{
 	// Over 10,000 keys in one memtable, and in one table whose index does not fit in memory.
 	{"large", sift.Options{NoSync: true, MemtableBytes: 8 * mib}, 4 * mib, 40_000, 60, 20_000},
 	{"paged", sift.Options{Key: storeKey(0), NoSync: true, MemoryBytes: 256 * kib, MemtableBytes: 250 * kib}, 4 * mib, 40_000, 60, 20_000},
+	{"followed", withHistory, 2 * kib, 300, 200, 30},
 }
 
 func storeKey(n int) []byte { return fmt.Appendf(nil, "%032d", n) }
@@ -78,6 +79,7 @@ type modelRun struct {
 	batch     sift.Batch // reused, as callers do
 	snapshots []heldSnapshot
 	cursors   []*trackedCursor
+	followers
 }
 
 type heldSnapshot struct {
@@ -112,8 +114,10 @@ var actions = []action{
 	{"wait idle", 4, func(m *modelRun) { m.store.waitIdle() }},
 	{"sync", 4, func(m *modelRun) { ok(m.t, m.store.Sync()) }},
 	{"reopen", 6, func(m *modelRun) { m.restart((*store).reopen) }},
-	{"recover", 8, func(m *modelRun) { m.restart((*store).reopenImage) }},
+	{"recover", 8, func(m *modelRun) { m.closeReadOnly(); m.restart((*store).reopenImage) }},
 	{"rekey", 10, (*modelRun).rekey},
+	{"feed replica", 15, (*modelRun).feedReplica},
+	{"refresh", 30, (*modelRun).refresh},
 	{"copy", 4, (*modelRun).checkCopy},
 }
 
@@ -159,6 +163,7 @@ func runModel(t *testing.T, setup setup, shape keyShape, seed uint64) {
 func (m *modelRun) finish() {
 	m.want.expire()
 	m.want.checkScans(m.t, m.store, everything)
+	m.feedReplica()
 	m.releaseViews()
 	m.store.compact(everything)
 	m.want.expire()

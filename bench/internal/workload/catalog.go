@@ -49,12 +49,21 @@ var workloads = []struct {
 	{"overwrite", overwriteInService(3)},
 	{"bursts", bursts},
 	{"trickle", trickle},
+	{"busy-2", syncedWhileBusy(2)},
+	{"busy-8", syncedWhileBusy(8)},
 	{"one-core-load", onOneCore(loadInService)},
 	{"one-core-overwrite", onOneCore(overwriteInService(3))},
 	{"oversize-load", inLittleMemory(loadInService)},
 	{"oversize-overwrite", inLittleMemory(overwriteInService(1))},
 	{"oversize-get", inLittleMemory(oversizeReads(getUniform, true))},
 	{"oversize-seek", inLittleMemory(oversizeReads(seekForward, false))},
+
+	{"add-one", addToOneKey},
+	{"add-many", addToManyKeys},
+	{"sequence", sequencedRows},
+	{"batch-sorted", largeBatch(true)},
+	{"batch-unsorted", largeBatch(false)},
+	{"encrypted", encrypted},
 }
 
 // Names lists the workloads.

@@ -154,7 +154,8 @@ func (f *memFile) Named(name string) error {
 	return nil
 }
 
-func (f *memFile) Sync() error { return nil }
+func (f *memFile) Sync() error       { return nil }
+func (f *memFile) SyncBeside() error { return nil }
 
 func (f *memFile) Close() error {
 	f.mu.Lock()

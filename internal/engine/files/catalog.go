@@ -110,7 +110,10 @@ func (c *Catalog) install(newFiles bool, change Change, write func(*manifest.Edi
 		return err
 	}
 	edit.NextFile = c.dir.NextFile()
-	dropped := edit.Trim(c.state.History)
+	obsolete, err := c.keepLogs(edit)
+	if err != nil {
+		return err
+	}
 	state, ok := c.state.Apply(edit)
 	if !ok {
 		return c.dir.Health.Fail(errors.New("an edit does not fit the manifest"))
@@ -128,7 +131,7 @@ func (c *Catalog) install(newFiles bool, change Change, write func(*manifest.Edi
 	publish(tree)
 	old.Release()
 	c.historyBytes.Store(state.History.Bytes())
-	for _, log := range dropped {
+	for _, log := range obsolete {
 		c.dir.Discard(base.LogFile.Name(log.File), nil)
 	}
 	return nil
