@@ -29,6 +29,7 @@ func (db *DB) Stats() Stats {
 	}
 	for _, m := range current.Memtables {
 		s.Memory.MemtableBytes += m.Bytes()
+		s.Memory.MemtableOverheadBytes += max(m.HeapBytes()-m.Bytes(), 0)
 		s.Disk.LogBytes += m.BatchBytes()
 	}
 	s.addTables(current.Tree)

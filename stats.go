@@ -74,11 +74,12 @@ type CacheStats struct {
 // MemoryStats shows how the budget is spent, with ViewStats.MemtableBytes. In a Pool, BudgetBytes
 // is the pool's and the rest is this store's.
 type MemoryStats struct {
-	BudgetBytes    int64
-	MemtableBytes  int64
-	IndexBytes     int64 // indexes and filters that are held in memory
-	CacheBytes     int64
-	ReadAheadBytes int64 // lent to long scans
+	BudgetBytes           int64
+	MemtableBytes         int64
+	MemtableOverheadBytes int64 // the memtables' filters and unused room
+	IndexBytes            int64 // indexes and filters that are held in memory
+	CacheBytes            int64
+	ReadAheadBytes        int64 // lent to long scans
 }
 
 // DiskStats gives the sizes of the store's files.

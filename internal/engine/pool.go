@@ -46,7 +46,7 @@ type member struct {
 
 	// Guarded by pool.mu.
 	held    cache.Memtables
-	since   int64 // pool.writtenBytes when the memtable was last empty
+	since   int64 // pool.writtenBytes when the memtable was new
 	sealing bool
 }
 
@@ -69,7 +69,7 @@ func (m *member) Hold(now cache.Memtables) {
 	const minStepBytes = 1 << 10
 	p := m.pool
 	p.mu.Lock()
-	if m.held.ActiveBytes == 0 || now.ActiveBytes < m.held.ActiveBytes {
+	if m.held.ActiveBytes == 0 || now.SealedBytes > m.held.SealedBytes {
 		m.since = p.writtenBytes
 	}
 	p.writtenBytes += max(now.ActiveBytes-m.held.ActiveBytes, 0)
@@ -87,7 +87,7 @@ func (m *member) Hold(now cache.Memtables) {
 // wrote follows every write, outside the pipeline's turn.
 func (m *member) wrote() {
 	u := m.upkeep
-	if u.Views.Active().Bytes() <= m.chargeAt.Load() {
+	if u.Views.Active().HeapBytes() <= m.chargeAt.Load() {
 		return
 	}
 	u.Views.Charge()

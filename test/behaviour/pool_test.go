@@ -29,7 +29,7 @@ func heldBytes(stores ...*store) (total int64) {
 	for _, s := range stores {
 		stats := s.Stats()
 		m := stats.Memory
-		total += m.MemtableBytes + m.IndexBytes + m.CacheBytes + m.ReadAheadBytes + stats.Views.MemtableBytes
+		total += m.MemtableBytes + m.MemtableOverheadBytes + m.IndexBytes + m.CacheBytes + m.ReadAheadBytes + stats.Views.MemtableBytes
 	}
 	return total
 }

@@ -14,8 +14,7 @@ type Budget interface {
 	PinsTooMuch() bool
 }
 
-// pinOverheadBytes is what keeping a memtable costs besides its records: the unused parts of its
-// arena, index and filter, and a view.
+// pinOverheadBytes is what keeping a memtable costs besides its HeapBytes: its first page, and a view.
 const pinOverheadBytes = 6 << 10
 
 // holding is what is known of a memtable while any view has it.
@@ -48,9 +47,9 @@ func (vs *Views) charge() {
 		return
 	}
 	held, current := cache.Memtables{PinnedBytes: vs.pinnedBytes}, vs.current.Load().Memtables
-	held.ActiveBytes = current[0].Bytes()
+	held.ActiveBytes = current[0].HeapBytes()
 	for _, m := range current[1:] {
-		held.SealedBytes += m.Bytes()
+		held.SealedBytes += m.HeapBytes()
 	}
 	vs.budget.Hold(held)
 }
@@ -68,7 +67,7 @@ func (vs *Views) noteFlushed(old, next *View) (some bool) {
 	for _, m := range slices.Backward(old.Memtables) {
 		if !slices.ContainsFunc(next.Memtables, func(kept *memtable.Memtable) bool { return kept.ID() == m.ID() }) {
 			vs.flushes++
-			h := holding{vs.held[m.ID()].views, m.Bytes() + pinOverheadBytes, vs.flushes}
+			h := holding{vs.held[m.ID()].views, m.HeapBytes() + pinOverheadBytes, vs.flushes}
 			vs.held[m.ID()], vs.pinnedBytes, some = h, vs.pinnedBytes+h.bytes, true
 		}
 	}
