@@ -93,14 +93,17 @@ func (o Options) withDefaults() (Options, error) {
 	if o.MemtableBytes != 0 && (o.MemtableBytes < minMemtableBytes || o.MemtableBytes > maxMemtableBytes) {
 		return o, invalid(fmt.Sprintf("MemtableBytes is %d, and must be from %d to %d", o.MemtableBytes, minMemtableBytes, int64(maxMemtableBytes)))
 	}
-	var err error
-	if o.MemoryBytes, err = o.budget(); err != nil {
+	budget, err := o.budget()
+	if err != nil {
 		return o, err
 	}
-	o.MemtableBytes = cmp.Or(o.MemtableBytes, min(max(o.MemoryBytes/4, minMemtableBytes), maxDefaultMemtableBytes))
+	if o.Pool == nil {
+		o.MemoryBytes = budget
+	}
+	o.MemtableBytes = cmp.Or(o.MemtableBytes, min(max(budget/4, minMemtableBytes), maxDefaultMemtableBytes))
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	switch bits := o.Filter.BitsPerKey; {
-	case o.MemoryBytes < o.MemtableBytes:
+	case budget < o.MemtableBytes:
 		return o, invalid(fmt.Sprintf("MemoryBytes is %d, less than one memtable of %d", o.MemoryBytes, o.MemtableBytes))
 	case o.InMemory && (o.ReadOnly || o.MustExist):
 		return o, invalid("an InMemory store is always new, so it cannot be ReadOnly or MustExist")
