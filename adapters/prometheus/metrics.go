@@ -62,11 +62,13 @@ func measure(s sift.Stats) []measurement {
 		gauge("memory_memtable_bytes", s.Memory.MemtableBytes, "Memory in memtables."),
 		gauge("memory_index_bytes", s.Memory.IndexBytes, "Memory in indexes and filters."),
 		gauge("memory_cache_bytes", s.Memory.CacheBytes, "Memory in the data cache."),
+		gauge("memory_memtable_overhead_bytes", s.Memory.MemtableOverheadBytes, "Memory in memtables' filters and unused room."),
+		gauge("memory_read_ahead_bytes", s.Memory.ReadAheadBytes, "Memory in which long scans read ahead."),
 
 		gauge("disk_table_bytes", s.Disk.TableBytes, "Size of live tables."),
 		gauge("disk_log_bytes", s.Disk.LogBytes, "Size of logs."),
 		gauge("disk_history_bytes", s.Disk.HistoryBytes, "Size of flushed logs that are kept for the change feed."),
-		gauge("disk_pinned_bytes", s.Disk.PinnedBytes, "Size of replaced tables that a snapshot or cursor still holds."),
+		gauge("disk_pinned_bytes", s.Disk.PinnedBytes, "Size of replaced and temporary tables that a snapshot or cursor holds."),
 		gauge("disk_dead_bytes", s.Disk.DeadBytes, "Estimated deleted, overwritten and expired part of live tables."),
 		gauge("disk_reserve_bytes", s.Disk.ReserveBytes, "Space held so that the store can delete and merge on a full disk."),
 		gauge("old_key_table_bytes", s.Encryption.OldKeyTableBytes, "Size of the tables that date from before the last Rekey."),
@@ -81,6 +83,7 @@ func measure(s sift.Stats) []measurement {
 
 		gauge("views", s.Views.Pinned, "Open snapshots, cursors and transactions."),
 		gauge("view_memtable_bytes", s.Views.MemtableBytes, "Memory in flushed memtables that views keep alive."),
+		counter("view_spilled_bytes", s.Views.SpilledBytes, "Bytes written to temporary tables to free memtables that views kept."),
 		gauge("view_oldest_age_seconds", s.Views.OldestAge.Seconds(), "Time since the oldest state that a view holds was replaced."),
 
 		gauge("runs", len(s.Runs), "Sorted runs of tables."),
