@@ -34,9 +34,10 @@ func (db *DB) Stats() Stats {
 	}
 	s.addTables(current.Tree)
 	s.Encryption = encryptionStats(store.Keys, current.Tree)
-	s.Disk.TableBytes, s.Disk.DeadBytes = current.Tree.Bytes(), current.Tree.DeadBytes(views.Clock.Now())
-	s.Disk.PinnedBytes = max(store.Tables.Bytes()-s.Disk.TableBytes, 0)
-	s.Disk.Bytes = s.Disk.TableBytes + s.Disk.LogBytes + s.Disk.HistoryBytes + s.Disk.PinnedBytes
+	s.Disk.ValueBytes, s.Disk.DeadBytes = current.Tree.ValueBytes(), current.Tree.DeadBytes(views.Clock.Now())
+	s.Disk.TableBytes = current.Tree.Bytes() - s.Disk.ValueBytes
+	s.Disk.PinnedBytes = max(store.Tables.Bytes()-current.Tree.Bytes(), 0)
+	s.Disk.Bytes = current.Tree.Bytes() + s.Disk.LogBytes + s.Disk.HistoryBytes + s.Disk.PinnedBytes
 	if db.options.ReadOnly {
 		s.Disk.ReserveBytes = store.ReservedBytes
 		return s
@@ -81,6 +82,11 @@ func encryptionStats(keys *base.Keys, tree *files.Tree) EncryptionStats {
 	for _, t := range tree.Tables {
 		if t.Props.DataKey != current {
 			s.OldKeyTableBytes += t.Bytes
+		}
+	}
+	for _, f := range tree.ValueFiles {
+		if f.DataKey != current {
+			s.OldKeyTableBytes += f.FileBytes
 		}
 	}
 	return s

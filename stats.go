@@ -84,12 +84,13 @@ type MemoryStats struct {
 
 // DiskStats gives the sizes of the store's files.
 type DiskStats struct {
-	Bytes        int64 // the sum of the next four
+	Bytes        int64 // the sum of the next five
 	TableBytes   int64
+	ValueBytes   int64 // files of large values
 	LogBytes     int64 // the writes in the logs, which also reserve a few MiB ahead
 	HistoryBytes int64 // flushed logs that are kept for Changes
-	PinnedBytes  int64 // replaced and temporary tables that a snapshot or cursor holds
-	DeadBytes    int64 // the estimated deleted, overwritten and expired part of TableBytes
+	PinnedBytes  int64 // replaced and temporary files that a snapshot or cursor holds
+	DeadBytes    int64 // the estimated deleted, overwritten and expired part of TableBytes and ValueBytes
 	// ReserveBytes is held besides Bytes, so that a writer can still delete and merge on a full disk.
 	ReserveBytes int64
 }

@@ -29,7 +29,7 @@ type Memtable struct {
 	fixed  moment
 	sorted atomic.Pointer[[]entry] // the moment's backlog, once a walk has needed it
 
-	bytes, batchBytes atomic.Int64 // a cache line away from what every reader loads
+	bytes, batchBytes, largeBytes atomic.Int64 // a cache line away from what every reader loads
 }
 
 // version is the index as the writer published it.
@@ -59,11 +59,11 @@ func New(capacityBytes int64, after base.Commit) *Memtable {
 	return m
 }
 
-// Bytes returns the size of all that has been applied, overwritten records included.
-func (m *Memtable) Bytes() int64 { return m.bytes.Load() }
+// Bytes returns the size of all that has been applied, overwritten records and large values included.
+func (m *Memtable) Bytes() int64 { return m.bytes.Load() + m.largeBytes.Load() }
 
-// BatchBytes returns the size of the batches applied.
-func (m *Memtable) BatchBytes() int64 { return m.batchBytes.Load() }
+// BatchBytes returns the size of the batches applied, with their large values.
+func (m *Memtable) BatchBytes() int64 { return m.batchBytes.Load() + m.largeBytes.Load() }
 
 // ID is the same for a memtable and its clones, which share their records.
 type ID *arena
@@ -136,8 +136,9 @@ func (m *Memtable) Clone() *Memtable {
 	c := &Memtable{arena: m.arena, fixed: now}
 	c.filter.Store(m.filter.Load())
 	c.deletesHull.Store(m.deletesHull.Load())
-	c.bytes.Store(m.Bytes())
-	c.batchBytes.Store(m.BatchBytes())
+	c.bytes.Store(m.bytes.Load())
+	c.batchBytes.Store(m.batchBytes.Load())
+	c.largeBytes.Store(m.largeBytes.Load())
 	w.clone.Store(c)
 	return c
 }

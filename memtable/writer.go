@@ -74,6 +74,9 @@ func (m *Memtable) Apply(commit base.Commit, batch []byte, older Older) {
 			size += bytesPerRangeDelete
 			continue
 		}
+		if r.Large {
+			m.largeBytes.Add(r.Handle().StoredBytes)
+		}
 		h := filter.Sum(r.Key)
 		if r.Kind == base.KindTombstone && older != nil && !older.MayHold(r.Key, h) {
 			at |= erasure

@@ -66,6 +66,7 @@ func measure(s sift.Stats) []measurement {
 		gauge("memory_read_ahead_bytes", s.Memory.ReadAheadBytes, "Memory in which long scans read ahead."),
 
 		gauge("disk_table_bytes", s.Disk.TableBytes, "Size of live tables."),
+		gauge("disk_value_bytes", s.Disk.ValueBytes, "Size of the files of large values."),
 		gauge("disk_log_bytes", s.Disk.LogBytes, "Size of logs."),
 		gauge("disk_history_bytes", s.Disk.HistoryBytes, "Size of flushed logs that are kept for the change feed."),
 		gauge("disk_pinned_bytes", s.Disk.PinnedBytes, "Size of replaced and temporary tables that a snapshot or cursor holds."),

@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/siftkv/sift/compaction"
+	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/vfs"
 	"github.com/siftkv/sift/internal/engine/files"
 	"github.com/siftkv/sift/internal/engine/upkeep"
@@ -50,9 +51,14 @@ func newWriter(c Config, s *Store, dir *files.Directory, l *files.Listing, found
 		catalog.Undo()
 		return nil, err
 	}
+	logs.Large = write.LargeValues{Compress: policy.Snappy, OpenLog: func(log base.FileNum) error {
+		tree := catalog.RetainTree()
+		defer tree.Release()
+		return tree.Values.OpenLog(log)
+	}}
 	syncBytes := int(max(c.MemtableBytes/8, 64<<10))
 	w.Pipeline = write.New(write.Config{
-		Log: logs, Memtables: s.Views, Health: dir.Health, Admit: w.Admit, SyncBytes: syncBytes,
+		Log: logs, Memtables: s.Views, Health: dir.Health, Admit: w.Admit, AddValues: logs.AddValues, SyncBytes: syncBytes,
 	}, found.Last)
 	w.Transactions = txn.NewManager(s.Views, w.Pipeline, w.Commit)
 	w.Copies.MaxBytes = max(2*syncBytes, 1<<20)

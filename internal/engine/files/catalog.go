@@ -36,6 +36,13 @@ func NewCatalog(dir *Directory, l *Listing, state manifest.State, tree *Tree) (*
 	c := &Catalog{dir: dir, created: l.NoStore(), firstNew: dir.NextFile(), state: state, manifest: manifestWriter{dir: dir, keys: dir.Keys}}
 	c.tree.Store(tree)
 	tree.tables.discard = func(t *Table) { dir.Discard(base.TableFile.Name(t.num), t) }
+	tree.tables.discardValues = func(f *ValueFile) {
+		if f.log {
+			closeValues(f) // Its name is not the readers' to remove.
+		} else {
+			dir.Discard(f.Entry.Name(), f.Handle)
+		}
+	}
 	if c.created {
 		return c, c.manifest.markNewStore(l)
 	}
@@ -45,6 +52,9 @@ func NewCatalog(dir *Directory, l *Listing, state manifest.State, tree *Tree) (*
 		named[num] = kind
 	}
 	for _, log := range state.History {
+		if named[log.File] != "" {
+			dir.share(base.LogFile.Name(log.File))
+		}
 		named[log.File] = base.LogFile
 	}
 	c.historyBytes.Store(state.History.Bytes())
@@ -114,13 +124,19 @@ func (c *Catalog) install(newFiles bool, change Change, write func(*manifest.Edi
 	if err != nil {
 		return err
 	}
+	followed := edit.FollowTables(&c.state)
 	state, ok := c.state.Apply(edit)
-	if !ok {
+	if !ok || !followed {
 		return c.dir.Health.Fail(errors.New("an edit does not fit the manifest"))
 	}
-	tree, err := old.tables.NewTree(state.Tables)
+	tree, err := old.tables.OpenState(&state)
 	if err != nil {
 		return err
+	}
+	for _, f := range edit.AddedValues {
+		if f.Log && slices.Contains(c.state.Logs, manifest.Log{File: f.File, Identity: f.Identity}) {
+			c.dir.share(f.Name())
+		}
 	}
 	if err := write(edit, state); err != nil {
 		tree.Release()
@@ -203,7 +219,7 @@ func (c *Catalog) CheckFiles() error {
 }
 
 // Rescue lets save install an edit in a store that has lost a log or its manifest, whose
-// contents are still in memory. It does nothing if a table is gone too, if all the store's files
+// contents are still in memory. It does nothing if a table or value file is gone too, if all the store's files
 // are, or if another store's manifest has come.
 func (c *Catalog) Rescue(save func() error) error {
 	c.mu.Lock()
@@ -227,7 +243,7 @@ func (c *Catalog) rescuable() bool {
 	}
 	someLeft := l.has(base.ManifestFile, c.manifest.file.Num)
 	for kind, num := range c.state.Files() {
-		if !l.has(kind, num) && kind == base.TableFile {
+		if f := c.Tree().Values[num]; !l.has(kind, num) && (f == nil || !f.log) {
 			return false
 		}
 		someLeft = someLeft || l.has(kind, num)

@@ -37,11 +37,12 @@ type Directory struct {
 	numbering bool // a number has been given out
 	access    vfs.Access
 	discarded []discarded
+	shared    map[string]bool // logs that are value files too
 	frozen    bool
 }
 
 type discarded struct {
-	name string
+	name string    // empty if the file is only to be closed
 	file io.Closer // nil if it is closed
 }
 
@@ -142,11 +143,25 @@ func (d *Directory) NewNumbered(kind base.FileKind, num base.FileNum) (*File, er
 	return &File{file, kind, num, d.Keys}, nil
 }
 
+// share says that a file has two owners, so that only the second Discard removes it.
+func (d *Directory) share(name string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.shared == nil {
+		d.shared = map[string]bool{}
+	}
+	d.shared[name] = true
+}
+
 // Discard takes over a file that the manifest does not name, open or with a nil closer. It
 // leaves the work to Sweep, so that a reader never waits for the disk.
 func (d *Directory) Discard(name string, file io.Closer) {
 	d.mu.Lock()
 	frozen := d.frozen
+	if d.shared[name] {
+		delete(d.shared, name)
+		name = ""
+	}
 	if !frozen {
 		d.discarded = append(d.discarded, discarded{name, file})
 	}
@@ -172,7 +187,7 @@ func (d *Directory) Sweep() (err error) {
 		if f.file != nil {
 			_ = f.file.Close() // Its contents no longer matter.
 		}
-		if keep {
+		if keep || f.name == "" {
 			continue
 		}
 		if refusal := d.Remove(f.name); refusal != nil && !errors.Is(refusal, fs.ErrNotExist) {

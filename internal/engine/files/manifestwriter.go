@@ -14,7 +14,10 @@ import (
 )
 
 func firstEdit(s manifest.State) *manifest.Edit {
-	return &manifest.Edit{Summary: s.Summary, Change: compaction.Change{Added: s.Tables}, Retention: manifest.Retention{Kept: s.History}}
+	return &manifest.Edit{
+		Summary: s.Summary, Change: compaction.Change{Added: s.Tables},
+		ValueChange: manifest.ValueChange{AddedValues: s.Values}, Retention: manifest.Retention{Kept: s.History},
+	}
 }
 
 // manifestWriter writes a store's manifests, one after another. It fails the store when it

@@ -10,7 +10,6 @@ import (
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/engine/files"
 	"github.com/siftkv/sift/internal/engine/files/manifest"
-	"github.com/siftkv/sift/internal/engine/write"
 	"github.com/siftkv/sift/memtable"
 )
 
@@ -152,12 +151,12 @@ func (f *flusher) flushMemtables(writer *RunWriter, all bool) (last base.Commit,
 	f.chargeMemtables()
 	f.merges.setFlushing(true)
 	start, memtables := time.Now(), f.Views.Current().Memtables
-	clones, active, retire := memtables[1:], memtables[0], f.Logs.Retire
+	clones, active := memtables[1:], memtables[0]
 	if all {
 		clones = append([]*memtable.Memtable{active.Clone()}, clones...)
-		active, retire = memtable.New(f.MemtableBytes, clones[0].Commit()), f.Logs.RetireAll
+		active = memtable.New(f.MemtableBytes, clones[0].Commit())
 	}
-	bytes, err = f.writeRun(writer, clones, active, retire)
+	bytes, err = f.writeRun(writer, clones, active, all)
 	if took, size := time.Since(start), clones[0].Bytes(); err != nil {
 		f.Logger.Warn("sift: flush failed", "error", err)
 	} else if size > 0 {
@@ -173,17 +172,28 @@ func (f *flusher) flushMemtables(writer *RunWriter, all bool) (last base.Commit,
 }
 
 // writeRun writes clones as the newest run, and in the same edit retires their logs.
-func (f *flusher) writeRun(writer *RunWriter, clones []*memtable.Memtable, active *memtable.Memtable, retire func(write.Install) error) (bytes int64, err error) {
+func (f *flusher) writeRun(writer *RunWriter, clones []*memtable.Memtable, active *memtable.Memtable, all bool) (bytes int64, err error) {
+	kept, err := f.Logs.Keep(all, func() map[base.FileNum]int64 { return referredBytes(clones) })
+	if err != nil {
+		return 0, err
+	}
+	retire, earned := f.Logs.Retire, int64(0)
+	if all {
+		retire = f.Logs.RetireAll
+	}
+	for _, log := range kept {
+		earned += log.FileBytes
+	}
 	tree := f.Catalog.RetainTree()
-	run, err := writer.Flush(f.Policy, f.merges.situation(tree), tree, clones...)
+	run, err := writer.Flush(f.Policy, f.merges.situation(tree), tree, kept, clones...)
 	tree.Release()
 	if err != nil {
 		return 0, err
 	}
 	err = retire(func(logs []manifest.Log) error {
 		return f.Catalog.Install(true, func(edit *manifest.Edit, _ *files.Tree) error {
-			edit.Added, edit.Flushed, edit.Logs = run, clones[0].Commit(), logs
-			f.merges.account(edit, func(q *compaction.Queue) { q.Earn(fileBytes(run)) })
+			edit.Added, edit.AddedValues, edit.Flushed, edit.Logs = run, kept, clones[0].Commit(), logs
+			f.merges.account(edit, func(q *compaction.Queue) { q.Earn(earned + fileBytes(run)) })
 			return nil
 		}, func(tree *files.Tree) { f.Views.SetFlushed(tree, active) })
 	})

@@ -30,6 +30,9 @@ func (w *RunWriter) Flush(p compaction.Policy, s compaction.Situation, tree *fil
 	largest := slices.MaxFunc(clones, func(a, b *memtable.Memtable) int { return cmp.Compare(a.Bytes(), b.Bytes()) })
 	// Each helper adds a table and its sync, so it needs half a table's work to pay for them.
 	parts := largest.Divide(int(min(int64(1+w.Helpers), max(2*largest.Bytes()/t.tableBytes, 1))))
+	if len(kept) > 0 {
+		parts = largest.Divide(1) // Most of those bytes stay where they are.
+	}
 	written, errs := make([][]*compaction.Table, len(parts)), make([]error, len(parts))
 	var helpers sync.WaitGroup
 	for i := 1; i < len(parts); i++ {
@@ -58,4 +61,23 @@ func (t *task) addMemtable(clone *memtable.Memtable) {
 	source := new(memtable.Source)
 	source.Reset(clone)
 	t.sources = append(t.sources, source)
+}
+
+// referredBytes returns how much of each log the clones' handles lead to.
+func referredBytes(clones []*memtable.Memtable) map[base.FileNum]int64 {
+	referred := map[base.FileNum]int64{}
+	var source memtable.Source
+	for _, clone := range clones {
+		source.Reset(clone)
+		source.Seek(base.Range{}, false)
+		for records, _ := source.Next(); len(records) > 0; records, _ = source.Next() {
+			for i := range records {
+				if records[i].Large {
+					h := records[i].Handle()
+					referred[h.File] += h.StoredBytes
+				}
+			}
+		}
+	}
+	return referred
 }

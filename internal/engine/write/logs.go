@@ -17,15 +17,18 @@ import (
 // Logs owns a store's write-ahead logs, from their making to their discarding. The manifest names
 // a log for each memtable and then a spare, so that changing memtables costs a writer no I/O.
 //
-// All its methods are for whoever has the pipeline's turn, except that a flush may call Retire,
+// All its methods are for whoever has the pipeline's turn, except that a flush may call Keep and Retire,
 // and where they say otherwise.
 type Logs struct {
+	Large LargeValues
+
 	dir  *files.Directory
 	keys *base.Keys // for new logs; during a rekey, not yet the directory's
 
-	current  *log // nil until a manifest names one that can be written
-	unsynced *log // the one before, if it has records that no sync covers
-	dirty    bool // the same of the current one
+	current  *log   // nil until a manifest names one that can be written
+	unsynced *log   // the one before, if it has records that no sync covers
+	dirty    bool   // the same of the current one
+	handle   []byte // the last one made
 
 	mu    sync.Mutex // never held across I/O
 	named []*log     // oldest first
@@ -36,7 +39,8 @@ type Logs struct {
 
 type log struct {
 	manifest.Log
-	used atomic.Bool // it has records
+	used   atomic.Bool // it has records
+	values logValues
 
 	mu      sync.Mutex  // a writer may sync the log while a sweep closes it
 	file    *files.File // nil once closed, and if an earlier writer left it

@@ -44,6 +44,9 @@ type Config struct {
 	// Admit makes room for a batch in the memtable and on the disk, or says why there is none.
 	// No other write runs meanwhile, so it may change the memtable and the log. It may wait.
 	Admit func(batch []byte) error
+	// AddValues, if not nil, logs the large values of a record that is about to be added. It returns
+	// the batch with handles in their place, and the bytes that they took.
+	AddValues func(wal.Record) (batch []byte, storedBytes int64, err error)
 	// SyncBytes is about the most that shares one sync. Admit knows only of what has been
 	// applied, so this is how far a memtable can overfill.
 	SyncBytes int
@@ -59,8 +62,10 @@ type Write struct {
 	// Dependent says that the write rests on queued ones, and gets ErrStale if any is refused.
 	Dependent bool
 
-	epoch epoch
-	err   error
+	epoch      epoch
+	logged     []byte // Data, with handles in place of large values
+	valueBytes int64  // that those took in the log
+	err        error
 }
 
 func (w *Write) hasData() bool { return len(w.Data) > 0 }
@@ -282,7 +287,15 @@ func (p *Pipeline) log(writes []*Write, sync bool) error {
 	number, synced := p.Last(), p.Durable()
 	for _, w := range writes {
 		number++
-		if err := p.config.Log.Add(wal.Record{Number: number, Synced: synced, Payload: w.Data}); err != nil {
+		record := wal.Record{Number: number, Synced: synced, Payload: w.Data}
+		var err error
+		if p.config.AddValues != nil {
+			record.Payload, w.valueBytes, err = p.config.AddValues(record)
+		}
+		if w.logged = record.Payload; err == nil {
+			err = p.config.Log.Add(record)
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -301,18 +314,19 @@ func (p *Pipeline) log(writes []*Write, sync bool) error {
 
 func (p *Pipeline) apply(writes []*Write, synced bool) {
 	number, active := p.Last(), p.config.Memtables.Active()
-	var userBytes, logBytes int
+	var userBytes, logBytes int64
 	for _, w := range writes {
 		number++
-		active.Apply(number, w.Data, p.config.Memtables)
-		userBytes += w.UserBytes
-		logBytes += wal.RecordHeaderBytes + len(w.Data)
+		active.Apply(number, w.logged, p.config.Memtables)
+		userBytes += int64(w.UserBytes)
+		logBytes += int64(wal.RecordHeaderBytes+len(w.logged)) + w.valueBytes
+		w.logged = nil
 	}
 	if p.last.Store(uint64(number)); synced {
 		p.durable.Store(uint64(number))
 	}
-	p.userBytes.Add(int64(userBytes))
-	p.logBytes.Add(int64(logBytes))
+	p.userBytes.Add(userBytes)
+	p.logBytes.Add(logBytes)
 	p.announce()
 }
 

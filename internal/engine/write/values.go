@@ -36,15 +36,15 @@ func (v *logValues) add(key []byte, h base.Handle) {
 	v.bytes += h.StoredBytes
 }
 
-// addValues logs a batch's large values, and returns the batch with handles in their place.
-func (ls *Logs) addValues(r wal.Record) (_ []byte, storedBytes int64, _ error) {
+// AddValues is Config.AddValues. It must come before each Add.
+func (ls *Logs) AddValues(r wal.Record) (_ []byte, storedBytes int64, _ error) {
 	l, large := ls.current, false
 	for b := (batch.Reader{Rest: r.Payload}); len(b.Rest) > base.LargeValueBytes && !large && b.Next(); {
 		large = b.Record.IsLarge()
 	}
 	// Should the log not open, as when descriptors are short, the values wait for the flush.
 	if large && !l.values.open {
-		l.values.open = ls.Large.OpenLog != nil && ls.Large.OpenLog(l.File) == nil
+		l.values.open = ls.Large.OpenLog(l.File) == nil
 	}
 	if !large || !l.values.open {
 		l.values.mixed = true

@@ -1,5 +1,5 @@
-// Package checkpoint copies an open store as of one moment. Tables never change, so it gives
-// them a second name where it can. The memtables become tables of the copy alone.
+// Package checkpoint copies an open store as of one moment. Tables and value files never change, so
+// it gives them a second name where it can. The memtables become tables of the copy alone.
 package checkpoint
 
 import (
@@ -31,27 +31,25 @@ func Write(ctx context.Context, store *engine.Store, to newstore.Destination) er
 	}
 	defer snapshot.Close()
 	memtables, tree := snapshot.Contents()
-	summary.Flushed, to.Keys = snapshot.Commit(), store.Keys.Clone()
+	summary.Flushed, to.Keys, to.Values = snapshot.Commit(), store.Keys.Clone(), tree.ValueFiles
 	if store.Writer != nil {
 		summary.NextFile = store.Writer.Dir.NextFile()
 	}
 	return to.Build(ctx, summary, files.AccessOf(from), func(dir *files.Directory, writer *upkeep.RunWriter) ([]*compaction.Table, error) {
 		c := copier{from: from, to: dir}
-		done := map[base.FileNum]bool{}
-		for i, t := range tree.Tables {
-			if !done[t.File] && !c.link(t) {
-				if err := c.copy(ctx, t, tree.Files[i].Handle); err != nil {
+		for file, src := range tree.Stored() {
+			if !c.link(file) {
+				if err := c.copy(ctx, file, src); err != nil {
 					return nil, err
 				}
 			}
-			done[t.File] = true
 		}
 		// Unlike a copy of the logs, tables cannot lose their tail unnoticed. To cost little more
 		// than that copy, these are not compressed, and one is synced while the next is built.
 		p := to.Policy(summary.Settings)
 		p.Snappy, p.TableBytes, writer.Helpers = false, min(p.TableBytes, flushTableBytes), upkeep.Workers()-1
 		situation := compaction.Situation{Runs: compaction.Runs(tree.Tables), Now: views.Clock.Confirmed()}
-		run, err := writer.Flush(p, situation, tree, memtables...)
+		run, err := writer.Flush(p, situation, tree, nil, memtables...)
 		return append(run, tree.Tables...), err
 	})
 }
@@ -61,16 +59,16 @@ type copier struct {
 	to   *files.Directory
 }
 
-// link reports whether it has given t's file a name in the copy.
-func (c *copier) link(t *compaction.Table) bool {
-	name, want := base.TableFile.Name(t.File), c.to.FileAccess()
+// link reports whether it has given a file a name in the copy.
+func (c *copier) link(stored files.Stored) bool {
+	name, want := stored.Name(), c.to.FileAccess()
 	// A link keeps its file's mode, which may rely on the source's directory for privacy.
 	if have, err := c.from.Access(name); err != nil || have.Mode&^want.Mode&0o077 != 0 || have.Group != want.Group {
 		return false
 	}
 	err := c.to.Link(c.from, name)
 	if err == nil {
-		err = newstore.CheckTable(c.to, t) // Another file may have taken its name.
+		err = stored.CheckIn(c.to) // Another file may have taken its name.
 	}
 	if err != nil && !errors.Is(err, fs.ErrExist) {
 		_ = c.to.Remove(name) // If there is a link and it stays, making the copy fails.
@@ -78,13 +76,13 @@ func (c *copier) link(t *compaction.Table) bool {
 	return err == nil
 }
 
-// copy copies a table and checks the result, so that a damaged store never gives a backup.
-func (c *copier) copy(ctx context.Context, t *compaction.Table, src vfs.Reader) error {
-	file, err := c.to.NewNumbered(base.TableFile, t.File)
+// copy copies a file and checks the result, so that a damaged store never gives a backup.
+func (c *copier) copy(ctx context.Context, stored files.Stored, src vfs.Reader) error {
+	file, err := c.to.NewNumbered(stored.Kind, stored.Num)
 	if err != nil {
 		return err
 	}
-	srcPath := files.PathOf(c.from, base.TableFile, t.File)
+	srcPath := files.PathOf(c.from, stored.Kind, stored.Num)
 	if err = CopyBytes(ctx, file, src, srcPath); err == nil {
 		err = file.Sync()
 	}
@@ -96,7 +94,7 @@ func (c *copier) copy(ctx context.Context, t *compaction.Table, src vfs.Reader) 
 		return err
 	}
 	defer written.Close()
-	return files.VerifyTable(ctx, written, srcPath, c.to.Keys, t)
+	return stored.Verify(ctx, written, srcPath, c.to.Keys)
 }
 
 // CopyBytes copies an open file, and checks only that it is not cut short. srcPath is for errors.

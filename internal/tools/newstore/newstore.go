@@ -22,7 +22,6 @@ import (
 	"github.com/siftkv/sift/internal/engine/files/manifest"
 	"github.com/siftkv/sift/internal/engine/upkeep"
 	"github.com/siftkv/sift/internal/engine/write"
-	"github.com/siftkv/sift/sstable"
 )
 
 const defaultTableBytes = 32 << 20
@@ -33,6 +32,8 @@ type Destination struct {
 	Path string
 	// Keys must know the data keys of any tables that are copied in.
 	Keys *base.Keys
+	// Values are the value files that a Fill copies in.
+	Values []*compaction.ValueFile
 	// Settings applies the caller's options to those that Load is given.
 	Settings func(base.Settings) base.Settings
 }
@@ -120,7 +121,7 @@ func (d Destination) Build(ctx context.Context, summary manifest.Summary, source
 	own := newOwnFiles(l)
 	directory := files.NewDirectory(own, d.Keys, base.NewClock(d.ClockSkew), max(summary.NextFile, 1), source.FileIn(l))
 	directory.NoWriter = true
-	state, err := writeFiles(ctx, directory, l, summary, fill)
+	state, err := d.writeFiles(ctx, directory, l, summary, fill)
 	if err == nil {
 		err = d.checkHolds(state)
 	}
@@ -130,7 +131,7 @@ func (d Destination) Build(ctx context.Context, summary manifest.Summary, source
 	return err
 }
 
-func writeFiles(ctx context.Context, dir *files.Directory, l *files.Listing, summary manifest.Summary, fill Fill) (state manifest.State, _ error) {
+func (d Destination) writeFiles(ctx context.Context, dir *files.Directory, l *files.Listing, summary manifest.Summary, fill Fill) (state manifest.State, _ error) {
 	empty, _ := files.NewTables(dir, dir.Keys, nil).NewTree(nil) // It opens nothing.
 	catalog, err := files.NewCatalog(dir, l, manifest.State{Summary: summary}, empty)
 	defer catalog.Close() //nolint:staticcheck // There is a catalog even after an error.
@@ -145,7 +146,7 @@ func writeFiles(ctx context.Context, dir *files.Directory, l *files.Listing, sum
 	defer logs.Close()
 	err = logs.RetireAll(func(logs []manifest.Log) error {
 		return catalog.Install(true, func(edit *manifest.Edit, _ *files.Tree) error {
-			edit.Added, edit.Logs = tables, logs
+			edit.Added, edit.AddedValues, edit.Logs = tables, d.Values, logs
 			return ctx.Err()
 		}, func(*files.Tree) {})
 	})
@@ -171,25 +172,10 @@ func (d Destination) checkHolds(written manifest.State) error {
 	if err == nil {
 		_, err = files.ReadLogs(dir, d.Keys, written, nil)
 	}
-	for _, t := range written.Tables {
+	for file := range files.StoredFiles(written.Tables, written.Values) {
 		if err == nil {
-			err = CheckTable(dir, t)
+			err = file.CheckIn(dir)
 		}
-	}
-	return err
-}
-
-// CheckTable returns an error unless the file that has t's name is t's. It reads only a few bytes.
-func CheckTable(dir vfs.Dir, t *compaction.Table) error {
-	file, err := dir.Open(base.TableFile.Name(t.File))
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	path := files.PathOf(dir, base.TableFile, t.File)
-	id, err := sstable.Identify(file, path)
-	if err == nil && (id != t.Identity || file.Size() != t.FileBytes) {
-		return &fs.PathError{Op: "check", Path: path, Err: vfs.ErrGone}
 	}
 	return err
 }

@@ -47,14 +47,14 @@ func Store(ctx context.Context, dir vfs.Dir, keys *base.Keys, views *read.Views)
 		return err
 	}
 	defer onDisk.Tree.Release()
-	if err := checkTables(ctx, dir, keys, onDisk.Tree, inUse); err != nil || len(onDisk.History) == 0 {
+	if err := checkFiles(ctx, dir, keys, onDisk.Tree, inUse); err != nil || len(onDisk.History) == 0 {
 		return err
 	}
 	return history.Verify(ctx, dir, keys)
 }
 
-// checkTables checks each file once, on every processor, and returns the first error.
-func checkTables(ctx context.Context, dir vfs.Dir, keys *base.Keys, trees ...*files.Tree) error {
+// checkFiles checks each file once, on every processor, and returns the first error.
+func checkFiles(ctx context.Context, dir vfs.Dir, keys *base.Keys, trees ...*files.Tree) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	var failure atomic.Pointer[error]
@@ -62,14 +62,14 @@ func checkTables(ctx context.Context, dir vfs.Dir, keys *base.Keys, trees ...*fi
 	slots := make(chan struct{}, runtime.GOMAXPROCS(0))
 	seen := map[base.Identity]bool{}
 	for _, tree := range trees {
-		for i, t := range tree.Tables {
-			if seen[t.Identity] || failure.Load() != nil {
+		for file, handle := range tree.Stored() {
+			if seen[file.Identity] || failure.Load() != nil {
 				continue
 			}
-			seen[t.Identity] = true
+			seen[file.Identity] = true
 			slots <- struct{}{}
 			workers.Go(func() {
-				if err := files.VerifyTable(ctx, tree.Files[i].Handle, files.PathOf(dir, base.TableFile, t.File), keys, t); err != nil {
+				if err := file.Verify(ctx, handle, files.PathOf(dir, file.Kind, file.Num), keys); err != nil {
 					failure.CompareAndSwap(nil, &err)
 					stop()
 				}
