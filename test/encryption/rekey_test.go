@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"maps"
 	"path"
+	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/siftkv/sift"
 	"github.com/siftkv/sift/internal/base"
@@ -142,6 +144,56 @@ func TestRekeyWritesNoData(t *testing.T) {
 	})
 }
 
+// opened returns the files in home that keys open.
+func (d disk) opened(keys *base.Keys) (names []string) {
+	for name, data := range d.Files() {
+		if kind, _, ours := base.ParseFileName(path.Base(name)); ours && path.Dir(name) == home {
+			if _, _, err := keys.Clone().Open(kind, name, data); err == nil {
+				names = append(names, name)
+			}
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+func TestAfterRekeyAndCompactTheOldKeyAndManifestOpenNothing(t *testing.T) {
+	t.Parallel()
+	for _, unflushed := range []int{0, 3} {
+		d := newDisk(t)
+		opts := d.options(oldKey)
+		opts.HistoryBytes = 1 << 20
+		db, want := d.filled(opts, 300)
+		ok(t, db.Compact(t.Context(), sift.Range{}))
+		want.put(t, db, 400, 400+unflushed)
+		stolen, err := base.NewKeys(oldKey)
+		ok(t, err)
+		alone := stolen.Clone()
+		_, _, err = stolen.Open(base.ManifestFile, "manifest", d.Files()[d.named(".manifest")[0]])
+		ok(t, err)
+		before := d.opened(stolen)
+		if all := d.named(".sst", ".log", ".manifest", ".keys"); !slices.Equal(before, all) {
+			t.Fatalf("of %v, the old key opens only %v", all, before)
+		}
+
+		ok(t, db.Rekey(t.Context(), newKey))
+		if names := d.opened(alone); len(names) > 0 {
+			t.Errorf("the old key alone opens %v", names)
+		}
+		want.put(t, db, 500, 500+unflushed)
+		for _, name := range d.opened(stolen) {
+			if !slices.Contains(before, name) {
+				t.Errorf("%s is new, and the old keys open it", name)
+			}
+		}
+		ok(t, db.Compact(t.Context(), sift.Range{}))
+		if names, stats := d.opened(stolen), db.Stats().Encryption; len(names) > 0 || stats.OldKeyTableBytes > 0 {
+			t.Errorf("the old key and manifest open %v, and Stats has %+v", names, stats)
+		}
+		d.holds(home, newKey, want)
+	}
+}
+
 func TestCopiesKeepTheKeyThatTheyWereMadeUnder(t *testing.T) {
 	t.Parallel()
 	d := newDisk(t)
@@ -156,6 +208,56 @@ func TestCopiesKeepTheKeyThatTheyWereMadeUnder(t *testing.T) {
 	d.holds("/before", oldKey, earlier)
 	d.holds("/after", newKey, want)
 	wantOnly(t, "a checkpoint", second(d.read("/after", oldKey)), sift.ErrKey)
+}
+
+func TestRekeyShutsOutAReaderThatHasTheOldKey(t *testing.T) {
+	t.Parallel()
+	d := newDisk(t)
+	db, want := d.filled(d.options(oldKey), 100)
+	reader := d.open(home, sift.Options{Key: oldKey, ReadOnly: true})
+	ok(t, db.Rekey(t.Context(), oldKey))
+	want.put(t, db, 200, 201)
+	ok(t, reader.Refresh(), second(reader.Get(keyOf(200))), db.Rekey(t.Context(), newKey))
+	want.put(t, db, 201, 202)
+	ok(t, db.Compact(t.Context(), sift.Range{}))
+	wantOnly(t, "Refresh", reader.Refresh(), sift.ErrKey)
+	wantOnly(t, "a later write", second(reader.Get(keyOf(201))), sift.ErrNotFound)
+	ok(t, second(reader.Get(keyOf(7))))
+}
+
+func TestChangesGoOnAcrossRekeysUntilCompactDropsTheOldHistory(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		d, opts := newDisk(t), sift.Options{Key: oldKey, HistoryBytes: 1 << 20}
+		db := d.open(home, opts)
+		reader := d.open(home, sift.Options{Key: oldKey, ReadOnly: true})
+		// follow reads n changes.
+		follow := func(db *sift.DB, after sift.Position, n int) (sift.Position, error) {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+			defer cancel()
+			for change, err := range db.Changes(ctx, after) {
+				if n--; err != nil || n == 0 {
+					return change.Position, err
+				}
+			}
+			return after, errors.New("the feed ended without an error")
+		}
+		for i := range 6 {
+			model{}.put(t, db, i, i+1)
+			if ok(t, db.Rekey(t.Context(), newKey), db.Rekey(t.Context(), newKey)); i == 2 {
+				ok(t, db.Flush())
+			}
+		}
+		ok(t, second(follow(db, sift.Position{}, 6)), db.Close())
+		wantOnly(t, "a reader with the old key", second(follow(reader, sift.Position{}, 6)), sift.ErrKey)
+
+		db = d.open(home, sift.Options{Key: newKey})
+		last, err := follow(db, sift.Position{}, 6)
+		model{}.put(t, db, 6, 8)
+		ok(t, err, db.Compact(t.Context(), sift.Prefix(keyOf(1))), second(follow(db, sift.Position{}, 8)))
+		ok(t, db.Compact(t.Context(), sift.Range{}), second(follow(db, last, 2)))
+		wantOnly(t, "the old history", second(follow(db, sift.Position{}, 1)), sift.ErrHistoryGone)
+	})
 }
 
 func TestRekeyNeedsAnEncryptedStoreAndAKey(t *testing.T) {
