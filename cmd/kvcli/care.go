@@ -148,6 +148,11 @@ func (s *session) config(c *call) error {
 		t.row("prefix-bytes", strconv.Itoa(max(stored.Filter.PrefixBytes, 0)))
 		t.row("compaction", stored.Compaction.String())
 		t.row("compression", stored.Compression.String())
+		history := "off"
+		if stored.HistoryBytes > 0 {
+			history = size(stored.HistoryBytes)
+		}
+		t.row("history", history)
 		t.end()
 	})
 }
@@ -159,5 +164,6 @@ func (s *session) configured(changes sift.StoredOptions) (*sift.DB, error) {
 	}
 	options := s.store.options
 	options.Filter, options.Compaction, options.Compression = changes.Filter, changes.Compaction, changes.Compression
+	options.HistoryBytes = changes.HistoryBytes
 	return s.store.reopen(toCreate, options)
 }

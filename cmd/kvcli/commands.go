@@ -146,6 +146,11 @@ var insightCommands = []*command{{
 	detail:  "It asks each filter about random absent keys within its table's range.",
 	example: "filters --probes 20000",
 }, {
+	name: "watch", flags: rangeFlags("after", "limit"), run: (*session).watch,
+	summary: "print writes as they are committed",
+	detail:  "It needs config --history. Each line starts with a position that --after resumes from. --limit counts batches.",
+	example: "watch --prefix user:",
+}, {
 	name: "inspect", params: []string{"FILE"}, flags: []string{"entries"}, run: (*session).inspect, needsNoStore: true,
 	summary: "decode a table, log or manifest",
 	detail:  "FILE is a path, or a name in the store's directory. The store is not opened, so it may be damaged.",
@@ -184,7 +189,7 @@ var careCommands = []*command{{
 	detail:  "It rewrites no data. If the old key may have leaked, run compact afterwards.",
 	example: "rekey --new-key-file new.key",
 }, {
-	name: "config", flags: []string{"filter", "bits-per-key", "prefix-bytes", "compaction", "compression"}, run: (*session).config,
+	name: "config", flags: []string{"filter", "bits-per-key", "prefix-bytes", "compaction", "compression", "history"}, run: (*session).config,
 	summary: "show or change the options that the store remembers",
 	detail:  "A change applies to tables written from then on.",
 	example: "config --filter ribbon --bits-per-key 12",

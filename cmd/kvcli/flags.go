@@ -37,6 +37,7 @@ type options struct {
 	rate            float64
 	force           bool
 	keyField        string
+	after           *sift.Position
 	lastWins        bool
 	newKeyFile      string
 	decrypt         bool
@@ -84,6 +85,8 @@ func defineFlags(o *options) *pflag.FlagSet {
 	f.StringVar(&o.newKeyFile, "new-key-file", "", "take the new encryption key from `FILE`")
 	f.BoolVar(&o.decrypt, "decrypt", false, "leave the copy unencrypted")
 
+	f.Func("after", "start after `POSITION`, and not at the present", into(&o.after, parsePosition))
+	f.Func("history", "keep `SIZE` of the latest writes for watch and replicas; 0 is off", into(&o.stored.HistoryBytes, parseHistory))
 	f.Func("filter", "the filters' `KIND`: bloom, ribbon or none", intoText(&o.stored.Filter.Kind))
 	f.Func("bits-per-key", "the filter budget in `BITS`, averaged over the store", into(&o.stored.Filter.BitsPerKey, parsePositive))
 	f.Func("prefix-bytes", "also filter on keys' first `N` bytes; 0 is off", into(&o.stored.Filter.PrefixBytes, parsePrefixBytes))
@@ -133,6 +136,13 @@ func parseSize(text string) (int64, error) {
 		return 0, errors.New("want a size such as 64MiB")
 	}
 	return int64(n), nil
+}
+
+func parseHistory(text string) (int64, error) {
+	if text == "0" || text == "off" {
+		return -1, nil // to the library, 0 keeps the present size
+	}
+	return parseSize(text)
 }
 
 func parseTTL(text string) (time.Duration, error) {

@@ -21,7 +21,10 @@ func (s *session) script(ctx context.Context, in *os.File) error {
 		text = s.track("running", in)
 	}
 	err := lines.Each(ctx, text, lines.Handler{
-		Idle: s.settle,
+		Idle: func() error {
+			s.store.stale = true
+			return s.settle()
+		},
 		Line: func(number int64, line []byte) error {
 			if s.store.batch == nil {
 				batchLine = number

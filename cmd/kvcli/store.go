@@ -32,7 +32,7 @@ type store struct {
 	db        *sift.DB
 	writable  bool // db holds the lock
 	missing   bool // db is an empty store in memory
-	stale     bool // a db without the lock is to be opened again, to see other processes' writes
+	stale     bool // a db without the lock is to catch up with other processes' writes
 	lockedOut bool // the last try for the lock failed
 
 	single   sift.Batch // reused for each write outside a batch
@@ -43,6 +43,11 @@ type store struct {
 // open returns the store with at least the given access.
 func (s *store) open(need access) (*sift.DB, error) {
 	if s.writable || s.batch != nil || s.db != nil && !s.stale && (need == toRead || s.missing && need == toChange) {
+		return s.db, nil
+	}
+	// After an error, opening it again either helps or says what is wrong.
+	if s.db != nil && !s.missing && need == toRead && s.db.Refresh() == nil {
+		s.stale = false
 		return s.db, nil
 	}
 	return s.reopen(need, s.options)

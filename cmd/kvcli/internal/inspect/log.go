@@ -2,6 +2,7 @@ package inspect
 
 import (
 	"errors"
+	"time"
 
 	"github.com/siftkv/sift"
 	"github.com/siftkv/sift/internal/base"
@@ -55,7 +56,10 @@ func (in *Inspector) log(kind base.FileKind, file vfs.Reader, path string) error
 			end = -1 // not known
 			continue
 		}
-		describe(append(head, number("synced", found.Synced)), found.Payload)
+		if head = append(head, number("synced", found.Synced)); log.Timed {
+			head = append(head, text("time", found.Time.Std().UTC().Format(time.RFC3339Nano)))
+		}
+		describe(head, found.Payload)
 	}
 	// Whether a bad record is damage or only a torn tail is for recovery's rule to say.
 	_, err = wal.Replay([]*wal.File{log}, before, func(r wal.Record) bool { return valid(r.Payload) })
@@ -87,6 +91,12 @@ func (in *Inspector) edit(head []field, payload []byte) {
 	if e.Settings != in.settings {
 		in.settings = e.Settings
 		in.emit(2, "settings", append(formatFields(e.Settings.TableFormat), text("compaction", sift.Strategy(e.Settings.Strategy).String()))...)
+	}
+	for _, log := range e.Kept {
+		in.emit(2, "keep", text("file", base.LogFile.Name(log.File)), number("first", log.First), number("bytes", log.Bytes))
+	}
+	if e.Dropped > 0 {
+		in.emit(2, "drop_kept", number("logs", e.Dropped))
 	}
 	for _, t := range e.Removed {
 		in.emit(2, "remove", number("run_id", t.Run), text("from", t.Bounds.Start))
