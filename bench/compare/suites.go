@@ -74,6 +74,7 @@ var suites = map[string]suite{
 	"calls": {engines: []string{engine.Sift, engine.Pebble, engine.Badger, engine.Bolt}, parts: []part{
 		{data: []string{"100k"}, workloads: []string{"add-one", "add-many"}, time: time.Second},
 		{data: []string{"1M"}, workloads: []string{"sequence", "batch-sorted", "batch-unsorted"}, time: time.Second},
+		{data: []string{"2M"}, workloads: []string{"feed", "follow-refresh", "follow-changes"}},
 		{data: []string{"base"}, workloads: []string{"encrypted"}, time: time.Second, once: true},
 	}},
 	"oversize": {engines: engine.InService, oversize: true, parts: []part{

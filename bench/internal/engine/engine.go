@@ -73,6 +73,8 @@ type Config struct {
 	CountFilters  bool // Store.Filters will be used
 	Counters      bool // clients will be used as a Counter
 	Encrypted     bool
+	History       bool // sift keeps its logs for Changes
+	ReadOnly      bool // sift opens beside a writer
 	// SiftEnv replaces what lies under a sift store.
 	SiftEnv *siftengine.Env `json:"-"`
 }

@@ -18,6 +18,7 @@ type SiftStore struct {
 
 func openSift(dir string, c Config) (Store, error) {
 	o := sift.Options{
+		ReadOnly:      c.ReadOnly,
 		NoSync:        !c.Sync,
 		MemoryBytes:   c.CacheBytes + 2*c.MemtableBytes,
 		MemtableBytes: c.MemtableBytes,
@@ -31,6 +32,9 @@ func openSift(dir string, c Config) (Store, error) {
 		o.Filter.Kind = sift.NoFilter
 	case c.Ribbon:
 		o.Filter.Kind = sift.Ribbon
+	}
+	if c.History {
+		o.HistoryBytes = 256 << 20
 	}
 	if c.Encrypted {
 		o.Key = encryptionKey

@@ -64,6 +64,9 @@ var workloads = []struct {
 	{"batch-sorted", largeBatch(true)},
 	{"batch-unsorted", largeBatch(false)},
 	{"encrypted", encrypted},
+	{"feed", siftOnly(feed)},
+	{"follow-refresh", siftOnly(withFollower(refreshing))},
+	{"follow-changes", siftOnly(withFollower(readingChanges))},
 }
 
 // Names lists the workloads.

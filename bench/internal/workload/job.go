@@ -38,9 +38,11 @@ type Job struct {
 type role string
 
 const (
-	crashing role = "crash" // writes to the scratch store, and exits without closing it
-	soaking  role = "soak"  // serves mixed traffic beside other processes
-	holding  role = "hold"  // holds memory
+	crashing       role = "crash"   // writes to the scratch store, and exits without closing it
+	soaking        role = "soak"    // serves mixed traffic beside other processes
+	refreshing     role = "refresh" // follows the scratch store by Refresh
+	readingChanges role = "changes" // follows it by Changes
+	holding        role = "hold"    // holds memory
 )
 
 // Sample is one measurement of one row.
@@ -69,14 +71,16 @@ func (job Job) run(emit func(Sample)) (err error) {
 	if s.data, err = dataset.New(job.Data); err != nil {
 		return err
 	}
-	if job.Role == crashing {
-		return s.writeAndAbandon()
-	}
 	if err := os.MkdirAll(job.Dir, 0o755); err != nil {
 		return err
 	}
-	if job.Role == soaking {
+	switch job.Role {
+	case crashing:
+		return s.writeAndAbandon()
+	case soaking:
 		return soak(s)
+	case refreshing, readingChanges:
+		return follow(s)
 	}
 	for _, w := range workloads {
 		if !slices.Contains(job.Workloads, w.name) {
