@@ -133,7 +133,7 @@ func (q *Queue) Plan(s Situation) {
 		if !r.valuesNext {
 			q.begin(q.policy.Purge(s, r.keys), r)
 		}
-		if r.valuesNext = len(q.jobs) > 0; !r.valuesNext {
+		if r.valuesNext = len(q.jobs) > 0 && len(s.Values) > 0; len(q.jobs) == 0 {
 			q.begin(q.policy.PurgeValues(s, r.keys), r)
 		}
 		r.Done = len(q.jobs) == 0

@@ -60,10 +60,10 @@ func TestWhatALaterReleaseMarksIgnorableIsSkipped(t *testing.T) {
 func TestAnythingElseFromALaterReleaseIsRefusedAndNotSalvaged(t *testing.T) {
 	sound := write(t, base.TableFormat{BitsPerKey: 10, Filter: base.NoFilter, Snappy: true}, testRecords(1))
 	// A new kind of record or codec comes with a property that announces it.
-	const valueHandle, valueFilesTag, ingestedTag = 5, 21, 22
+	const valueHandle, valueFilesTag, ingestedTag = 5, 31, 32
 	tables := map[string][]byte{
-		"field 22 of a table's properties": withProperty(sound, ingestedTag),
-		"field 21 of a table's properties": rewrite(withProperty(sound, valueFilesTag), func(b block) []block {
+		"field 32 of a table's properties": withProperty(sound, ingestedTag),
+		"field 31 of a table's properties": rewrite(withProperty(sound, valueFilesTag), func(b block) []block {
 			if b.kind == DataBlock {
 				b.payload[1] = valueHandle
 			}
