@@ -1,0 +1,136 @@
+package repo
+
+import (
+	"context"
+	"io"
+	"io/fs"
+
+	"github.com/siftkv/sift/compaction"
+	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/base/vfs"
+	"github.com/siftkv/sift/internal/engine/files"
+	"github.com/siftkv/sift/internal/engine/files/manifest"
+)
+
+// catalogue is a point's data.
+type catalogue struct {
+	state             manifest.State // without logs; the point's tails stand for them
+	dirMode, fileMode fs.FileMode
+}
+
+func (c *catalogue) fields(edit *[]byte) func(*base.Fields) {
+	return func(f *base.Fields) {
+		f.Bytes(1, edit)
+		base.IntField(f, base.Ignorable, &c.dirMode)
+		base.IntField(f, base.Ignorable+1, &c.fileMode)
+	}
+}
+
+func (c *catalogue) write(w io.Writer) error {
+	edit := manifest.Edit{Summary: c.state.Summary, Change: compaction.Change{Added: c.state.Tables}}
+	edit.Logs = make([]manifest.Log, 2) // No edit has fewer.
+	_, err := w.Write(base.AppendFields(nil, c.fields(new(edit.Encode()))))
+	return err
+}
+
+func decodeCatalogue(data []byte) (*catalogue, error) {
+	c := new(catalogue)
+	var encoded []byte
+	if err := base.ParseFields(data, "a catalogue", c.fields(&encoded)); err != nil {
+		return nil, err
+	}
+	edit, err := manifest.DecodeEdit(encoded)
+	if err != nil {
+		return nil, err
+	}
+	var ok bool
+	if c.state, ok = c.state.Apply(edit); !ok {
+		return nil, base.ErrMalformed
+	}
+	c.state.Logs, c.dirMode, c.fileMode = nil, c.dirMode.Perm(), c.fileMode.Perm()
+	return c, nil
+}
+
+// readPoint also teaches keys all that the point's files need.
+func (r Repo) readPoint(ctx context.Context, e entry, keys *base.Keys) (c *catalogue, h front, err error) {
+	err = r.read(ctx, e.name(), func(o *object) error {
+		if err := o.unlock(keys); err != nil {
+			return err
+		}
+		data, err := io.ReadAll(o)
+		if err != nil {
+			return err
+		}
+		if c, err = decodeCatalogue(data); err == nil && len(storeFiles(c.state, nil)) != len(o.files) {
+			err = base.ErrMalformed
+		}
+		if h = o.front; err != nil {
+			return base.Locate(o.name, 0, err)
+		}
+		return nil
+	})
+	return c, h, err
+}
+
+// storeFile is a file of any kind that never changes, so that points can share one copy.
+type storeFile struct {
+	kind     base.FileKind
+	num      base.FileNum
+	identity base.Identity
+	bytes    int64
+	handle   vfs.Reader // if it is open
+	// verify reads all of a file, and checks that it is sound and is this one. path is for errors.
+	verify func(ctx context.Context, file vfs.Reader, path string, keys *base.Keys) error
+}
+
+// storeFiles returns each of a state's files once, in the order of a point's front. If the state's
+// tree is given, they are open.
+func storeFiles(state manifest.State, open *files.Tree) (all []storeFile) {
+	seen := map[base.FileNum]bool{}
+	for i, t := range state.Tables {
+		if seen[t.File] {
+			continue
+		}
+		seen[t.File] = true
+		f := storeFile{kind: base.TableFile, num: t.File, identity: t.Identity, bytes: t.FileBytes}
+		f.verify = func(ctx context.Context, file vfs.Reader, path string, keys *base.Keys) error {
+			return files.VerifyTable(ctx, file, path, keys, t)
+		}
+		if open != nil {
+			f.handle = open.Files[i].Handle
+		}
+		all = append(all, f)
+	}
+	return all
+}
+
+// fileObjects is the file objects in a repo, by name.
+type fileObjects map[string]fileObject
+
+func (r Repo) listFiles(ctx context.Context) (fileObjects, error) {
+	present := fileObjects{}
+	return present, r.list(ctx, string(file), func(name string) {
+		if f, ok := parseFile(name); ok {
+			present[name] = f
+		}
+	})
+}
+
+// check returns an error if one of the names is missing.
+func (present fileObjects) check(names []string) error {
+	for _, name := range names {
+		if _, ok := present[name]; !ok {
+			return missing(name)
+		}
+	}
+	return nil
+}
+
+// checkFiles finds early that a point cannot be restored.
+func (r Repo) checkFiles(ctx context.Context, h front) error {
+	present, err := r.listFiles(ctx)
+	if err != nil {
+		return err
+	}
+	return present.check(h.needs())
+}

@@ -1,0 +1,45 @@
+package repo
+
+import (
+	"context"
+
+	"github.com/siftkv/sift/internal/base"
+)
+
+// session publishes entries. From before its first, it always has a plan or a head in the repo.
+type session struct {
+	Repo
+	id   base.Identity
+	mark string
+}
+
+func (r Repo) newSession() *session { return &session{Repo: r, id: base.NewIdentity()} }
+
+// announce puts a plan, which keeps Prune from the files that it names.
+func (s *session) announce(ctx context.Context, e entry, h front) error {
+	return s.setMark(ctx, string(plan)+e.name(), h)
+}
+
+// publish may be called again after it fails.
+func (s *session) publish(ctx context.Context, e entry, c content) error {
+	if s.mark == "" {
+		if err := s.announce(ctx, e, front{}); err != nil {
+			return err
+		}
+	}
+	if _, err := s.putObject(ctx, e.name(), c); err != nil {
+		return err
+	}
+	return s.setMark(ctx, string(head)+e.name(), front{})
+}
+
+func (s *session) setMark(ctx context.Context, name string, h front) error {
+	if _, err := s.putObject(ctx, name, content{front: h}); err != nil {
+		return err
+	}
+	if s.mark != "" && s.mark != name {
+		_ = s.remove(ctx, s.mark) // It may stay until a Prune, so a writer needs no right to delete.
+	}
+	s.mark = name
+	return nil
+}
