@@ -47,7 +47,7 @@ var (
 func stored(kind sift.FilterKind, bits float64, prefixBytes int, strategy sift.Strategy) sift.StoredOptions {
 	return sift.StoredOptions{
 		Filter:     sift.FilterOptions{Kind: kind, BitsPerKey: bits, PrefixBytes: prefixBytes},
-		Compaction: strategy, Compression: sift.Snappy,
+		Compaction: strategy, Compression: sift.Snappy, HistoryBytes: -1,
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/siftkv/sift/internal/base/vfs"
 	"github.com/siftkv/sift/internal/engine/files"
 	"github.com/siftkv/sift/internal/engine/files/manifest"
+	"github.com/siftkv/sift/internal/engine/history"
 	"github.com/siftkv/sift/internal/engine/read"
 	"github.com/siftkv/sift/wal"
 )
@@ -46,7 +47,10 @@ func Store(ctx context.Context, dir vfs.Dir, keys *base.Keys, views *read.Views)
 		return err
 	}
 	defer onDisk.Tree.Release()
-	return checkTables(ctx, dir, keys, onDisk.Tree, inUse)
+	if err := checkTables(ctx, dir, keys, onDisk.Tree, inUse); err != nil || len(onDisk.History) == 0 {
+		return err
+	}
+	return history.Verify(ctx, dir, keys)
 }
 
 // checkTables checks each file once, on every processor, and returns the first error.
