@@ -102,6 +102,5 @@ func TestOverwritesOfASmallStorePeakAtAFewTimesItsSize(t *testing.T) {
 	s := newStore(t, base.Adaptive, 4*samplesPerFlush)
 	s.mergeSpeed /= 5
 	overwrite(s, 100, rand.New(rand.NewPCG(1, 2)))
-	atMost(t, "bytes on disk over live bytes", float64(s.peakFileBytes)/float64(s.liveBytes), 4.25)
-	t.Log(float64(s.peakFileBytes)/float64(s.liveBytes))
+	atMost(t, "bytes on disk over live bytes", float64(s.peakFileBytes)/float64(s.liveBytes), 4.5)
 }

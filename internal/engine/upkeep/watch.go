@@ -143,7 +143,7 @@ func (u *Upkeep) memtableIsDue(silence time.Duration) bool {
 func (u *Upkeep) flushFreesMuch(clone *memtable.Memtable) bool {
 	tree := u.Catalog.RetainTree()
 	defer tree.Release()
-	older := newOlder(tree.Runs, clone.Hull(), smallMemtableBytes)
+	older := newOlder(tree.Runs, base.Range{}, smallMemtableBytes)
 	var keptBytes int64
 	var t task
 	var iter merge.Iter
