@@ -6,7 +6,11 @@ import (
 	"github.com/siftkv/sift/bench/internal/engine"
 )
 
-const defaultBits = 10
+const (
+	defaultBits = 10
+	// loadingBits is about what sift's filters take while its runs await a merge.
+	loadingBits = 19
+)
 
 var strategies = []string{"", "leveled", "tiered"}
 
@@ -31,6 +35,14 @@ func contenders(base setup) (all []setup) {
 
 var sweeps = []sweep{
 	{"engines", "Engines at 10 bits a key", contenders},
+	{"load", "Peers given as many bits as sift has during a load", func(base setup) (all []setup) {
+		all = slices.DeleteFunc(contenders(base), func(s setup) bool { return s.Ribbon })
+		for _, peer := range slices.Clone(all[1:]) {
+			peer.Bits = loadingBits
+			all = append(all, peer)
+		}
+		return all
+	}},
 	{"bits", "Filter kind and bits a key", func(base setup) (all []setup) {
 		base.Bits = 0
 		all = append(all, base)

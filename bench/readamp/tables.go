@@ -28,7 +28,9 @@ func ifKnown(x float64) string {
 func (o options) writeTables(w io.Writer, all results) {
 	for _, sweep := range sweeps {
 		if found := all.of(o.setups(sweep)...); found != nil {
-			writeWaste(w, sweep.title, found)
+			if writeWaste(w, sweep.title, found); sweep.name == "load" {
+				writePauses(w, found)
+			}
 		}
 	}
 	var contending []setup
@@ -58,6 +60,20 @@ func writeWaste(w io.Writer, title string, found results) {
 	report.Table(w, title+": wasted block reads per 1,000 absent keys", []string{
 		"Store", "Keys", "Budget", "Loading: bits", "probes", "wasted", "theory", "Settled: bits", "probes", "wasted", "theory",
 	}, lines)
+}
+
+func writePauses(w io.Writer, found results) {
+	header, lines := []string{"Loaded"}, make([][]string, pauses)
+	for i := range lines {
+		lines[i] = []string{fmt.Sprintf("%d/%d", i+1, pauses)}
+	}
+	for _, r := range found {
+		header = append(header, fmt.Sprintf("%s, %s keys, budget %g", r.Setup.family(), report.Count(float64(r.Setup.Keys)), r.Setup.Bits))
+		for i, s := range r.Pauses {
+			lines[i] = append(lines[i], fmt.Sprintf("%s (%.1f)", perThousand(s.Absent.Blocks), s.StoredBits))
+		}
+	}
+	report.Table(w, "Through a load: wasted reads per 1,000 absent keys (bits a key in use)", header, lines)
 }
 
 func writeCosts(w io.Writer, found results) {

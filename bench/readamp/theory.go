@@ -1,38 +1,40 @@
 package main
 
 import (
+	"encoding/binary"
+	"math"
+
+	"github.com/siftkv/sift"
 	"github.com/siftkv/sift/bench/internal/engine"
-	"github.com/siftkv/sift/filter"
 )
 
-// predict returns sift's number of runs, and the blocks that an absent key would cost
-// if each spanned all keys and had its ideal share of the budget, or an even one.
+// predict returns sift's number of runs, and the blocks that an absent key should cost if each
+// filter has its designed rate.
 func (t *trial) predict() (runs int, blocks float64) {
 	store, ok := t.store.(*engine.SiftStore)
 	if !ok {
 		return 0, 0
 	}
-	var keys []float64
-	for _, run := range store.DB.Stats().Runs {
-		keys = append(keys, float64(run.Keys))
+	all := store.DB.Stats().Runs
+	first, last := math.Inf(1), math.Inf(-1)
+	for _, run := range all {
+		for _, table := range run.Tables {
+			start, end := span(table.Range)
+			first, last, blocks = min(first, start), max(last, end), blocks+(end-start)*table.DesignedRate
+		}
 	}
-	switch {
-	case t.Sequential: // the runs lie side by side, so a key meets one
-		return len(keys), filter.Rate(t.kind(), t.Bits)
-	case t.Bits == 0:
-		return len(keys), float64(len(keys))
-	case t.Even:
-		return len(keys), float64(len(keys)) * filter.Rate(t.kind(), t.Bits)
+	if last <= first {
+		return len(all), 0
 	}
-	for _, bits := range filter.Split(t.kind(), t.Bits, keys) {
-		blocks += filter.Rate(t.kind(), bits)
-	}
-	return len(keys), blocks
+	return len(all), blocks / (last - first)
 }
 
-func (s setup) kind() filter.Kind {
-	if s.Ribbon {
-		return filter.KindRibbon
+// span places a range's bounds on a line along which random keys are spread evenly.
+func span(r sift.Range) (start, end float64) {
+	place := func(key []byte) float64 {
+		var head [8]byte
+		copy(head[:], key)
+		return float64(binary.BigEndian.Uint64(head[:]))
 	}
-	return filter.KindBloom
+	return place(r.Start), place(r.End)
 }

@@ -63,17 +63,18 @@ type state struct {
 	StoredBits      float64
 	Absent, Present cost
 	Runs            float64 `json:",omitempty"` // sift's
-	// Theory is the blocks that an absent key should cost sift, given its runs' sizes.
+	// Theory is the blocks that an absent key should cost sift, given its filters' sizes.
 	Theory float64 `json:",omitempty"`
 }
 
 type result struct {
 	Setup            setup
-	Loading, Settled state
+	Loading, Settled state   // Loading is the mean of the second half of Pauses
+	Pauses           []state // at even steps through the load
 }
 
-// pauses is how often the second half of a load stops for lookups.
-const pauses = 8
+// pauses is how often a load stops for lookups.
+const pauses = 16
 
 // A trial is the measurement of one setup.
 type trial struct {
@@ -98,7 +99,8 @@ func measure(s setup, lookups int) (r result, err error) {
 		return r, err
 	}
 	r.Setup = s
-	if r.Loading, err = t.load(); err == nil {
+	if r.Pauses, err = t.load(); err == nil {
+		r.Loading = mean(r.Pauses[pauses/2:])
 		r.Settled, err = t.settle()
 	}
 	if err = errors.Join(err, t.store.Close()); err != nil {
@@ -134,20 +136,19 @@ func (t *trial) open() error {
 	return nil
 }
 
-func (t *trial) load() (mean state, err error) {
-	loaded := 0
-	for pause := range pauses {
-		next := t.Keys - (pauses-1-pause)*(t.Keys/2/pauses)
-		if err := t.write(loaded, next); err != nil {
-			return mean, err
+func (t *trial) load() ([]state, error) {
+	states := make([]state, pauses)
+	for i := range states {
+		loaded := (i + 1) * t.Keys / pauses
+		if err := t.write(i*t.Keys/pauses, loaded); err != nil {
+			return nil, err
 		}
-		loaded = next
 		// Few lookups, as wasted reads are what prompts sift's default strategy to merge.
-		if err := t.observe(&mean, 1.0/pauses, loaded, t.lookups/4/pauses); err != nil {
-			return mean, err
+		if err := t.observe(&states[i], loaded, t.lookups/2/pauses); err != nil {
+			return nil, err
 		}
 	}
-	return mean, nil
+	return states, nil
 }
 
 // write loads the keys from one place to another in the order of loading.
@@ -179,6 +180,23 @@ func (t *trial) catchUp() error {
 	return err
 }
 
+// mean leaves out device bytes, which a load does not count.
+func mean(states []state) (m state) {
+	n := float64(len(states))
+	for _, s := range states {
+		m.StoredBits, m.Runs, m.Theory = m.StoredBits+s.StoredBits/n, m.Runs+s.Runs/n, m.Theory+s.Theory/n
+		m.Absent.add(s.Absent, n)
+		m.Present.add(s.Present, n)
+	}
+	return m
+}
+
+// add adds one n'th of another cost.
+func (c *cost) add(o cost, n float64) {
+	c.Probes, c.Blocks = c.Probes+o.Probes/n, c.Blocks+o.Blocks/n
+	c.FileReads, c.FileBytes = c.FileReads+o.FileReads/n, c.FileBytes+o.FileBytes/n
+}
+
 func (t *trial) settle() (s state, err error) {
 	if _, err := t.store.Settle(); err != nil {
 		return s, err
@@ -194,7 +212,7 @@ func (t *trial) settle() (s state, err error) {
 	if err := repeat(max(t.lookups/10, t.Keys/200), present); err != nil { // loads filters and indexes
 		return s, err
 	}
-	if err := t.observeHeld(&s, 1, t.Keys, t.lookups); err != nil {
+	if err := t.observeHeld(&s, t.Keys, t.lookups); err != nil {
 		return s, err
 	}
 	// So few reach the device that nearly all of them find their page missing.
@@ -207,36 +225,34 @@ func (t *trial) settle() (s state, err error) {
 	return s, err
 }
 
-func (t *trial) observe(s *state, weight float64, loaded, lookups int) error {
+func (t *trial) observe(s *state, loaded, lookups int) error {
 	defer t.files.hold()()
-	return t.observeHeld(s, weight, loaded, lookups)
+	return t.observeHeld(s, loaded, lookups)
 }
 
-// observeHeld adds the store's present state to s, with a weight.
-func (t *trial) observeHeld(s *state, weight float64, loaded, lookups int) error {
+// observeHeld fills s in with the store's present state.
+func (t *trial) observeHeld(s *state, loaded, lookups int) error {
 	counts, err := t.store.Filters()
 	if err != nil {
 		return err
 	}
-	s.StoredBits += weight * 8 * float64(counts.Bytes) / float64(max(1, counts.Keys))
+	s.StoredBits = 8 * float64(counts.Bytes) / float64(max(1, counts.Keys))
 	runs, theory := t.predict()
-	s.Runs += weight * float64(runs)
-	s.Theory += weight * theory
+	s.Runs, s.Theory = float64(runs), theory
 	return errors.Join(
-		t.count(&s.Present, weight, 1+lookups/20, func() error { return t.worker.GetLoaded(loaded) }),
-		t.count(&s.Absent, weight, 1+lookups, t.worker.GetAbsent))
+		t.count(&s.Present, 1+lookups/20, func() error { return t.worker.GetLoaded(loaded) }),
+		t.count(&s.Absent, 1+lookups, t.worker.GetAbsent))
 }
 
-func (t *trial) count(c *cost, weight float64, n int, lookup func() error) error {
+func (t *trial) count(c *cost, n int, lookup func() error) error {
 	before, beforeErr := t.store.Filters()
 	reads, bytes := t.files.reads.Load(), t.files.bytes.Load()
 	err := repeat(n, lookup)
 	after, afterErr := t.store.Filters()
-	weight /= float64(n)
-	c.Probes += weight * float64(after.Probes-before.Probes)
-	c.Blocks += weight * float64(after.Passed-before.Passed)
-	c.FileReads += weight * float64(t.files.reads.Load()-reads)
-	c.FileBytes += weight * float64(t.files.bytes.Load()-bytes)
+	c.add(cost{
+		Probes: float64(after.Probes - before.Probes), Blocks: float64(after.Passed - before.Passed),
+		FileReads: float64(t.files.reads.Load() - reads), FileBytes: float64(t.files.bytes.Load() - bytes),
+	}, float64(n))
 	return errors.Join(beforeErr, err, afterErr)
 }
 
