@@ -196,6 +196,9 @@ func (s *space) makeRoom(ctx context.Context, writes []byte) error {
 		whole = s.refill(size)
 	}
 	if !fits() {
+		if err == nil && !values {
+			return deleteRefused{s.errFull()}
+		}
 		return cmp.Or(err, s.errFull())
 	}
 	if held := s.Reserve.Bytes(); !values {
@@ -214,6 +217,11 @@ func kindsOf(writes []byte) (values, ranges bool) {
 }
 
 var errTooFull = errors.New("sift: the disk is too full for anything but deletes")
+
+// deleteRefused may pass at once: a table that was rewritten frees nothing until its readers end.
+type deleteRefused struct{ error }
+
+func (e deleteRefused) Unwrap() error { return e.error }
 
 func (s *space) errFull() error {
 	return fmt.Errorf("%w: %w", errTooFull, &fs.PathError{Op: "reserve", Path: s.Dir.Path(), Err: syscall.ENOSPC})

@@ -11,6 +11,7 @@ import (
 	"runtime"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/siftkv/sift/compaction"
 	"github.com/siftkv/sift/internal/base"
@@ -127,6 +128,11 @@ func (u *Upkeep) Recover(err error) (retry bool) {
 	if errors.Is(err, base.ErrFailed) {
 		u.rescue()
 		return false
+	}
+	if _, ok := errors.AsType[deleteRefused](err); ok {
+		const briefRead = 20 * time.Millisecond
+		time.Sleep(briefRead)
+		return true
 	}
 	if retry = vfs.IsFull(err) && !errors.Is(err, errTooFull); retry {
 		u.space.refused.Store(true)

@@ -26,10 +26,11 @@ type Txn struct {
 	disarm   func() // nil unless it came from Begin
 
 	*workspace
-	cursors []*read.Cursor
-	ended   bool
-	lost    bool          // it ended in a conflict
-	yielded time.Duration // how long it waited for leases
+	cursors  []*read.Cursor
+	unpinned bool
+	ended    bool
+	lost     bool          // it ended in a conflict
+	yielded  time.Duration // how long it waited for leases
 }
 
 // run ends the transaction even if fn panics.
@@ -95,7 +96,13 @@ func (t *Txn) release() {
 	if !t.ended {
 		t.end()
 	}
-	_ = t.snapshot.Close() // The context's end may have closed it.
+	t.unpin()
+}
+
+// unpin comes as early as it can: on a full disk, the write may need the space that the snapshot holds.
+func (t *Txn) unpin() {
+	_ = t.snapshot.Close() // It may be closed already.
+	t.unpinned = true
 }
 
 // settle waits until the queued writes that were read are applied. Otherwise a transaction that
@@ -103,6 +110,9 @@ func (t *Txn) release() {
 func (t *Txn) settle() error {
 	if !t.pending.Used || t.manager.pipeline.Await(t.pending.Mark) {
 		return nil
+	}
+	if t.unpinned { // Its commit has failed, with an error of its own.
+		return t.manager.pipeline.Drain()
 	}
 	return t.noteLoss(t.reread(nil))
 }
@@ -128,6 +138,9 @@ func (t *Txn) commit(held *lease) error {
 		}
 		t.yielded = time.Since(start)
 	}
+	if t.reads.empty() {
+		t.unpin()
+	}
 	err := t.submitAfter(&t.pending, held)
 	if errors.Is(err, write.ErrStale) {
 		var pending write.Pending
@@ -135,7 +148,7 @@ func (t *Txn) commit(held *lease) error {
 			err = t.submitAfter(&pending, held)
 		}
 	}
-	for errors.Is(err, write.ErrStale) {
+	if errors.Is(err, write.ErrStale) {
 		err = t.submitWatched(held)
 	}
 	return t.noteLoss(err)
@@ -151,6 +164,7 @@ func (t *Txn) submitAfter(pending *write.Pending, held *lease) error {
 	})
 }
 
+// submitWatched never returns ErrStale.
 func (t *Txn) submitWatched(held *lease) error {
 	m := t.manager
 	select {
@@ -159,16 +173,14 @@ func (t *Txn) submitWatched(held *lease) error {
 	case <-t.ctx.Done():
 		return t.ctx.Err()
 	}
-	touched, checked := false, false
-	defer m.pipeline.Watch(func(data []byte) { touched = touched || !checked && t.reads.touchedBy(data) })()
+	touched, own := false, false
+	defer m.pipeline.Watch(func(data []byte) { touched, own = touched || !own && t.reads.touchedBy(data), false })()
 	if err := t.reread(nil); err != nil {
 		return err
 	}
+	t.unpin()
 	return t.submit(false, held, func(*write.Recent) (bool, error) {
-		if checked {
-			return false, write.ErrStale // The write was refused, and is being tried again.
-		}
-		checked = true
+		own = true // The watch sees this write next, which may be refused and tried again.
 		return touched, nil
 	})
 }
