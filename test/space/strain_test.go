@@ -117,12 +117,7 @@ func TestParallelSyncedWritersAndTransactionsCanDeleteOnAFullDisk(t *testing.T) 
 					if w%2 == 0 {
 						err = s.Delete(key(i))
 					} else {
-						err = s.Update(t.Context(), func(txn *sift.Txn) error {
-							if found, err := txn.Has(key(i)); !found {
-								return err
-							}
-							return txn.Delete(key(i))
-						})
+						err = s.Update(t.Context(), func(txn *sift.Txn) error { return txn.Delete(key(i)) })
 					}
 					if err != nil {
 						t.Errorf("a delete: %v", err)

@@ -227,6 +227,9 @@ func (s *space) errFull() error {
 	return fmt.Errorf("%w: %w", errTooFull, &fs.PathError{Op: "reserve", Path: s.Dir.Path(), Err: syscall.ENOSPC})
 }
 
+// DiskShort reports whether the reserve is not whole.
+func (u *Upkeep) DiskShort() bool { return u.space.short.Load() }
+
 // wantsTending reports whether the reserve, a flush or a merge lacks space. It needs no turn.
 func (s *space) wantsTending() bool { return s.short.Load() || s.workRefused() }
 

@@ -89,10 +89,13 @@ func (r *Recent) trim(done Place) {
 	}
 }
 
+// Voided reports whether the writes that were queued at m may not all be applied as they stood.
+func (r *Recent) Voided(m Mark) bool { return m.epoch != r.epoch }
+
 // Since passes the batches after m to match, newest first, and reports whether one matched. It
 // returns ErrStale if they are forgotten, or many.
 func (r *Recent) Since(m Mark, match func(batch []byte) bool) (bool, error) {
-	if m.epoch != r.epoch || m.place < r.forgotten || r.last-m.place > maxCompared {
+	if r.Voided(m) || m.place < r.forgotten || r.last-m.place > maxCompared {
 		return false, ErrStale
 	}
 	for place, l := r.last, r.newer; place > m.place; place-- {
@@ -160,19 +163,20 @@ func (p *Pipeline) Await(m Mark) bool {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return m.epoch == p.recent.epoch
+	return !p.recent.Voided(m)
 }
 
-// Watch passes each batch to see as it takes its place, until stop is called. Calls of see and
-// of any Check never overlap.
-func (p *Pipeline) Watch(see func(batch []byte)) (stop func()) {
+// Watch passes each batch after m to see, until stop is called. Unless it is complete, it has left
+// out those that had their places already. Calls of see and of any Check never overlap.
+func (p *Pipeline) Watch(m Mark, see func(batch []byte)) (stop func(), complete bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	_, err := p.recent.Since(m, func(batch []byte) bool { see(batch); return false })
 	p.recent.watches = append(p.recent.watches, &see)
 	return func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		at := slices.Index(p.recent.watches, &see)
 		p.recent.watches = slices.Delete(p.recent.watches, at, at+1)
-	}
+	}, err == nil
 }

@@ -108,11 +108,11 @@ func (t *Txn) unpin() {
 // settle waits until the queued writes that were read are applied. Otherwise a transaction that
 // writes nothing needs no check, since it saw one moment of the store.
 func (t *Txn) settle() error {
-	if !t.pending.Used || t.manager.pipeline.Await(t.pending.Mark) {
+	if !t.pending.Used || t.manager.Pipeline.Await(t.pending.Mark) {
 		return nil
 	}
 	if t.unpinned { // Its commit has failed, with an error of its own.
-		return t.manager.pipeline.Drain()
+		return t.manager.Pipeline.Drain()
 	}
 	return t.noteLoss(t.reread(nil))
 }
@@ -140,6 +140,8 @@ func (t *Txn) commit(held *lease) error {
 	}
 	if t.reads.empty() {
 		t.unpin()
+	} else if m.DiskShort() {
+		return t.noteLoss(t.submitWatched(held))
 	}
 	err := t.submitAfter(&t.pending, held)
 	if errors.Is(err, write.ErrStale) {
@@ -164,7 +166,7 @@ func (t *Txn) submitAfter(pending *write.Pending, held *lease) error {
 	})
 }
 
-// submitWatched never returns ErrStale.
+// submitWatched needs no snapshot while its write is queued, and never returns ErrStale.
 func (t *Txn) submitWatched(held *lease) error {
 	m := t.manager
 	select {
@@ -174,15 +176,25 @@ func (t *Txn) submitWatched(held *lease) error {
 		return t.ctx.Err()
 	}
 	touched, own := false, false
-	defer m.pipeline.Watch(func(data []byte) { touched, own = touched || !own && t.reads.touchedBy(data), false })()
-	if err := t.reread(nil); err != nil {
-		return err
+	stop, complete := m.Pipeline.Watch(t.pending.Mark, func(data []byte) {
+		touched, own = touched || !own && t.reads.touchedBy(data), false
+	})
+	defer stop()
+	if !complete {
+		if err := t.reread(nil); err != nil {
+			return err
+		}
 	}
 	t.unpin()
-	return t.submit(false, held, func(*write.Recent) (bool, error) {
+	dependent := complete && t.pending.Used
+	err := t.submit(dependent, held, func(r *write.Recent) (bool, error) {
 		own = true // The watch sees this write next, which may be refused and tried again.
-		return touched, nil
+		return touched || dependent && r.Voided(t.pending.Mark), nil
 	})
+	if errors.Is(err, write.ErrStale) {
+		return ErrConflict
+	}
+	return err
 }
 
 func (t *Txn) submit(dependent bool, held *lease, touched func(*write.Recent) (bool, error)) error {
@@ -190,9 +202,9 @@ func (t *Txn) submit(dependent bool, held *lease, touched func(*write.Recent) (b
 		return err
 	}
 	m := t.manager
-	return m.submit(&write.Write{Batch: t.batch, Sync: !t.NoSync, Dependent: dependent, Check: func(r *write.Recent) error {
+	return m.Submit(&write.Write{Batch: t.batch, Sync: !t.NoSync, Dependent: dependent, Check: func(r *write.Recent) error {
 		conflict, err := touched(r)
-		if conflict || t.validUntil != math.MaxUint64 && m.views.Clock.Now() >= t.validUntil {
+		if conflict || t.validUntil != math.MaxUint64 && m.Views.Clock.Now() >= t.validUntil {
 			return ErrConflict
 		}
 		if err == nil {
@@ -206,8 +218,8 @@ func (t *Txn) submit(dependent bool, held *lease, touched func(*write.Recent) (b
 // now is after every queued write has been applied. If not, it gets the writes that are queued.
 func (t *Txn) reread(pending *write.Pending) error {
 	m := t.manager
-	if pending == nil || !m.pipeline.KnowsQueue() {
-		if err := m.pipeline.Drain(); err != nil {
+	if pending == nil || !m.Pipeline.KnowsQueue() {
+		if err := m.Pipeline.Drain(); err != nil {
 			return err
 		}
 	}
