@@ -67,7 +67,7 @@ func (t *Txn) Add(key []byte, delta int64) (int64, error) {
 func (m *Manager) Add(key []byte, delta int64, noSync bool) (sum int64, err error) {
 	a := additions.Get().(*addition)
 	a.manager, a.key, a.delta, a.write.Sync = m, key, delta, !noSync
-	if err = a.try(); errors.Is(err, write.ErrStale) && m.Pipeline.Drain() == nil {
+	if err = a.try(); errors.Is(err, write.ErrStale) && m.pipeline.Drain() == nil {
 		err = a.try()
 	}
 	sum, a.manager, a.key, a.pending, a.found = a.sum, nil, nil, write.Pending{}, base.Record{}
@@ -112,12 +112,12 @@ func (a *addition) try() error {
 	if err := m.Yield(a.write.Data); err != nil {
 		return err
 	}
-	if a.pending, a.counter = m.Pipeline.Pending(m.Pipeline.Done()), (counter{}); a.pending.Get(a.key, &a.found) {
+	if a.pending, a.counter = m.pipeline.Pending(m.pipeline.Done()), (counter{}); a.pending.Get(a.key, &a.found) {
 		a.readFound()
 	} else if err := unlessAbsent(m.latest.Get(a.key, a.counter.read)); err != nil {
 		return err
 	}
-	return m.Submit(&a.write)
+	return m.submit(&a.write)
 }
 
 func (a *addition) readFound() {
@@ -134,7 +134,7 @@ func (a *addition) resolve(r *write.Recent) error {
 	if newer {
 		a.readFound()
 	}
-	if a.counter.expires != 0 && a.counter.expires <= a.manager.Views.Clock.Now() {
+	if a.counter.expires != 0 && a.counter.expires <= a.manager.views.Clock.Now() {
 		a.counter = counter{}
 	}
 	a.write.Dependent = newer || a.pending.Used

@@ -35,28 +35,23 @@ func leaseTerm(n int, longestTry time.Duration) time.Duration {
 	return min(max(4*longestTry, time.Duration(n)*minLease), time.Duration(n)*maxLease)
 }
 
-// Config connects a manager to the rest of a store.
-type Config struct {
-	Views    *read.Views
-	Pipeline *write.Pipeline
-	// Submit takes a write to the pipeline.
-	Submit func(*write.Write) error
-	// DiskShort reports whether a write may have to win back space first.
-	DiskShort func() bool
-}
-
 // Manager is safe for concurrent use.
 type Manager struct {
-	Config
+	// DiskShort, if set before any use, reports whether a write may have to win back space first.
+	DiskShort func() bool
+
+	views     *read.Views
 	latest    *read.Reader
+	pipeline  *write.Pipeline
+	submit    func(*write.Write) error
 	leases    leases
 	watches   chan struct{}
 	conflicts atomic.Int64
 }
 
-// NewManager returns a manager with no transactions.
-func NewManager(c Config) *Manager {
-	m := &Manager{Config: c, latest: c.Views.Latest(), watches: make(chan struct{}, maxWatches)}
+// NewManager returns a manager whose writes reach the pipeline through submit.
+func NewManager(views *read.Views, pipeline *write.Pipeline, submit func(*write.Write) error) *Manager {
+	m := &Manager{views: views, latest: views.Latest(), pipeline: pipeline, submit: submit, watches: make(chan struct{}, maxWatches)}
 	m.leases.closed = make(chan struct{})
 	return m
 }
@@ -72,10 +67,10 @@ func (m *Manager) Close() { close(m.leases.closed) }
 
 // open returns the state that the queued writes lead to.
 func (m *Manager) open() (snapshot *read.Reader, pending write.Pending, err error) {
-	done := m.Pipeline.Done()
-	if snapshot, err = m.Views.Snapshot(); err == nil {
+	done := m.pipeline.Done()
+	if snapshot, err = m.views.Snapshot(); err == nil {
 		snapshot.AllowSpill()
-		pending = m.Pipeline.Pending(done)
+		pending = m.pipeline.Pending(done)
 	}
 	return snapshot, pending, err
 }

@@ -108,11 +108,11 @@ func (t *Txn) unpin() {
 // settle waits until the queued writes that were read are applied. Otherwise a transaction that
 // writes nothing needs no check, since it saw one moment of the store.
 func (t *Txn) settle() error {
-	if !t.pending.Used || t.manager.Pipeline.Await(t.pending.Mark) {
+	if !t.pending.Used || t.manager.pipeline.Await(t.pending.Mark) {
 		return nil
 	}
 	if t.unpinned { // Its commit has failed, with an error of its own.
-		return t.manager.Pipeline.Drain()
+		return t.manager.pipeline.Drain()
 	}
 	return t.noteLoss(t.reread(nil))
 }
@@ -140,7 +140,7 @@ func (t *Txn) commit(held *lease) error {
 	}
 	if t.reads.empty() {
 		t.unpin()
-	} else if m.DiskShort() {
+	} else if m.DiskShort != nil && m.DiskShort() {
 		return t.noteLoss(t.submitWatched(held))
 	}
 	err := t.submitAfter(&t.pending, held)
@@ -176,7 +176,7 @@ func (t *Txn) submitWatched(held *lease) error {
 		return t.ctx.Err()
 	}
 	touched, own := false, false
-	stop, complete := m.Pipeline.Watch(t.pending.Mark, func(data []byte) {
+	stop, complete := m.pipeline.Watch(t.pending.Mark, func(data []byte) {
 		touched, own = touched || !own && t.reads.touchedBy(data), false
 	})
 	defer stop()
@@ -202,9 +202,9 @@ func (t *Txn) submit(dependent bool, held *lease, touched func(*write.Recent) (b
 		return err
 	}
 	m := t.manager
-	return m.Submit(&write.Write{Batch: t.batch, Sync: !t.NoSync, Dependent: dependent, Check: func(r *write.Recent) error {
+	return m.submit(&write.Write{Batch: t.batch, Sync: !t.NoSync, Dependent: dependent, Check: func(r *write.Recent) error {
 		conflict, err := touched(r)
-		if conflict || t.validUntil != math.MaxUint64 && m.Views.Clock.Now() >= t.validUntil {
+		if conflict || t.validUntil != math.MaxUint64 && m.views.Clock.Now() >= t.validUntil {
 			return ErrConflict
 		}
 		if err == nil {
@@ -218,8 +218,8 @@ func (t *Txn) submit(dependent bool, held *lease, touched func(*write.Recent) (b
 // now is after every queued write has been applied. If not, it gets the writes that are queued.
 func (t *Txn) reread(pending *write.Pending) error {
 	m := t.manager
-	if pending == nil || !m.Pipeline.KnowsQueue() {
-		if err := m.Pipeline.Drain(); err != nil {
+	if pending == nil || !m.pipeline.KnowsQueue() {
+		if err := m.pipeline.Drain(); err != nil {
 			return err
 		}
 	}

@@ -31,10 +31,10 @@ func newRig(t *testing.T) *rig {
 	tree, _ := files.NewTables(nil, nil, nil).NewTree(nil)
 	views := read.New(memtable.New(4096, 0), tree, base.NewClock(nil))
 	pipeline := write.New(write.Config{Log: r, Memtables: views, Health: r, Admit: func([]byte) error { return nil }, SyncBytes: 1 << 20}, 0)
-	r.Manager = NewManager(Config{views, pipeline, func(w *write.Write) error {
+	r.Manager = NewManager(views, pipeline, func(w *write.Write) error {
 		r.beforeSubmit()
 		return pipeline.Commit(w)
-	}, func() bool { return false }})
+	})
 	return r
 }
 
@@ -58,7 +58,7 @@ func (r *rig) run(meanwhile func(try int)) (tries int) {
 
 func (r *rig) commit(record base.Record) {
 	w := new(write.Write)
-	if w.Add(&record) != nil || r.Yield(w.Data) != nil || r.Pipeline.Commit(w) != nil {
+	if w.Add(&record) != nil || r.Yield(w.Data) != nil || r.pipeline.Commit(w) != nil {
 		r.t.Fatal("a write failed")
 	}
 }
