@@ -196,6 +196,9 @@ func (s *space) makeRoom(ctx context.Context, writes []byte) error {
 		whole = s.refill(size)
 	}
 	if !fits() {
+		if err == nil && !values {
+			return deleteRefused{s.errFull()}
+		}
 		return cmp.Or(err, s.errFull())
 	}
 	if held := s.Reserve.Bytes(); !values {
@@ -215,9 +218,17 @@ func kindsOf(writes []byte) (values, ranges bool) {
 
 var errTooFull = errors.New("sift: the disk is too full for anything but deletes")
 
+// deleteRefused may pass at once: a table that was rewritten frees nothing until its readers end.
+type deleteRefused struct{ error }
+
+func (e deleteRefused) Unwrap() error { return e.error }
+
 func (s *space) errFull() error {
 	return fmt.Errorf("%w: %w", errTooFull, &fs.PathError{Op: "reserve", Path: s.Dir.Path(), Err: syscall.ENOSPC})
 }
+
+// DiskShort reports whether the reserve is not whole.
+func (u *Upkeep) DiskShort() bool { return u.space.short.Load() }
 
 // wantsTending reports whether the reserve, a flush or a merge lacks space. It needs no turn.
 func (s *space) wantsTending() bool { return s.short.Load() || s.workRefused() }

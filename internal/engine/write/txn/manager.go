@@ -37,6 +37,9 @@ func leaseTerm(n int, longestTry time.Duration) time.Duration {
 
 // Manager is safe for concurrent use.
 type Manager struct {
+	// DiskShort, if set before any use, reports whether a write may have to win back space first.
+	DiskShort func() bool
+
 	views     *read.Views
 	latest    *read.Reader
 	pipeline  *write.Pipeline
