@@ -188,7 +188,7 @@ func (s *restorer) flush() error {
 		return err
 	}
 	defer tree.Release()
-	run, err := s.writer.Flush(s.to.Policy(s.state.Settings), compaction.Situation{Runs: compaction.Runs(tree.Tables)}, tree, clone)
+	run, err := s.writer.Flush(s.to.Policy(s.state.Settings), compaction.Situation{Runs: compaction.Runs(tree.Tables)}, tree, nil, clone)
 	s.state.Tables, s.mem = append(run, s.state.Tables...), memtable.New(replayBytes, clone.Commit())
 	return err
 }
