@@ -80,7 +80,7 @@ type Values struct {
 
 // OpenValues checks a file's header. The caller must keep the file open.
 func OpenValues(kind base.FileKind, path string, file vfs.Reader, keys *base.Keys) (*Values, error) {
-	start := make([]byte, maxFileHeaderBytes)
+	start := make([]byte, min(maxFileHeaderBytes, file.Size()))
 	n, err := file.ReadAt(start, 0)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, fmt.Errorf("sift: read %s: %w", path, err)

@@ -7,7 +7,7 @@ import (
 
 const (
 	// LargeValueBytes is the size from which a value is kept apart from its key.
-	LargeValueBytes = MaxValueBytes + 1
+	LargeValueBytes = 4 << 10
 	// PieceBytes is how much of a large value is compressed and checked as one.
 	PieceBytes = 32 << 10
 )

@@ -132,14 +132,42 @@ func (s *space) shrinkTables(ctx context.Context) error {
 		if s.comfortable() {
 			break
 		}
-		// Another table may fit, or be sound.
-		err := s.shrink(ctx, t, logged)
-		if _, damaged := unreadableTable(err); !damaged && unlessFull(err) != nil {
+		if err := s.tryShrink(ctx, t, logged, nil); err != nil {
 			return err
 		}
-		_ = s.Dir.Sweep() // The next sweep tries again.
+	}
+	return s.shrinkValueFiles(ctx, logged)
+}
+
+// shrinkValueFiles evicts value files one by one, those with the least to copy first.
+func (s *space) shrinkValueFiles(ctx context.Context, logged *memtable.Memtable) error {
+	tree := s.Catalog.Tree()
+	live := compaction.ReferredBytes(tree.Tables)
+	for _, f := range slices.SortedFunc(slices.Values(tree.ValueFiles), func(a, b *compaction.ValueFile) int { return cmp.Compare(live[a.File], live[b.File]) }) {
+		if s.comfortable() || live[f.File] > f.ValueBytes-f.ValueBytes/leastGain || live[f.File]+writeMarginBytes > s.Reserve.FreeBytes() {
+			continue
+		}
+		evicted := compaction.FileSet{f.File: true}
+		for _, t := range s.Catalog.Tree().Tables {
+			if !evicted.Meets(t) {
+				continue
+			}
+			if err := s.tryShrink(ctx, t, logged, evicted); err != nil {
+				return err
+			}
+		}
 	}
 	return nil
+}
+
+// tryShrink passes over a lack of room and damage, since another table may fit, or be sound.
+func (s *space) tryShrink(ctx context.Context, t *compaction.Table, logged *memtable.Memtable, evicted compaction.FileSet) error {
+	err := s.shrink(ctx, t, logged, evicted)
+	_ = s.Dir.Sweep() // The next sweep tries again.
+	if _, damaged := unreadableTable(err); damaged {
+		return nil
+	}
+	return unlessFull(err)
 }
 
 // durableWrites returns what the logs hold. The memtables will not do in its place: they also have
@@ -165,18 +193,23 @@ func (s *space) durableWrites() (*memtable.Memtable, error) {
 	return mem.Clone(), nil
 }
 
-// shrink replaces a table with what is still needed of it, if that is smaller and fits.
-func (s *space) shrink(ctx context.Context, t *compaction.Table, logged *memtable.Memtable) error {
+// shrink replaces a table with what is still needed of it, if that fits, and is smaller or
+// copies values out of evicted files.
+func (s *space) shrink(ctx context.Context, t *compaction.Table, logged *memtable.Memtable, evicted compaction.FileSet) error {
 	tree := s.Catalog.RetainTree()
 	defer tree.Release()
 	now := s.Views.Clock.Confirmed()
 	writer := &RunWriter{Files: discardFiles{keys: s.Dir.Keys}, Yield: func() error { return context.Cause(ctx) }}
-	trial, err := writer.shrink(t, tree, logged, now)
-	if size := fileBytes(trial); err != nil || size > t.FileBytes-t.FileBytes/leastGain || size > 0 && size+writeMarginBytes > s.Reserve.FreeBytes() {
+	trial, err := writer.shrink(t, tree, logged, now, Handles{})
+	size, gains := fileBytes(trial), evicted != nil || len(trial) == 0 || trial[0].Props.ValueBytes < t.Props.ValueBytes
+	if gains = gains || size <= t.FileBytes-t.FileBytes/leastGain; err != nil || !gains || size > 0 && size+writeMarginBytes > s.Reserve.FreeBytes() {
 		return err
 	}
-	writer.Files = s.Dir
-	run, err := writer.shrink(t, tree, logged, now)
+	var handles Handles
+	if writer.Files = s.Dir; evicted != nil {
+		handles = Handles{tree.Values.Open, func(file base.FileNum) bool { return evicted[file] }}
+	}
+	run, err := writer.shrink(t, tree, logged, now, handles)
 	if err == nil {
 		err = s.Catalog.Install(len(run) > 0, func(edit *manifest.Edit, _ *files.Tree) error {
 			edit.Removed, edit.Added = []*compaction.Table{t}, run
@@ -190,11 +223,11 @@ func (s *space) shrink(ctx context.Context, t *compaction.Table, logged *memtabl
 }
 
 // shrink writes the records of a table that neither newer runs nor a memtable's clone hide.
-func (w *RunWriter) shrink(table *compaction.Table, tree *files.Tree, newest *memtable.Memtable, now base.Time) (_ []*compaction.Table, err error) {
+func (w *RunWriter) shrink(table *compaction.Table, tree *files.Tree, newest *memtable.Memtable, now base.Time, handles Handles) (_ []*compaction.Table, err error) {
 	own := slices.IndexFunc(tree.Runs, func(run files.Run) bool { return run.ID() == table.Run })
 	t := &task{
 		keys: table.Bounds, below: tree.Runs[own+1:], now: now, run: table.Run, newest: table.Props.Commit,
-		format: table.Props.Format, tableBytes: math.MaxInt32, lastOnly: true,
+		format: table.Props.Format, tableBytes: math.MaxInt32, lastOnly: true, handles: handles,
 	}
 	if t.deletes, err = tree.Runs[own].AppendRangeDeletes(nil, t.keys); err != nil {
 		return nil, err

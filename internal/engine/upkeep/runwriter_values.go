@@ -30,7 +30,7 @@ type valueOutput struct {
 // full keeps a value file to about the size of a memtable, which is eight tables.
 func (v *valueOutput) full(tableBytes int64) bool {
 	const maxBytes = 64 << 20
-	return v.entry != nil && v.writer.Size() >= min(8*tableBytes, maxBytes)
+	return v.entry != nil && v.writer.Size() >= 8*min(tableBytes, maxBytes/8)
 }
 
 // place returns a record whose value is large as the table should have it.

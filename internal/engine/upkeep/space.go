@@ -27,7 +27,7 @@ const (
 )
 
 // space keeps a full disk from being a dead end. It holds a reserve that is enough to flush and to
-// rewrite a table, and admits values only while that is whole. Deletes may draw on it. When it
+// rewrite a table and a value file, and admits values only while that is whole. Deletes may draw on it. When it
 // runs short, the reserve is spent on dropping dead data, and then taken back.
 //
 // Its methods need the pipeline's turn, unless they say otherwise.
@@ -55,8 +55,12 @@ func (s *space) needs(room int64) needs {
 	for _, t := range tree.Tables {
 		n.table = max(n.table, t.FileBytes)
 	}
+	var values int64 // A file larger than two memtables is mostly one value, which is never copied.
+	for _, f := range tree.ValueFiles {
+		values = max(values, min(f.FileBytes, 2*s.MemtableBytes))
+	}
 	// Half a table is for deletes, which must first have killed something.
-	if n.total = n.slack + n.table*3/2; s.ample(room) {
+	if n.total = n.slack + values + n.table*3/2; s.ample(room) {
 		n.total = min(n.total, n.slack+tree.Bytes()/16)
 	} else {
 		n.total += s.unflushedBytes()

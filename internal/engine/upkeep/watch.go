@@ -153,7 +153,7 @@ func (u *Upkeep) flushFreesMuch(clone *memtable.Memtable) bool {
 	for record := iter.Seek(base.Range{}, false); record != nil; record = iter.Next() {
 		if record.Outcome(now) == base.Live {
 			older.overwrite(record.Key)
-			keptBytes += int64(len(record.Key) + len(record.Value))
+			keptBytes += int64(len(record.Key) + record.ValueBytes())
 		} else if older.delete(record.Key) {
 			keptBytes += int64(len(record.Key))
 		}

@@ -8,7 +8,6 @@ import (
 
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/batch"
-	"github.com/siftkv/sift/internal/base/vfs"
 	"github.com/siftkv/sift/internal/engine/files"
 	"github.com/siftkv/sift/internal/engine/files/manifest"
 	"github.com/siftkv/sift/memtable"
@@ -29,6 +28,9 @@ func (r *repairer) readLogs(ctx context.Context) error {
 		r.incomplete = r.report.DroppedBytes == 0
 	}
 	for _, num := range slices.Backward(r.listing.Files[base.LogFile]) {
+		if r.referred[num] {
+			continue // It was flushed, and its records would bring deleted keys back.
+		}
 		if err := errors.Join(ctx.Err(), r.salvageLog(num)); err != nil {
 			return err
 		}
@@ -72,7 +74,7 @@ func (r *repairer) salvageLog(num base.FileNum) error {
 	next := log.Start()
 	for found := range log.Records() {
 		sound := found.Intact && batch.Valid(found.Payload)
-		if !sound || found.Offset != next {
+		if !sound || found.Start != next {
 			r.blame(path)
 		}
 		if next = found.End(); sound && (r.state == nil || found.Number > r.state.Flushed) {
@@ -99,13 +101,8 @@ func (r *repairer) loadLog(num base.FileNum, path string) (*wal.File, error) {
 		return nil, err
 	}
 	defer file.Close()
-	data, err := vfs.ReadAll(file)
-	if err != nil {
-		return nil, err
-	}
 	header := base.Header{Identity: r.state.Logs[i].Identity, Encrypted: r.keys != nil, Timed: r.state.Settings.HistoryBytes > 0}
-	copy(data, base.LogFile.AppendHeader(nil, header))
-	return wal.Parse(base.LogFile, path, data, r.keys)
+	return wal.Read(base.LogFile, path, withHeader{file, base.LogFile.AppendHeader(nil, header)}, r.keys)
 }
 
 func (r *repairer) addRecords(records []wal.Record) {

@@ -94,6 +94,11 @@ func (r *repairer) salvage(ctx context.Context, f *tableFile, buffer *[]byte) (e
 	if f.salvaged.Damaged {
 		r.blame(f.path)
 	}
+	if props := f.salvaged.Props; props != nil {
+		for file := range props.References.All() {
+			r.referred[file] = true
+		}
+	}
 	r.report.Tables++
 	r.report.Blocks += f.salvaged.Blocks
 	return nil

@@ -4,10 +4,10 @@ import (
 	"context"
 	"io"
 	"io/fs"
+	"slices"
 
 	"github.com/siftkv/sift/compaction"
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/base/vfs"
 	"github.com/siftkv/sift/internal/engine/files"
 	"github.com/siftkv/sift/internal/engine/files/manifest"
 )
@@ -28,6 +28,7 @@ func (c *catalogue) fields(edit *[]byte) func(*base.Fields) {
 
 func (c *catalogue) write(w io.Writer) error {
 	edit := manifest.Edit{Summary: c.state.Summary, Change: compaction.Change{Added: c.state.Tables}}
+	edit.AddedValues = c.state.Values
 	edit.Logs = make([]manifest.Log, 2) // No edit has fewer.
 	_, err := w.Write(base.AppendFields(nil, c.fields(new(edit.Encode()))))
 	return err
@@ -61,7 +62,7 @@ func (r Repo) readPoint(ctx context.Context, e entry, keys *base.Keys) (c *catal
 		if err != nil {
 			return err
 		}
-		if c, err = decodeCatalogue(data); err == nil && len(storeFiles(c.state, nil)) != len(o.files) {
+		if c, err = decodeCatalogue(data); err == nil && len(storeFiles(c.state)) != len(o.files) {
 			err = base.ErrMalformed
 		}
 		if h = o.front; err != nil {
@@ -72,36 +73,9 @@ func (r Repo) readPoint(ctx context.Context, e entry, keys *base.Keys) (c *catal
 	return c, h, err
 }
 
-// storeFile is a file of any kind that never changes, so that points can share one copy.
-type storeFile struct {
-	kind     base.FileKind
-	num      base.FileNum
-	identity base.Identity
-	bytes    int64
-	handle   vfs.Reader // if it is open
-	// verify reads all of a file, and checks that it is sound and is this one. path is for errors.
-	verify func(ctx context.Context, file vfs.Reader, path string, keys *base.Keys) error
-}
-
-// storeFiles returns each of a state's files once, in the order of a point's front. If the state's
-// tree is given, they are open.
-func storeFiles(state manifest.State, open *files.Tree) (all []storeFile) {
-	seen := map[base.FileNum]bool{}
-	for i, t := range state.Tables {
-		if seen[t.File] {
-			continue
-		}
-		seen[t.File] = true
-		f := storeFile{kind: base.TableFile, num: t.File, identity: t.Identity, bytes: t.FileBytes}
-		f.verify = func(ctx context.Context, file vfs.Reader, path string, keys *base.Keys) error {
-			return files.VerifyTable(ctx, file, path, keys, t)
-		}
-		if open != nil {
-			f.handle = open.Files[i].Handle
-		}
-		all = append(all, f)
-	}
-	return all
+// storeFiles returns each of a state's files once, in the order of a point's front.
+func storeFiles(state manifest.State) []files.Stored {
+	return slices.Collect(files.StoredFiles(state.Tables, state.Values))
 }
 
 // fileObjects is the file objects in a repo, by name.

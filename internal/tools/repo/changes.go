@@ -11,6 +11,7 @@ import (
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/batch"
 	"github.com/siftkv/sift/internal/base/merge"
+	"github.com/siftkv/sift/internal/engine/files"
 	"github.com/siftkv/sift/memtable"
 )
 
@@ -93,10 +94,18 @@ func (r Repo) readChunk(ctx context.Context, e entry, keys *base.Keys, use func(
 }
 
 // writeMemtables writes what clones hold, newest first, as changes that all have the newest commit.
-func writeMemtables(w io.Writer, clones []*memtable.Memtable) error {
+func writeMemtables(w io.Writer, clones []*memtable.Memtable, values files.Values) error {
 	c := change{commit: clones[0].Commit()}
 	add := func(r *base.Record) error {
-		c.batch = r.Append(c.batch[:0], 0)
+		if c.batch = r.Append(c.batch[:0], 0); r.Large {
+			log, err := values.Open(r.Handle())
+			if err == nil {
+				c.batch, err = log.Inflate(c.batch)
+			}
+			if err != nil {
+				return err
+			}
+		}
 		return c.write(w)
 	}
 	var sources []merge.Source

@@ -75,9 +75,10 @@ func (r Repo) restore(ctx context.Context, to newstore.Destination, chain []entr
 		return err
 	}
 	s := &restorer{Repo: r, to: to, state: c.state, position: chain[0].to}
-	all := storeFiles(s.state, nil)
+	all := storeFiles(s.state)
+	to.Values = s.state.Values
 	for _, f := range all {
-		s.state.NextFile = max(s.state.NextFile, f.num+1)
+		s.state.NextFile = max(s.state.NextFile, f.Num+1)
 	}
 	// The store keeps its position, but whatever it does next is not what the original did.
 	for _, e := range chain[1:] {
@@ -93,9 +94,9 @@ func (r Repo) restore(ctx context.Context, to newstore.Destination, chain []entr
 		s.dir, s.writer, s.mem = dir, writer, memtable.New(replayBytes, 0)
 		names := map[base.FileNum]string{}
 		for i, f := range all {
-			names[f.num] = h.files[i]
+			names[f.Num] = h.files[i]
 		}
-		err := inParallel(ctx, all, func(ctx context.Context, f storeFile) error { return s.fetch(ctx, f, names[f.num]) })
+		err := inParallel(ctx, all, func(ctx context.Context, f files.Stored) error { return s.fetch(ctx, f, names[f.Num]) })
 		if err == nil {
 			err = s.replay(ctx, h.tails, chain[1:], end)
 		}
@@ -119,8 +120,8 @@ func (r Repo) endOf(ctx context.Context, chain []entry, at base.Time, keys *base
 	return end, err
 }
 
-func (s *restorer) fetch(ctx context.Context, f storeFile, name string) error {
-	file, err := s.dir.NewNumbered(f.kind, f.num)
+func (s *restorer) fetch(ctx context.Context, f files.Stored, name string) error {
+	file, err := s.dir.NewNumbered(f.Kind, f.Num)
 	if err != nil {
 		return err
 	}
@@ -139,7 +140,7 @@ func (s *restorer) fetch(ctx context.Context, f storeFile, name string) error {
 		return err
 	}
 	defer written.Close()
-	return f.verify(ctx, written, name, s.dir.Keys)
+	return f.Verify(ctx, written, name, s.dir.Keys)
 }
 
 // replay turns a point's tails, and the changes after it, into runs.

@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/base/vfs"
 	"github.com/siftkv/sift/internal/engine"
 	"github.com/siftkv/sift/internal/engine/files"
 	"github.com/siftkv/sift/internal/engine/files/manifest"
@@ -134,7 +136,7 @@ func (s *saver) run(ctx context.Context, fresh bool) error {
 	}
 	memtables, tree := snapshot.Contents()
 	access := files.AccessOf(s.store.Dir)
-	c := catalogue{manifest.State{Summary: summary, Tables: tree.Tables}, access.Dir.Mode, access.File.Mode}
+	c := catalogue{manifest.State{Summary: summary, Tables: tree.Tables, Values: tree.ValueFiles}, access.Dir.Mode, access.File.Mode}
 	if err = s.send(ctx, x, c.state, tree, memtables); err != nil {
 		return err
 	}
@@ -173,7 +175,7 @@ func (s *saver) send(ctx context.Context, x *index, state manifest.State, tree *
 	if err != nil {
 		return err
 	}
-	lacking := s.chooseFiles(storeFiles(state, tree), reusable(present, inherited, x.floor))
+	lacking := s.chooseFiles(storeFiles(state), reusable(present, inherited, x.floor))
 	unflushed := slices.ContainsFunc(memtables, func(m *memtable.Memtable) bool { return !m.Empty() })
 	// Until the tables change, each Save adds to the last one's tails, or it would send the memtable again.
 	extends := unflushed && parent.writer != 0 && parent.dataKey == s.entry.dataKey && slices.Equal(inherited.files, s.front.files) &&
@@ -193,14 +195,15 @@ func (s *saver) send(ctx context.Context, x *index, state manifest.State, tree *
 	if extends && s.sendChanges(ctx, parent.to) == nil {
 		s.front.bytes = inherited.bytes + s.front.newBytes
 	} else if s.front.tails = nil; unflushed {
-		if err := s.sendTail(ctx, func(w io.Writer) error { return writeMemtables(w, memtables) }); err != nil {
+		if err := s.sendTail(ctx, func(w io.Writer) error { return writeMemtables(w, memtables, tree.Values) }); err != nil {
 			return err
 		}
 	}
 	for _, f := range lacking {
-		s.front.newBytes += f.bytes
+		s.front.newBytes += f.Bytes
 	}
-	return inParallel(ctx, lacking, s.sendFile)
+	handles := maps.Collect(tree.Stored())
+	return inParallel(ctx, lacking, func(ctx context.Context, f files.Stored) error { return s.sendFile(ctx, f, handles[f]) })
 }
 
 // reusable returns the objects that no Prune up to this floor deletes: a live point's, and recent ones,
@@ -221,25 +224,25 @@ func reusable(present fileObjects, live front, floor entry) map[base.Identity]st
 }
 
 // chooseFiles names an object for each file, and returns those that have to be sent.
-func (s *saver) chooseFiles(all []storeFile, reusable map[base.Identity]string) (lacking []storeFile) {
+func (s *saver) chooseFiles(all []files.Stored, reusable map[base.Identity]string) (lacking []files.Stored) {
 	for _, f := range all {
-		name, ok := reusable[f.identity]
+		name, ok := reusable[f.Identity]
 		if !ok {
-			name, lacking = fileObject{f.identity, s.entry.order}.name(), append(lacking, f)
+			name, lacking = fileObject{f.Identity, s.entry.order}.name(), append(lacking, f)
 		}
-		s.front.files, s.front.bytes = append(s.front.files, name), s.front.bytes+f.bytes
+		s.front.files, s.front.bytes = append(s.front.files, name), s.front.bytes+f.Bytes
 	}
 	return lacking
 }
 
 // sendFile needs no key, since an encrypted store's files are sealed already.
-func (s *saver) sendFile(ctx context.Context, f storeFile) error {
-	path := files.PathOf(s.store.Dir, f.kind, f.num)
-	if err := f.verify(ctx, f.handle, path, s.keys); err != nil {
+func (s *saver) sendFile(ctx context.Context, f files.Stored, handle vfs.Reader) error {
+	path := files.PathOf(s.store.Dir, f.Kind, f.Num)
+	if err := f.Verify(ctx, handle, path, s.keys); err != nil {
 		return err
 	}
-	_, err := s.putObject(ctx, fileObject{f.identity, s.entry.order}.name(), content{
-		data: func(w io.Writer) error { return checkpoint.CopyBytes(ctx, w, f.handle, path) },
+	_, err := s.putObject(ctx, fileObject{f.Identity, s.entry.order}.name(), content{
+		data: func(w io.Writer) error { return checkpoint.CopyBytes(ctx, w, handle, path) },
 	})
 	return err
 }
