@@ -85,7 +85,7 @@ func (p picker) deadSpace() []*Job {
 	if len(p.below) > 0 || len(p.Runs) >= p.limits(p.Situation).slowRuns {
 		return nil
 	}
-	share, least := p.maxDeadShare(), float64(min(p.TableBytes, p.maxTableBytes()))
+	share, least := p.maxDeadShare(), float64(min(p.TableBytes, p.maxTableBytes(), jobOverheadBytes))
 	if p.Idle {
 		share, least = min(share, maxIdleShare), 0
 	}

@@ -179,7 +179,7 @@ func TestPurge(t *testing.T) {
 func TestPressureFollowsRunsAndDeadSpace(t *testing.T) {
 	for runs, want := range map[string]int{
 		alike(47): 0, alike(48): 1, alike(60): 13,
-		"a-z:3:hides | a-z:60": 0, "a-z:50:hides | a-z:2000": 0, "a-z:500:hides | a-z:10000": 32,
+		"a-z:1:hides | a-z:20": 0, "a-z:50:hides | a-z:2000": 0, "a-z:500:hides | a-z:10000": 32,
 	} {
 		if got := policy(base.Adaptive).Pressure(compaction.Situation{Runs: parseRuns(runs), Now: now}); got != want {
 			t.Errorf("%.30s: got %d, want %d", runs, got, want)

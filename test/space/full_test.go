@@ -114,13 +114,24 @@ var ways = map[string]func(t *testing.T, disk *faultfs.FS) (*store, int){
 		s := openSimulated(t, disk, sift.Options{NoSync: true, MemtableBytes: 512 * kib}, 500)
 		return s, s.putUntilFull(0)
 	},
-	"another fills a large disk bit by bit, while it is idle": func(t *testing.T, disk *faultfs.FS) (*store, int) {
+	"another fills a large disk bit by bit, soon after its last write": func(t *testing.T, disk *faultfs.FS) (*store, int) {
 		disk.SetCapacity(-1)
 		s := openSimulated(t, disk, unsynced, 500)
 		s.fill(4000)
 		time.Sleep(10 * time.Second)
 		disk.SetCapacity(512 * mib)
 		time.Sleep(2 * time.Second)
+		squeeze(disk)
+		return s, 4000
+	},
+	"another fills a large disk bit by bit, while it is only read": func(t *testing.T, disk *faultfs.FS) (*store, int) {
+		disk.SetCapacity(-1)
+		s := openSimulated(t, disk, unsynced, 500)
+		s.fill(4000)
+		time.Sleep(time.Hour)
+		disk.SetCapacity(512 * mib)
+		s.check()
+		time.Sleep(time.Second)
 		squeeze(disk)
 		return s, 4000
 	},
