@@ -18,8 +18,10 @@ import (
 )
 
 const (
-	sendEvery      = 500 * time.Millisecond
-	pollEvery      = sendEvery / 2 // with history off
+	sendEvery = 500 * time.Millisecond
+	pollEvery = sendEvery / 2 // with history off
+	// A read-only store keeps the files that it shows, though its writer has removed them.
+	refreshEvery   = time.Minute
 	fullChunkBytes = 4 << 20
 	// A new point bounds the work of a Restore, and lets Prune drop the chunks before it. One is due
 	// after an hour, or when the changes since the last are as large as the store, within these limits.
@@ -207,8 +209,7 @@ func (f *follower) stream(ctx context.Context) error {
 			}
 		}
 	}()
-	ticker := time.NewTicker(sendEvery)
-	defer ticker.Stop()
+	sending, refreshing := time.Tick(sendEvery), time.Tick(refreshEvery)
 	for {
 		var err error
 		select {
@@ -217,11 +218,13 @@ func (f *follower) stream(ctx context.Context) error {
 				return cmp.Or(ctx.Err(), f.send(ctx), feedErr)
 			}
 			err = f.add(ctx, c)
-		case <-ticker.C:
+		case <-sending:
 			if f.data.Len() > 0 {
 				err = f.send(ctx)
 				f.saveIfDue(ctx)
 			}
+		case <-refreshing:
+			err = refresh(f.store)
 		case s := <-f.saving:
 			err = f.endSave(s)
 		}
