@@ -8,7 +8,7 @@
 //
 //   - transfers between bank accounts keep their total;
 //   - each ledger holds a prefix of whole batches, with every acknowledged one;
-//   - Put, Delete, Apply, Get, GetMany and Scan on a few shared keys are linearizable,
+//   - Put, Delete, Apply, Add, Get, GetMany, Scan and transactions on a few keys are linearizable,
 //     the read that follows the kill included.
 //
 // The seed fixes options, operations and kill times, but not the scheduler. After a

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -13,11 +14,12 @@ import (
 	"github.com/siftkv/sift"
 )
 
-// The registers are a few keys that several workers read and write with no transaction.
+// The registers are a few keys that several workers read and write in every way that there is.
 const (
 	registers      = 3
 	allRegisters   = 1<<registers - 1
 	registerPrefix = "register/"
+	maxDelta       = 1000
 	checkTimeout   = 2 * time.Minute
 )
 
@@ -30,7 +32,9 @@ type access struct {
 	Write        bool
 	Mask         int // bit i is set if it touches register i
 	Values       registerValues
-	Call, Return int64 // ticks; zero in the announcement that precedes a write
+	Adds         bool           // the write adds its values to the registers
+	Sums         registerValues // the results, once it has returned
+	Call, Return int64          // ticks; zero in the announcement that precedes a write
 }
 
 // ticks orders the calls and returns within a child.
@@ -61,12 +65,21 @@ func (w *worker) accessRegisters() error {
 }
 
 func (w *worker) prepareWrite(a *access) (perform func() error) {
-	i, value := w.rand.IntN(registers), 1+w.rand.IntN(math.MaxInt32)
+	i, value := w.rand.IntN(registers), 1+w.rand.IntN(math.MaxInt32/2)
 	key, encoded := registerKey(i), []byte(strconv.Itoa(value))
 	a.Mask = 1 << i
-	switch w.rand.IntN(6) {
+	switch w.rand.IntN(9) {
 	case 0:
 		return func() error { return w.db.Delete(key) }
+	case 3:
+		a.Adds, a.Values[i] = true, 1+w.rand.IntN(maxDelta)
+		return func() error {
+			sum, err := w.db.Add(key, int64(a.Values[i]))
+			a.Sums[i] = int(sum)
+			return err
+		}
+	case 4, 5:
+		return w.prepareTransaction(a)
 	case 1, 2:
 		a.Values[i] = value
 		return func() error { return w.db.Put(key, encoded) }
@@ -87,9 +100,51 @@ func (w *worker) prepareWrite(a *access) (perform func() error) {
 	return func() error { return w.db.Apply(&batch) }
 }
 
+// prepareTransaction adds to every register, from a scan. Such transactions form chains, in which
+// each reads what the last has not yet synced.
+func (w *worker) prepareTransaction(a *access) (perform func() error) {
+	a.Adds, a.Mask = true, allRegisters
+	for i := range a.Values {
+		a.Values[i] = 1 + w.rand.IntN(maxDelta)
+	}
+	noSync := w.rand.IntN(4) == 0
+	return w.transact(func(txn *sift.Txn) (err error) {
+		txn.NoSync = noSync
+		a.Sums, err = scanRegisters(txn)
+		for i := 0; i < registers && err == nil; i++ {
+			a.Sums[i] += a.Values[i]
+			err = txn.Put(registerKey(i), []byte(strconv.Itoa(a.Sums[i])))
+		}
+		return err
+	})
+}
+
+// transact runs body through either Update or Begin.
+func (w *worker) transact(body func(*sift.Txn) error) (perform func() error) {
+	if w.rand.IntN(2) == 0 {
+		return func() error { return w.db.Update(context.Background(), body) }
+	}
+	return func() error {
+		for {
+			txn, err := w.db.Begin(context.Background())
+			if err == nil {
+				err = body(txn)
+			}
+			if err != nil {
+				return err
+			}
+			if err = txn.Commit(); !errors.Is(err, sift.ErrConflict) {
+				return err
+			}
+		}
+	}
+}
+
 func (w *worker) prepareRead(a *access) (perform func() error) {
 	a.Mask = allRegisters
-	switch w.rand.IntN(6) {
+	switch w.rand.IntN(7) {
+	case 2:
+		return w.transact(func(txn *sift.Txn) (err error) { a.Values, err = scanRegisters(txn); return err })
 	case 0:
 		return func() (err error) { a.Values, err = scanRegisters(w.db); return err }
 	case 1:
@@ -130,8 +185,14 @@ func scanRegisters(v view) (values registerValues, err error) {
 func (a access) apply(state registerValues) (after registerValues, possible bool) {
 	after = state
 	for i := range registers {
-		if a.Mask&(1<<i) != 0 {
+		switch {
+		case a.Mask&(1<<i) == 0:
+		case !a.Adds:
 			after[i] = a.Values[i]
+		default:
+			if after[i] += a.Values[i]; a.Return != 0 && after[i] != a.Sums[i] {
+				return state, false
+			}
 		}
 	}
 	return after, a.Write || after == state

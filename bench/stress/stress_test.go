@@ -36,6 +36,9 @@ func TestCheckerRejectsWrongHistories(t *testing.T) {
 	read := func(at int64, values registerValues) access {
 		return access{ID: at, Mask: allRegisters, Values: values, Call: at, Return: at + 1}
 	}
+	add := func(at int64, sum int) access {
+		return access{ID: at, Write: true, Adds: true, Mask: 1, Values: registerValues{1}, Sums: registerValues{sum}, Call: at, Return: at + 5}
+	}
 	var empty registerValues
 	for name, test := range map[string]struct {
 		history []access
@@ -45,6 +48,8 @@ func TestCheckerRejectsWrongHistories(t *testing.T) {
 		"a read during the write":       {[]access{announced, read(3, empty), written}, written.Values, nil},
 		"an interrupted write survives": {[]access{announced}, written.Values, nil},
 		"an interrupted write is lost":  {[]access{announced}, empty, nil},
+		"two additions":                 {[]access{add(1, 2), add(2, 1)}, registerValues{2}, nil},
+		"a sum is given twice":          {[]access{add(1, 1), add(2, 1)}, registerValues{2}, errNotLinearizable},
 		"a stale read":                  {[]access{announced, written, read(6, empty)}, written.Values, errNotLinearizable},
 		"half a batch":                  {[]access{announced, read(3, registerValues{7}), written}, written.Values, errNotLinearizable},
 		"an acknowledged write is lost": {[]access{announced, written}, empty, errNotLinearizable},

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/siftkv/sift"
@@ -21,6 +22,44 @@ func (s *session) putEntry(e sift.Entry) error {
 	return s.store.write(toCreate,
 		func(b *sift.Batch) { b.PutEntry(e) },
 		func(t *sift.Txn) error { return t.PutEntry(e) })
+}
+
+func (s *session) add(c *call) error {
+	key := []byte(c.args[0])
+	delta, err := strconv.ParseInt(c.args[1], 10, 64)
+	if err != nil {
+		return usagef("%s: want a whole number that fits 64 bits", brief([]byte(c.args[1])))
+	}
+	if err := checkEntry(len(key), 0); err != nil {
+		return usageError{err}
+	}
+	var result struct {
+		Sum int64 `json:"sum"`
+	}
+	if result.Sum, err = s.store.add(key, delta); err != nil {
+		return fmt.Errorf("%s: %w", brief(key), err)
+	}
+	return report(s, result, func() { s.printf("%d\n", result.Sum) })
+}
+
+// add syncs at once outside a batch, since a sum that has been printed may be used as an id.
+func (s *store) add(key []byte, delta int64) (int64, error) {
+	if s.batch == nil {
+		db, err := s.open(toCreate)
+		if err != nil {
+			return 0, err
+		}
+		return db.Add(key, delta)
+	}
+	sum, err := s.batch.view.Add(key, delta)
+	if err != nil {
+		return 0, err
+	}
+	e, err := s.batch.view.GetEntry(key)
+	if err == nil {
+		s.batch.writes.PutEntry(e)
+	}
+	return sum, err
 }
 
 func (s *session) expire(c *call) error {

@@ -76,6 +76,11 @@ var dataCommands = []*command{{
 	detail:  "DURATION is such as 90s, 1h30m or 7d, or never.",
 	example: "expire session:7 30m",
 }, {
+	name: "add", params: []string{"KEY", "N"}, run: (*session).add, worksInBatch: true,
+	summary: "add to a counter, and print the sum",
+	detail:  "A counter is a value in decimal. N may be negative. An absent key counts as 0, and an expiry is kept.",
+	example: "add visits 1",
+}, {
 	name: "rename", params: []string{"KEY", "NEW"}, flags: []string{"force"}, run: (*session).rename, worksInBatch: true,
 	summary: "move a value and its expiry to another key",
 	example: "rename session:7 session:8",

@@ -177,6 +177,10 @@ func (m *modelRun) update() {
 				m.read(txn, inside)
 			} else if m.oneIn(10) {
 				m.writeBucket(txn, inside)
+			} else if m.oneIn(10) {
+				m.add(txn, inside)
+			} else if m.oneIn(100) {
+				m.deleteFrom(txn, inside)
 			} else {
 				inside.mirror(m.t, txn, m.randomWrite())
 			}
