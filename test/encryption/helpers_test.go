@@ -42,10 +42,10 @@ func wantOnly(t testing.TB, what string, err, want error) {
 // disk is a simulated disk, on which tables are small.
 type disk struct {
 	*faultfs.FS
-	t *testing.T
+	t testing.TB
 }
 
-func newDisk(t *testing.T) disk { return disk{faultfs.New(), t} }
+func newDisk(t testing.TB) disk { return disk{faultfs.New(), t} }
 
 func (d disk) killed() disk { return disk{d.Kill(), d.t} }
 
