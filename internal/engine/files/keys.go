@@ -67,9 +67,11 @@ func (c *Catalog) DropOldHistory(publish func(*Tree)) error {
 	}, publish)
 }
 
-// ReadSpareKeys teaches keys from a spare copy. It is an error if there are some and none opens.
-// One may be torn or stale beside a sound one, after a crash.
-func (l *Listing) ReadSpareKeys(keys *base.Keys) (failure error) {
+// ReadSpareKeys returns an error if there are spare copies and none opens. After a crash one may be
+// torn or stale beside a sound one, so keys learn nothing from them.
+func (l *Listing) ReadSpareKeys(keys *base.Keys) error { return l.learnSpareKeys(keys.Clone()) }
+
+func (l *Listing) learnSpareKeys(keys *base.Keys) (failure error) {
 	for _, num := range slices.Backward(l.Files[base.KeysFile]) {
 		data, err := readStart(l.Dir, base.KeysFile.Name(num), math.MaxInt32)
 		if err == nil {
@@ -118,7 +120,7 @@ func (l *Listing) Unlock(keys *base.Keys) error {
 			return err
 		}
 	}
-	if err := l.ReadSpareKeys(keys); len(l.Files[base.KeysFile]) > 0 && !unreadable(err) {
+	if err := l.learnSpareKeys(keys); len(l.Files[base.KeysFile]) > 0 && !unreadable(err) {
 		return err
 	}
 	var misfit error

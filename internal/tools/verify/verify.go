@@ -30,7 +30,7 @@ func Store(ctx context.Context, dir vfs.Dir, keys *base.Keys, views *read.Views)
 	var onDisk files.Contents
 	err = files.UntilStable(dir, func(l *files.Listing) (err error) {
 		if err = ctx.Err(); err == nil {
-			err = l.ReadSpareKeys(keys.Clone()) // A stale copy must teach the store nothing.
+			err = l.ReadSpareKeys(keys)
 		}
 		if err == nil {
 			onDisk, err = l.Load(files.NewTables(dir, keys, nil), func(manifest.State, files.Logs) func(wal.Record) { return nil })
