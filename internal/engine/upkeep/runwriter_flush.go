@@ -12,10 +12,13 @@ import (
 )
 
 // Flush writes clones of memtables, newest first, as a run that is newer than all of tree,
-// whose runs the situation has.
-func (w *RunWriter) Flush(p compaction.Policy, s compaction.Situation, tree *files.Tree, clones ...*memtable.Memtable) ([]*compaction.Table, error) {
+// whose runs the situation has. It copies their large values, but for those in the kept logs.
+func (w *RunWriter) Flush(p compaction.Policy, s compaction.Situation, tree *files.Tree, kept []*compaction.ValueFile, clones ...*memtable.Memtable) ([]*compaction.Table, error) {
 	newest := clones[0].Commit()
 	t := &task{below: tree.Runs, now: s.Now, run: compaction.RunID(newest), newest: newest, restingBits: p.BitsPerKey}
+	t.handles = Handles{tree.Values.Open, func(file base.FileNum) bool {
+		return !slices.ContainsFunc(kept, func(log *compaction.ValueFile) bool { return log.File == file })
+	}}
 	hull, count := clones[0].Hull(), 0
 	for _, clone := range clones {
 		t.deletes = append(t.deletes, clone.RangeDeletes()...)
@@ -27,6 +30,9 @@ func (w *RunWriter) Flush(p compaction.Policy, s compaction.Situation, tree *fil
 	largest := slices.MaxFunc(clones, func(a, b *memtable.Memtable) int { return cmp.Compare(a.Bytes(), b.Bytes()) })
 	// Each helper adds a table and its sync, so it needs half a table's work to pay for them.
 	parts := largest.Divide(int(min(int64(1+w.Helpers), max(2*largest.Bytes()/t.tableBytes, 1))))
+	if len(kept) > 0 {
+		parts = largest.Divide(1) // Most of those bytes stay where they are.
+	}
 	written, errs := make([][]*compaction.Table, len(parts)), make([]error, len(parts))
 	var helpers sync.WaitGroup
 	for i := 1; i < len(parts); i++ {
@@ -55,4 +61,23 @@ func (t *task) addMemtable(clone *memtable.Memtable) {
 	source := new(memtable.Source)
 	source.Reset(clone)
 	t.sources = append(t.sources, source)
+}
+
+// referredBytes returns how much of each log the clones' handles lead to.
+func referredBytes(clones []*memtable.Memtable) map[base.FileNum]int64 {
+	referred := map[base.FileNum]int64{}
+	var source memtable.Source
+	for _, clone := range clones {
+		source.Reset(clone)
+		source.Seek(base.Range{}, false)
+		for records, _ := source.Next(); len(records) > 0; records, _ = source.Next() {
+			for i := range records {
+				if records[i].Large {
+					h := records[i].Handle()
+					referred[h.File] += h.StoredBytes
+				}
+			}
+		}
+	}
+	return referred
 }
