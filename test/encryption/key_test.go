@@ -75,7 +75,7 @@ func TestTheCallerMayWipeItsKeyAndNothingShowsIt(t *testing.T) {
 		shown.Write(data)
 	}
 	for _, key := range [][]byte{oldKey[:12], newKey[:12]} {
-		for _, form := range []string{string(key), fmt.Sprintf("%x", key), strings.Trim(fmt.Sprint(key), "[]"), base64.StdEncoding.EncodeToString(key)} {
+		for _, form := range []string{string(key), fmt.Sprintf("%x", key), strings.Trim(fmt.Sprintf("%d", key), "[]"), base64.StdEncoding.EncodeToString(key)} {
 			if strings.Contains(shown.String(), form) {
 				t.Errorf("%q is shown", form)
 			}
