@@ -96,6 +96,7 @@ func TestCallsSuiteHasEveryRowForSiftAndItsPeer(t *testing.T) {
 func TestPeersGetTheBitsAskedFor(t *testing.T) {
 	t.Parallel()
 	_, samples := quickRun(t, "-suite", "service", "-workloads", "overwrite", "-keys", "5000", "-peer-bits", "16")
+	wantRows(t, samples, []row{rowNamed("overwrite/bits-most")}, engine.Pebble)
 	for name, bits := range samples.compareRow(samples[0].Data, rowNamed("overwrite/bits-most")).cells {
 		if name != engine.Sift && (bits.Value < 15.5 || bits.Value > 18) {
 			t.Errorf("%s has %.1f bits a key, want about 16", name, bits.Value)

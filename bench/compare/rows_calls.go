@@ -26,4 +26,7 @@ var calls = onAnyData([]row{
 	{id: "encrypted/fill-share", title: "Encrypted: fill, of a plain store's speed", unit: share, atLeast: 0.75},
 	{id: "encrypted/get-share", title: "Encrypted: get, of a plain store's speed", unit: share, atLeast: 0.75},
 	{id: "encrypted/scan-share", title: "Encrypted: full scan, of a plain store's speed", unit: share, atLeast: 0.75},
+	{id: "save/mean", title: "Nightly Save with 1% changed: mean, of the store", unit: share, atMost: 0.05},
+	{id: "save/worst", title: "Nightly Save with 1% changed: the largest", unit: share},
+	{id: "save/time", title: "Nightly Save with 1% changed: mean time", unit: seconds},
 })

@@ -75,7 +75,7 @@ var suites = map[string]suite{
 		{data: []string{"100k"}, workloads: []string{"add-one", "add-many"}, time: time.Second},
 		{data: []string{"1M"}, workloads: []string{"sequence", "batch-sorted", "batch-unsorted"}, time: time.Second},
 		{data: []string{"2M"}, workloads: []string{"feed", "follow-refresh", "follow-changes"}},
-		{data: []string{"base"}, workloads: []string{"encrypted"}, time: time.Second, once: true},
+		{data: []string{"base"}, workloads: []string{"encrypted", "save"}, time: time.Second, once: true},
 	}},
 	"oversize": {engines: engine.InService, oversize: true, parts: []part{
 		{data: []string{"6GB"}, workloads: []string{"oversize-load", "oversize-overwrite", "oversize-get", "oversize-seek"}, once: true},

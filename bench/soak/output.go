@@ -92,7 +92,7 @@ func saveChart(path string, samples []workload.Sample) error {
 				}
 			}
 		}
-		if p.X.Min = 0; f.logarithmic {
+		if p.X.Min = 0; f.logarithmic && p.Y.Max > 0 {
 			report.LogAxis(&p.Y)
 		} else {
 			p.Y.Min, p.Y.Max = 0, 1.05*p.Y.Max

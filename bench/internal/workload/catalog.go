@@ -67,6 +67,7 @@ var workloads = []struct {
 	{"feed", siftOnly(feed)},
 	{"follow-refresh", siftOnly(withFollower(refreshing))},
 	{"follow-changes", siftOnly(withFollower(readingChanges))},
+	{"save", siftOnly(nightlySaves)},
 }
 
 // Names lists the workloads.
