@@ -74,21 +74,23 @@ type CacheStats struct {
 // MemoryStats shows how the budget is spent, with ViewStats.MemtableBytes. In a Pool, BudgetBytes
 // is the pool's and the rest is this store's.
 type MemoryStats struct {
-	BudgetBytes    int64
-	MemtableBytes  int64
-	IndexBytes     int64 // indexes and filters that are held in memory
-	CacheBytes     int64
-	ReadAheadBytes int64 // lent to long scans
+	BudgetBytes           int64
+	MemtableBytes         int64
+	MemtableOverheadBytes int64 // the memtables' filters and unused room
+	IndexBytes            int64 // indexes and filters that are held in memory
+	CacheBytes            int64
+	ReadAheadBytes        int64 // lent to long scans
 }
 
 // DiskStats gives the sizes of the store's files.
 type DiskStats struct {
-	Bytes        int64 // the sum of the next four
+	Bytes        int64 // the sum of the next five
 	TableBytes   int64
+	ValueBytes   int64 // files of large values
 	LogBytes     int64 // the writes in the logs, which also reserve a few MiB ahead
 	HistoryBytes int64 // flushed logs that are kept for Changes
-	PinnedBytes  int64 // replaced and temporary tables that a snapshot or cursor holds
-	DeadBytes    int64 // the estimated deleted, overwritten and expired part of TableBytes
+	PinnedBytes  int64 // replaced and temporary files that a snapshot or cursor holds
+	DeadBytes    int64 // the estimated deleted, overwritten and expired part of TableBytes and ValueBytes
 	// ReserveBytes is held besides Bytes, so that a writer can still delete and merge on a full disk.
 	ReserveBytes int64
 }
