@@ -18,7 +18,7 @@ var (
 	ErrClosed = base.ErrClosed
 	// ErrLocked means that the store is open for writing already, here or in another process.
 	ErrLocked = vfs.ErrLocked
-	// ErrReadOnly means that a store opened with Options.ReadOnly was asked to change.
+	// ErrReadOnly means that a store opened with Options.ReadOnly, or a snapshot's bucket, was asked to change.
 	ErrReadOnly = base.ErrReadOnly
 	// ErrInvalid means a bad argument, or one past a limit. Nothing was changed.
 	ErrInvalid = base.ErrInvalid
