@@ -110,7 +110,7 @@ func (db *DB) Compact(ctx context.Context, r Range) error {
 }
 
 // WaitIdle returns when no flush or merge is running or owed. It does at once what a store
-// does a few seconds after its last write: flush, and merge towards one run.
+// does within a minute of its last write: flush, and merge towards one run.
 func (db *DB) WaitIdle(ctx context.Context) error {
 	if err := cmp.Or(checkContext(ctx), db.writable()); err != nil {
 		if errors.Is(err, ErrReadOnly) {

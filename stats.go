@@ -59,7 +59,8 @@ type FilterStats struct {
 	Negatives      int64 // probes that spared a read
 	FalsePositives int64 // probes that passed a key which the table did not hold
 	Bytes          int64 // in all live tables
-	BitsPerKey     float64
+	// BitsPerKey is the mean in use, which is up to twice the option while runs await a merge.
+	BitsPerKey float64
 	// ObservedRate is FalsePositives / (FalsePositives + Negatives).
 	ObservedRate float64
 }
