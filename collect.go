@@ -44,7 +44,7 @@ func (db *DB) Stats() Stats {
 	}
 	s.Disk.ReserveBytes = store.Writer.Reserve.Bytes()
 	work := store.Writer.Counts()
-	s.Compaction = CompactionStats{work.Flushes, work.Merges, work.TablesMoved, work.TablesDropped, work.DebtBytes}
+	s.Compaction = CompactionStats{work.Flushes, work.Merges, work.TablesMoved, work.TablesDropped, work.DebtBytes, work.BudgetBytes}
 	w := &s.Writes
 	*w = WriteStats{
 		Batches: int64(store.Writer.Pipeline.Last() - store.Replayed.Last), Conflicts: store.Writer.Transactions.Conflicts(),

@@ -103,6 +103,7 @@ type CompactionStats struct {
 	TablesMoved   int64 // to an older run, without a rewrite
 	TablesDropped int64 // wholly expired, without a read
 	DebtBytes     int64 // what the merges under way have yet to read
+	BudgetBytes   int64 // what optional merges may still write
 }
 
 // ViewStats covers open snapshots, cursors and transactions.

@@ -81,6 +81,7 @@ func measure(s sift.Stats) []measurement {
 		counter("tables_moved", s.Compaction.TablesMoved, "Tables moved to an older run without a rewrite."),
 		counter("tables_dropped", s.Compaction.TablesDropped, "Wholly expired tables dropped without a read."),
 		gauge("merge_debt_bytes", s.Compaction.DebtBytes, "What the merges under way have yet to read."),
+		gauge("merge_budget_bytes", s.Compaction.BudgetBytes, "What optional merges may still write."),
 
 		gauge("views", s.Views.Pinned, "Open snapshots, cursors and transactions."),
 		gauge("view_memtable_bytes", s.Views.MemtableBytes, "Memory in flushed memtables that views keep alive."),

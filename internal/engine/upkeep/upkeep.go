@@ -54,7 +54,7 @@ type Writers interface {
 type Counts struct {
 	Flushes, Merges, TablesMoved, TablesDropped int64
 	FlushBytes, MergeBytes                      int64
-	DebtBytes                                   int64 // at present
+	DebtBytes, BudgetBytes                      int64 // at present
 }
 
 // Upkeep owns the goroutines that flush, merge and watch. Each runs only while it has work.
@@ -169,7 +169,7 @@ func (u *Upkeep) Err() error {
 func (u *Upkeep) Counts() Counts {
 	u.merges.mu.Lock()
 	counts := u.merges.counts
-	counts.DebtBytes = u.merges.queue.DebtBytes()
+	counts.DebtBytes, counts.BudgetBytes = u.merges.queue.DebtBytes(), u.merges.queue.BudgetBytes()
 	u.merges.mu.Unlock()
 	u.flusher.mu.Lock()
 	defer u.flusher.mu.Unlock()
