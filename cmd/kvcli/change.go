@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/siftkv/sift"
+	"github.com/siftkv/sift/internal/userinput"
 )
 
 // lookUpToChange takes the lock before it reads, so that no other process writes in between.
@@ -65,7 +66,7 @@ func (s *store) add(key []byte, delta int64) (int64, error) {
 func (s *session) expire(c *call) error {
 	var expires time.Time
 	if c.args[1] != "never" {
-		ttl, err := parseTTL(c.args[1])
+		ttl, err := userinput.Duration(c.args[1])
 		if err != nil {
 			return usagef("%s: %w, or never", brief([]byte(c.args[1])), err)
 		}

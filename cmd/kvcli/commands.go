@@ -15,7 +15,7 @@ import (
 type command struct {
 	name string
 	// params names the arguments: [X] is optional, and X... repeats. Completion knows
-	// KEY, FILE, DST and COMMAND.
+	// KEY, FILE, DST, REPO and COMMAND.
 	params  []string
 	flags   []string
 	summary string
@@ -41,6 +41,7 @@ func init() {
 		{"Data", dataCommands},
 		{"Insight", insightCommands},
 		{"Care", careCommands},
+		{"Backups", backupCommands},
 		{"Moving data", transferCommands},
 		{"Shell", []*command{{
 			name: "help", params: []string{"[COMMAND]"}, run: (*session).help, worksInBatch: true, worksInFailedBatch: true, needsNoStore: true,
@@ -182,7 +183,8 @@ var careCommands = []*command{{
 }, {
 	name: "checkpoint", params: []string{"DST"}, run: (*session).checkpoint,
 	summary: "make a consistent copy, even beside a running service",
-	example: "checkpoint backup",
+	detail:  "On one disk the copy shares its bytes with the store. For a backup, use the backup command.",
+	example: "checkpoint staging",
 }, {
 	name: "copy", params: []string{"DST"}, flags: []string{"new-key-file", "decrypt"}, run: (*session).copy,
 	summary: "rewrite the live entries as a new store; also encrypts or decrypts",
@@ -220,7 +222,7 @@ var transferCommands = []*command{{
 // synonyms are what other shells call our commands.
 var synonyms = map[string]string{
 	"set": "put", "insert": "put", "delete": "del", "rm": "del", "remove": "del", "keys": "scan", "ls": "scan",
-	"list": "scan", "select": "scan", "info": "stats", "status": "stats", "backup": "checkpoint", "dump": "export",
+	"list": "scan", "select": "scan", "info": "stats", "status": "stats", "save": "backup", "dump": "export",
 	"load": "import", "multi": "begin", "exec": "commit", "abort": "rollback", "check": "verify", "?": "help", "-h": "help", "q": "exit",
 	"mv": "rename", "move": "rename", "persist": "expire",
 }

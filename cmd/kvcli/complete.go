@@ -89,7 +89,7 @@ func (s *session) candidates(param, prefix string) []string {
 			return names
 		}
 		fallthrough
-	case "FILE", "DST":
+	case "FILE", "DST", "REPO":
 		return pathsWithPrefix(".", prefix)
 	}
 	return nil

@@ -2,13 +2,10 @@ package main
 
 import (
 	"context"
-	"encoding/base64"
-	"encoding/hex"
 	"errors"
 	"io"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync"
 
 	"github.com/siftkv/sift"
@@ -18,13 +15,13 @@ import (
 	"github.com/siftkv/sift/internal/engine/files"
 	"github.com/siftkv/sift/internal/tools/newstore"
 	"github.com/siftkv/sift/internal/tools/stream"
+	"github.com/siftkv/sift/internal/userinput"
 )
 
 // A key is never an argument, which other users could see in the list of processes.
 const (
 	keyVariable     = "KVCLI_KEY"
 	keyFileVariable = "KVCLI_KEY_FILE"
-	keyForms        = "64 hex digits, or 32 bytes in base64"
 )
 
 // takeKey finds the store's key. An empty variable is an error, or a failed lookup would make a plain store.
@@ -40,42 +37,19 @@ func (s *session) takeKey(c *call) (err error) {
 	case hasPath:
 		*key, err = readKey(path)
 	case hasText:
-		if *key = decodeKey(text); *key == nil {
-			err = usagef("%s must be %s", keyVariable, keyForms)
+		if *key = userinput.DecodeKey(text); *key == nil {
+			err = usagef("%s must be %s", keyVariable, userinput.KeyForms)
 		}
 	}
 	return err
 }
 
-// decodeKey returns nil if text is no key.
-func decodeKey(text string) []byte {
-	for _, decode := range [...]func(string) ([]byte, error){hex.DecodeString, base64.StdEncoding.DecodeString} {
-		if key, err := decode(strings.TrimSpace(text)); err == nil && len(key) == base.KeyBytes {
-			return key
-		}
-	}
-	return nil
-}
-
 func readKey(path string) ([]byte, error) {
-	const maxFileBytes = 1 << 10
-	file, err := os.Open(path)
-	if err != nil && decodeKey(path) != nil {
-		return nil, usagef("name a file that holds the key, not the key itself")
-	} else if err != nil {
-		return nil, usagef("the key file: %w", err)
+	key, err := userinput.ReadKey(path)
+	if err != nil {
+		return nil, usageError{err}
 	}
-	defer file.Close()
-	contents, err := io.ReadAll(io.LimitReader(file, maxFileBytes))
-	switch key := decodeKey(string(contents)); {
-	case err != nil:
-		return nil, usagef("the key file: %w", err)
-	case key != nil:
-		return key, nil
-	case len(contents) == base.KeyBytes:
-		return contents, nil
-	}
-	return nil, usagef("%s must hold 32 raw bytes, %s", path, keyForms)
+	return key, nil
 }
 
 // unlock returns the keys of the store in dir, which may be damaged or missing.

@@ -51,7 +51,7 @@ func (s *session) complain(err error) {
 		return
 	}
 	message := strings.NewReplacer(context.Canceled.Error(), "interrupted", "sift: ", "").Replace(err.Error())
-	if errors.Is(err, sift.ErrCorrupt) && s.store.dir != "" {
+	if errors.Is(err, sift.ErrCorrupt) && s.store.dir != "" && !errors.As(err, new(repoError)) {
 		message += " (repair DST copies what can be saved)"
 	}
 	if errors.Is(err, sift.ErrKey) {

@@ -6,13 +6,13 @@ import (
 	"math"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/pflag"
 
 	"github.com/siftkv/sift"
+	"github.com/siftkv/sift/internal/userinput"
 )
 
 // options holds the flags of every command. A zero field was not given.
@@ -38,6 +38,8 @@ type options struct {
 	force           bool
 	keyField        string
 	after           *sift.Position
+	follow, verify  bool
+	at, before      time.Time
 	lastWins        bool
 	newKeyFile      string
 	decrypt         bool
@@ -72,7 +74,7 @@ func defineFlags(o *options) *pflag.FlagSet {
 	f.BoolVar(&o.all, "all", false, "every key in the store")
 	f.BoolVar(&o.dryRun, "dry-run", false, "only say what would be deleted")
 
-	f.Func("ttl", "expire after a `DURATION` such as 90s, 1h30m or 7d", into(&o.ttl, parseTTL))
+	f.Func("ttl", "expire after a `DURATION` such as 90s, 1h30m or 7d", into(&o.ttl, userinput.Duration))
 	f.StringVar(&o.file, "file", "", "take the value from `FILE`; - is standard input")
 	f.BoolVar(&o.tables, "tables", false, "list each run's tables")
 	f.BoolVar(&o.entries, "entries", false, "list the keys and values too")
@@ -87,6 +89,11 @@ func defineFlags(o *options) *pflag.FlagSet {
 
 	f.Func("after", "start after `POSITION`, and not at the present", into(&o.after, parsePosition))
 	f.Func("history", "keep `SIZE` of the latest writes for watch and replicas; 0 is off", into(&o.stored.HistoryBytes, parseHistory))
+	f.BoolVar(&o.follow, "follow", false, "go on sending changes")
+	f.BoolVar(&o.verify, "verify", false, "read every backup, and look for damage")
+	f.Func("at", "the `TIME` to go back to: 2030-01-02T15:04, or how long ago, as in 15m", into(&o.at, userinput.Moment))
+	f.Func("before", "the oldest `TIME` to keep: 2030-01-02, how long ago, as in 30d, or now", into(&o.before, userinput.Moment))
+
 	f.Func("filter", "the filters' `KIND`: bloom, ribbon or none", intoText(&o.stored.Filter.Kind))
 	f.Func("bits-per-key", "the filter budget in `BITS`, averaged over the store", into(&o.stored.Filter.BitsPerKey, parsePositive))
 	f.Func("prefix-bytes", "also filter on keys' first `N` bytes; 0 is off", into(&o.stored.Filter.PrefixBytes, parsePrefixBytes))
@@ -143,18 +150,6 @@ func parseHistory(text string) (int64, error) {
 		return -1, nil // to the library, 0 keeps the present size
 	}
 	return parseSize(text)
-}
-
-func parseTTL(text string) (time.Duration, error) {
-	unit := time.Duration(1)
-	if days, ok := strings.CutSuffix(text, "d"); ok {
-		text, unit = days+"h", 24
-	}
-	d, err := time.ParseDuration(text)
-	if err != nil || d <= 0 || d > math.MaxInt64/unit || unit > 1 && strings.ContainsAny(text[:len(text)-1], "hms") {
-		return 0, errors.New("want a positive duration with a unit, such as 90s, 1h30m or 7d")
-	}
-	return d * unit, nil
 }
 
 func parseFormat(text string) (string, error) {

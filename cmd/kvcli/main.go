@@ -103,7 +103,8 @@ func (s *session) takeDir(c *call) error {
 	if cmd := findCommand(dir); cmd != nil {
 		_, err := os.Stat(dir)
 		switch missing := errors.Is(err, fs.ErrNotExist); {
-		case missing && cmd.needsNoStore:
+		// A directory may well be called backups without being a store.
+		case cmd.needsNoStore && (missing || len(c.args) == 2 && findCommand(c.args[1]) == nil):
 			return nil
 		case missing:
 			return usagef("the store's directory comes first: kvcli DIR %s (for a store named %s, write ./%[2]s)", cmd.usage(), dir)

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
 
@@ -32,7 +33,7 @@ func TestScripts(t *testing.T) {
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"exits": cmdExits, "bytes": cmdBytes, "serve": cmdServe, "damage": cmdDamage,
-			"locate": cmdLocate, "crash": cmdCrash, "passes": cmdPasses,
+			"locate": cmdLocate, "crash": cmdCrash, "passes": cmdPasses, "await": cmdAwait,
 		},
 	})
 }
@@ -91,6 +92,18 @@ func cmdLocate(ts *testscript.TestScript, _ bool, args []string) {
 	}
 	if largest < 0 {
 		ts.Fatalf("nothing matches %s", args[1])
+	}
+}
+
+// await PATTERN waits until a file matches.
+func cmdAwait(ts *testscript.TestScript, _ bool, args []string) {
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(10 * time.Millisecond) {
+		paths, err := filepath.Glob(ts.MkAbs(args[0]))
+		if ts.Check(err); len(paths) > 0 {
+			return
+		} else if time.Now().After(deadline) {
+			ts.Fatalf("nothing matches %s", args[0])
+		}
 	}
 }
 

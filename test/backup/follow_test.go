@@ -63,7 +63,7 @@ func TestFollowCoversEveryMomentWithinASecond(t *testing.T) {
 func TestFollowWithoutHistory(t *testing.T) {
 	inAndBeside(t, sift.Options{}, func(t *testing.T, s *source, followed *sift.DB) {
 		r := backup.Repo{Storage: newBucket()}
-		follow(t, r, followed)
+		stop := follow(t, r, followed)
 		for range 3 {
 			s.change(20)
 			aSecond()
@@ -72,6 +72,9 @@ func TestFollowWithoutHistory(t *testing.T) {
 			aSecond()
 			checkMoments(t, r, moment{latest, s.want})
 		}
+		s.flushed(20)
+		wantError(t, stop(), context.Canceled)
+		checkMoments(t, r, moment{latest, s.want})
 		ok(t, r.Verify(t.Context()))
 	})
 }

@@ -78,7 +78,7 @@ func (r Repo) Follow(ctx context.Context, store *engine.Store, logger *slog.Logg
 			err = f.startOver(inner)
 		} else if err = f.retry(inner, func() error { return f.stream(inner) }); errors.Is(err, history.ErrGone) {
 			logger.Info("sift: the changes since the last backup are gone, so a new point is saved", "position", f.last.to)
-			err = cmp.Or(sleep(inner, sendEvery), f.startOver(inner))
+			err = cmp.Or(sleep(inner, min(time.Until(f.point.Time.Add(sendEvery)), sendEvery)), f.startOver(inner))
 		}
 	}
 	if ctx.Err() == nil {
@@ -348,7 +348,10 @@ func (f *follower) sendRest(ctx context.Context) {
 		failed = f.add(ctx, c)
 		return failed == nil
 	})
-	if err = cmp.Or(failed, f.send(ctx), err); err != nil {
+	if err = cmp.Or(failed, f.send(ctx), err); errors.Is(err, history.ErrGone) {
+		_, err = f.save(ctx, f.store, true)
+	}
+	if err != nil {
 		f.logger.Warn("sift: the backup stopped before it had sent every change", "position", f.last.to, "error", err)
 	}
 }
