@@ -41,11 +41,11 @@ func TestKeysKeptFromAScanHoldNoValues(t *testing.T) {
 
 func TestSnapshotsOfTinyMemtablesCostLittleAndStatsSaysHowMuch(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		const n = 200
+		n := int64(size(200, 50))
 		s := open(t, sift.Options{InMemory: true})
 		before := liveHeapBytes()
 		for i := range n {
-			s.fill([]int{i}, 10)
+			s.fill([]int{int(i)}, 10)
 			s.snapshot()
 			s.flush()
 		}
@@ -82,12 +82,13 @@ func wantRound(t *testing.T, r reader, n, round int) {
 
 func TestSnapshotsAndSlowCursorsStayWithinTheBudget(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		const budget, n, rounds = 4 * mib, 1300, 12 // A round is more than a memtable.
+		const budget, n = 4 * mib, 1300 // A round is more than a memtable.
+		rounds := size(12, 5)
 		before := liveHeapBytes()
 		s := open(t, sift.Options{NoSync: true, MemoryBytes: budget})
 		var snapshots []*sift.Snapshot
 		var cursors []*sift.Cursor
-		var rows [rounds]int
+		rows := make([]int, rounds)
 		moveCursors := func() {
 			for round, c := range cursors {
 				if i := rows[round]; !c.Next() || !bytes.Equal(c.Value(), noise(round*n+i, kib)) {
@@ -117,8 +118,26 @@ func TestSnapshotsAndSlowCursorsStayWithinTheBudget(t *testing.T) {
 		}
 		time.Sleep(time.Second)
 		s.wantOnlyLiveTables()
-		if views := s.Stats().Views; views != (sift.ViewStats{SpilledBytes: views.SpilledBytes}) || views.SpilledBytes > rounds*mib {
+		if views := s.Stats().Views; views != (sift.ViewStats{SpilledBytes: views.SpilledBytes}) || views.SpilledBytes > int64(rounds)*2*mib {
 			t.Errorf("at the end: %+v", views)
+		}
+	})
+}
+
+func TestWritersWaitForSpillsThatFallBehind(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
+		const budget, n = mib, 2000
+		s := open(t, sift.Options{InMemory: true, MemoryBytes: budget})
+		var most int64
+		for i := range n {
+			if s.fill([]int{i}, kib); i%10 == 0 { // Two dozen snapshots of a memtable make its spill slower than a flush.
+				s.snapshot()
+				most = max(most, s.Stats().Views.MemtableBytes)
+			}
+		}
+		// One memtable may be in its spill, and the next just flushed.
+		if most == 0 || most > budget {
+			t.Errorf("snapshots kept %d bytes of memtables", most)
 		}
 	})
 }

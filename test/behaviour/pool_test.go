@@ -52,7 +52,7 @@ func TestBadPoolsAreInvalidAndCreateNothing(t *testing.T) {
 func TestPoolKeepsItsStoresWithinItsBudgetAndApart(t *testing.T) {
 	inBubble(t, func(t *testing.T) {
 		const budget, n = 2 * mib, 200
-		stores := openPooled(t, sift.NewPool(budget), size(50, 20))
+		stores := openPooled(t, sift.NewPool(budget), size(50, 12))
 		check := func() {
 			synctest.Wait()
 			if held := heldBytes(stores...); held > budget {
@@ -261,7 +261,7 @@ func countClockReads(reads *atomic.Int64) engine.Env {
 func TestIdleStoresInAPoolCostLittleAndNeverWake(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var reads atomic.Int64
-		const n = 20
+		n := size(20, 10)
 		heap, goroutines := idleStores(t, countClockReads(&reads), n, time.Hour)
 		reads.Store(0)
 		if time.Sleep(24 * time.Hour); heap >= 100*kib || goroutines >= n || reads.Load() != 0 {

@@ -3,6 +3,8 @@ package cache
 import (
 	"math/rand/v2"
 	"testing"
+	"testing/synctest"
+	"time"
 )
 
 const slotBytes = 1000
@@ -102,6 +104,38 @@ func TestMemtablesOfStoresThatShareABudgetAddUp(t *testing.T) {
 	if second.SetMemtableBytes(0); both != 400 || first.Room(Metadata) != 900 {
 		t.Errorf("there was room for %d bytes, and then %d", both, first.Room(Metadata))
 	}
+}
+
+func TestHeldMemtablesAreChargedBeyondWhatIsSetAside(t *testing.T) {
+	c := New(1000)
+	c.SetMemtableBytes(500)
+	c.Hold(Memtables{ActiveBytes: 200, PinnedBytes: 100})
+	if c.Room(Metadata) != 500 || c.PinsTooMuch() {
+		t.Errorf("within what is set aside, there is room for %d", c.Room(Metadata))
+	}
+	c.Hold(Memtables{ActiveBytes: 200, SealedBytes: 200, PinnedBytes: 300})
+	if c.Room(Metadata) != 300 || !c.Share().PinsTooMuch() {
+		t.Errorf("beyond it, there is room for %d", c.Room(Metadata))
+	}
+}
+
+func TestOnlyAnotherStoresUnusedMetadataGivesWayToData(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		shared := New(10 * slotBytes)
+		other, own := &table{Cache: shared.Share()}, &table{Cache: shared.Share()}
+		data := &table{Cache: own.Cache, priority: Segments}
+		other.readAll(0, 8)
+		own.readAll(0, 2)
+		for range 10 * missesToDisplace {
+			other.readAll(0, 3)
+			data.readAll(0, 10)
+			time.Sleep(time.Second / 10)
+		}
+		got := [4]int{other.filled(0, 3), other.filled(3, 8), own.filled(0, 2), data.filled(0, 10)}
+		if want := [4]int{3, 0, 2, 5}; got != want || other.Usage().Admitted != 8 {
+			t.Errorf("got %v, want %v", got, want)
+		}
+	})
 }
 
 func TestKeysReadInALongCycleAreAllSeenToMissAgain(t *testing.T) {

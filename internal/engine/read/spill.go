@@ -34,7 +34,10 @@ type spills struct {
 }
 
 // spillRound is a goroutine that spills the oldest memtables until few enough are left.
-type spillRound struct{ hurry, done chan struct{} }
+type spillRound struct {
+	hurry, done chan struct{}
+	due         bool // hurry is closed
+}
 
 // SpillWith turns spills on, after SetBudget.
 func (vs *Views) SpillWith(write WriteChanges) {
@@ -80,7 +83,7 @@ func (vs *Views) planSpills(now bool) {
 		}
 	}
 	if s.next == nil {
-		s.next = &spillRound{make(chan struct{}, 1), make(chan struct{})}
+		s.next = &spillRound{hurry: make(chan struct{}), done: make(chan struct{})}
 		go vs.runRound(s.next, s.running)
 	}
 	if now {
@@ -88,10 +91,22 @@ func (vs *Views) planSpills(now bool) {
 	}
 }
 
+// start needs the lock.
 func (r *spillRound) start() {
-	select {
-	case r.hurry <- struct{}{}:
+	if !r.due {
+		r.due = true
+		close(r.hurry)
+	}
+}
+
+// noteOvertaken follows a flush. Writers then wait for a round that should have ended before it.
+func (s *spills) noteOvertaken() {
+	switch {
+	case s.next == nil: // Few enough memtables are kept.
+	case s.next.due:
+		s.behind.Store(s.next)
 	default:
+		s.behind.Store(s.running)
 	}
 }
 
@@ -99,11 +114,13 @@ func (r *spillRound) start() {
 func (vs *Views) stopSpills() {
 	vs.mu.Lock()
 	last := cmp.Or(vs.spills.next, vs.spills.running)
-	vs.mu.Unlock()
-	if last != nil {
-		last.start()
-		<-last.done
+	if last == nil {
+		vs.mu.Unlock()
+		return
 	}
+	last.start()
+	vs.mu.Unlock()
+	<-last.done
 }
 
 func (vs *Views) runRound(round, previous *spillRound) {
@@ -135,7 +152,7 @@ func (vs *Views) runRound(round, previous *spillRound) {
 		}
 	}
 	s.running = nil
-	s.behind.Store(nil)
+	s.behind.CompareAndSwap(round, nil)
 }
 
 // oldestOrder returns when v's oldest memtable was flushed, or 0 if it was not. It needs the lock.

@@ -116,13 +116,14 @@ func (vs *Views) replace(next func(old *View) *View) {
 	flushed, sealed := vs.noteFlushed(old, v), len(v.Memtables) > len(old.Memtables)
 	vs.mu.Unlock()
 	old.releaseIfUnused()
+	vs.mu.Lock()
+	defer vs.mu.Unlock()
+	vs.charge()
 	if flushed || sealed {
-		vs.mu.Lock()
-		defer vs.mu.Unlock()
-		vs.charge()
-		if vs.planSpills(sealed); flushed && vs.spills.next != nil {
-			vs.spills.behind.Store(vs.spills.running)
-		}
+		vs.planSpills(sealed)
+	}
+	if flushed {
+		vs.spills.noteOvertaken()
 	}
 }
 
