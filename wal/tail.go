@@ -12,7 +12,7 @@ import (
 	"github.com/siftkv/sift/internal/base/vfs"
 )
 
-// A Tail reads twice what it used of its last read, within these bounds.
+// A Tail reads little at first, and more each time that it has used up the last read.
 const (
 	minReadBytes = 4 << 10
 	maxReadBytes = 256 << 10
@@ -90,7 +90,7 @@ func (t *Tail) find(at int64, want base.Commit) (Found, bool, error) {
 		return found, true, nil
 	}
 	found, ok, err := t.reread(at, want)
-	if ok || err != nil || t.searched == at || len(bytes.Trim(t.data[:min(len(t.data), RecordHeaderBytes)], "\x00")) == 0 {
+	if ok || err != nil || t.searched == at || len(t.data) == 0 || t.zerosAt(at) {
 		return found, ok, err
 	}
 	// A write is in progress, or a crash has torn one, or else this is damage.
@@ -107,6 +107,12 @@ func (t *Tail) find(at int64, want base.Commit) (Found, bool, error) {
 	return found, ok, err
 }
 
+// zerosAt reports whether the room that a log reserves had begun at an offset when it was read.
+func (t *Tail) zerosAt(at int64) bool {
+	header, _ := t.split(at)
+	return header != nil && len(bytes.Trim(header, "\x00")) == 0
+}
+
 // parse looks only at what has been read.
 func (t *Tail) parse(at int64, want base.Commit) (found Found, ok bool) {
 	if ok = t.parseHeader(at, &found); ok && found.Number == want {
@@ -117,7 +123,11 @@ func (t *Tail) parse(at int64, want base.Commit) (found Found, ok bool) {
 }
 
 func (t *Tail) reread(at int64, want base.Commit) (Found, bool, error) {
-	err := t.read(at, min(max(2*(at-t.offset), minReadBytes), maxReadBytes))
+	size := int64(minReadBytes)
+	if used := at - t.offset; used <= int64(len(t.data)) && !t.zerosAt(at) {
+		size = min(max(8*used, size), maxReadBytes)
+	}
+	err := t.read(at, size)
 	found, ok := t.parse(at, want)
 	if !ok && err == nil && found.end > at+int64(len(t.data)) {
 		err = t.read(at, found.end-at)

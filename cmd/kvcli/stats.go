@@ -106,6 +106,9 @@ func (s *session) drawState(st sift.Stats) {
 	if views := st.Views; views.MemtableBytes > 0 || views.SpilledBytes > 0 {
 		s.figure("views", "%s of flushed memtables kept, %s spilled to disk", size(views.MemtableBytes), size(views.SpilledBytes))
 	}
+	if wanted := st.Options.HistoryBytes; wanted > 0 {
+		s.figure("history", "%s kept; the option asks for %s", size(disk.HistoryBytes), size(wanted))
+	}
 	if st.Encryption.Enabled {
 		s.figure("encrypted", "AES-256-GCM; %s of tables under older keys", size(st.Encryption.OldKeyTableBytes))
 	}

@@ -50,6 +50,7 @@ type osLog struct {
 	windowEnd int64
 
 	syncedBeside atomic.Bool // since the last Append
+	endAtBeside  int64       // the end when the last such sync was noted
 }
 
 func newLog(f *osFile) File { return &osLog{file: f} }
@@ -69,8 +70,7 @@ func (l *osLog) write(p []byte) (int, error) {
 
 func (l *osLog) Append(p []byte) error {
 	if l.syncedBeside.Load() {
-		l.syncedBeside.Store(false)
-		if err := l.markSynced(); err != nil {
+		if err := l.noteSyncBeside(); err != nil {
 			return err
 		}
 	}
@@ -173,6 +173,16 @@ func (l *osLog) Sync() error {
 func (l *osLog) SyncBeside() error {
 	l.syncedBeside.Store(true)
 	return l.file.Sync()
+}
+
+// noteSyncBeside leaves a busy log its mapping, so that a reader's syncs cost the writer no system calls.
+func (l *osLog) noteSyncBeside() error {
+	l.syncedBeside.Store(false)
+	busy := l.end-l.endAtBeside >= mapAfterBytes
+	if l.endAtBeside = l.end; busy {
+		return nil
+	}
+	return l.markSynced()
 }
 
 func (l *osLog) markSynced() error {
