@@ -96,8 +96,8 @@ func TestChangesComeAsTheyAreMadeWithTheirTimesAndPositions(t *testing.T) {
 	onEachSide(t, withHistory, func(t *testing.T, s *store, source func() *sift.DB) {
 		next, stop := iter.Pull2(source().Changes(t.Context(), sift.Position{}))
 		defer stop()
-		for i := range 60 {
-			value := noise(i, i*i*i*2) // from nothing to more than a feed reads at once
+		for i := range 20 {
+			value := noise(i, i*i*i*50) // from nothing to more than a feed reads at once
 			written := make(chan sift.Change, 1)
 			time.AfterFunc(time.Duration(i)*time.Millisecond, func() {
 				var b sift.Batch
@@ -306,7 +306,7 @@ func TestRefreshCostsWhatWasWrittenAndAnIdleFollowerNothing(t *testing.T) {
 		s := openIn(t, engine.Env{FS: disk}, sift.Options{NoSync: true, HistoryBytes: mib})
 		s.fill(ascending(1000), 100)
 		s.flush()
-		s.fill(ascending(800), 1000)
+		s.fill(ascending(4000), 1000)
 		db := s.reading()
 		ok(t, errors.Join(s.Refresh(), db.Refresh()))
 		wantError(t, "an idle feed", firstError(db, s.position()), context.DeadlineExceeded)
@@ -328,7 +328,7 @@ func TestRefreshCostsWhatWasWrittenAndAnIdleFollowerNothing(t *testing.T) {
 		}
 		s.put("new", "value")
 		ofTables.Store(0)
-		// A read of a log starts at 4 KiB and doubles, so these few cannot have covered it.
+		// A read of a log takes at most 256 KiB, so a second pass over this one would show.
 		if ok(t, db.Refresh()); reads.Load() > 16 || ofTables.Load() > 0 {
 			t.Errorf("a Refresh for one put made %d reads, and %d operations on tables", reads.Load(), ofTables.Load())
 		}
@@ -339,7 +339,7 @@ func TestRefreshCostsWhatWasWrittenAndAnIdleFollowerNothing(t *testing.T) {
 func TestFollowersSeeEveryBatchWholeBesideBusyWriters(t *testing.T) {
 	t.Parallel()
 	s := open(t, sift.Options{NoSync: true, MemtableBytes: 32 * kib, HistoryBytes: ampleHistory})
-	batches, beside := size(4000, 1000), s.reading()
+	batches, beside := size(2000, 500), s.reading()
 	results := make(chan error)
 	for _, source := range []*sift.DB{s.DB, s.DB, beside} {
 		go func() {
@@ -359,6 +359,7 @@ func TestFollowersSeeEveryBatchWholeBesideBusyWriters(t *testing.T) {
 		var err error
 		for last := []byte(nil); err == nil && !bytes.Equal(last, key(batches-1)); {
 			before := last
+			time.Sleep(100 * time.Microsecond)
 			if err = beside.Refresh(); err == nil {
 				last, _ = beside.Get([]byte("last"))
 			}

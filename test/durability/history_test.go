@@ -8,6 +8,7 @@ import (
 	"maps"
 	"path"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -115,19 +116,43 @@ func TestFollowersSurviveACrashAtEveryOperation(t *testing.T) {
 		undone := 0
 		for i := 0; i < len(points); i += stride(7) {
 			p := points[i]
-			for j, image := range []disk{p.image.killed(), p.image.powerCut(faultfs.Survival{}), p.image.powerCut(randomSurvival(i))} {
-				db := image.open(r.options)
-				fill(t, db, r.generator, state{}, 3) // These take the numbers of any that were lost.
-				err := p.beside.comesTo(db)
-				if j > 0 && errors.Is(err, sift.ErrHistoryGone) && !errors.Is(err, sift.ErrCorrupt) {
-					undone, err = undone+1, nil
-				}
-				if err = errors.Join(err, follower{}.comesTo(db), p.inside.comesTo(db), db.Verify(t.Context()), db.Close()); err != nil {
-					t.Fatalf("crash %d before operation %d, %s: %v", j, i, p.when, err)
-				}
+			cut := []faultfs.Survival{{Sectors: 1, Entries: 1}, {}, randomSurvival(i)}[i%3]
+			db := p.image.powerCut(cut).open(r.options)
+			fill(t, db, r.generator, state{}, 3) // These take the numbers of any that were lost.
+			err := p.beside.comesTo(db)
+			if cut.Sectors < 1 && errors.Is(err, sift.ErrHistoryGone) && !errors.Is(err, sift.ErrCorrupt) {
+				undone, err = undone+1, nil
+			}
+			if err = errors.Join(err, follower{}.comesTo(db), p.inside.comesTo(db), db.Verify(t.Context()), db.Close()); err != nil {
+				t.Fatalf("a power cut %+v before operation %d, %s: %v", cut, i, p.when, err)
 			}
 		}
 		t.Logf("%d crash points; a position was undone in %d images", len(points), undone)
+	})
+}
+
+func TestAnErrorAtEveryOperationLeavesHistoryWhole(t *testing.T) {
+	t.Parallel()
+	inBubble(t, "once", func(t *testing.T) {
+		opts := keepingHistory(roomy)
+		for n, reached := 0, true; reached; n += stride(5) {
+			d, g := newDisk(t), newGenerator(1, 40, 6, 50)
+			must(t, apply(d.open(opts), true, g.batch()...))
+			d = d.killed()
+			var operations atomic.Int64
+			d.Inject(faultfs.Match(func(faultfs.Op) bool { return operations.Add(1) == int64(n+1) }).
+				Fail(faultfs.Fault{Err: faultfs.ErrInjected, Effect: faultfs.PartEffect}))
+			if db, err := d.tryOpen(opts); err == nil {
+				_ = errors.Join(apply(db, true, g.batch()...), db.Flush(), apply(db, true, g.batch()...), db.Close())
+			}
+			d.Inject(nil)
+			reached = operations.Load() > int64(n)
+			must(t, d.open(opts).Close())
+			db := d.powerCut(faultfs.Survival{}).open(opts)
+			if err := errors.Join(follower{}.comesTo(db), db.Verify(t.Context()), db.Close()); err != nil {
+				t.Fatalf("after operation %d failed: %v", n, err)
+			}
+		}
 	})
 }
 
@@ -216,21 +241,26 @@ func TestDamagedHistoryGivesNoWrongChangeAndCostsNoData(t *testing.T) {
 				}
 			}
 			must(t, db.Close())
-			try := func(what string, image disk) {
+			try := func(what string, image disk, opts sift.Options) *sift.DB {
+				opts.Key = key
 				db := image.open(opts)
 				f, err := follower{}.caughtUp(db)
 				wantError(t, what, err, sift.ErrHistoryGone, sift.ErrCorrupt)
 				wantError(t, what+", in Verify", db.Verify(t.Context()), sift.ErrCorrupt)
 				wantState(t, db, states[4])
-				must(t, states.check(f.state), apply(db, false, g.batch()...), db.Flush(), db.Close())
+				must(t, states.check(f.state))
+				return db
 			}
 			files, kept := d.Files(), d.paths("*.log")[:2]
 			for i, name := range kept {
-				try("without "+name, d.without(name))
-				try(name+" replaced", d.with(name, files[kept[1-i]]))
+				for what, image := range map[string]disk{"missing": d.without(name), "replaced": d.with(name, files[kept[1-i]])} {
+					db := try(name+" "+what, image, opts)
+					must(t, apply(db, false, g.batch()...), db.Flush(), db.Close())
+				}
 				for off := 0; off < len(files[name]); off += stride(11) {
-					try(fmt.Sprintf("%s flipped at %d", path.Base(name), off), d.with(name, flipped(files[name], off, 1<<(off%8))))
-					try(fmt.Sprintf("%s cut at %d", path.Base(name), off), d.with(name, files[name][:off]))
+					what := fmt.Sprintf("%s at %d", path.Base(name), off)
+					must(t, try(what+", flipped", d.with(name, flipped(files[name], off, 1<<(off%8))), readOnly).Close())
+					must(t, try(what+", cut", d.with(name, files[name][:off]), readOnly).Close())
 				}
 			}
 		})

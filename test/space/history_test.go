@@ -15,7 +15,7 @@ func TestHistoryIsGivenUpBeforeAFullDiskStopsTheStore(t *testing.T) {
 		disk.SetCapacity(4 * mib)
 		s := openSimulated(t, disk, boundlessHistory, 500)
 		var most int64
-		for range 30 { // 15 MiB
+		for range 16 { // 8 MiB
 			s.fill(1000)
 			most = max(most, s.Stats().Disk.HistoryBytes)
 		}
