@@ -18,8 +18,10 @@ import (
 )
 
 const (
-	sendEvery      = 500 * time.Millisecond
-	pollEvery      = sendEvery / 2 // with history off
+	sendEvery = 500 * time.Millisecond
+	pollEvery = sendEvery / 2 // with history off
+	// A read-only store keeps the files that it shows, though its writer has removed them.
+	refreshEvery   = time.Minute
 	fullChunkBytes = 4 << 20
 	// A new point bounds the work of a Restore, and lets Prune drop the chunks before it. One is due
 	// after an hour, or when the changes since the last are as large as the store, within these limits.
@@ -76,7 +78,7 @@ func (r Repo) Follow(ctx context.Context, store *engine.Store, logger *slog.Logg
 			err = f.startOver(inner)
 		} else if err = f.retry(inner, func() error { return f.stream(inner) }); errors.Is(err, history.ErrGone) {
 			logger.Info("sift: the changes since the last backup are gone, so a new point is saved", "position", f.last.to)
-			err = cmp.Or(sleep(inner, sendEvery), f.startOver(inner))
+			err = cmp.Or(sleep(inner, min(time.Until(f.point.Time.Add(sendEvery)), sendEvery)), f.startOver(inner))
 		}
 	}
 	if ctx.Err() == nil {
@@ -207,8 +209,7 @@ func (f *follower) stream(ctx context.Context) error {
 			}
 		}
 	}()
-	ticker := time.NewTicker(sendEvery)
-	defer ticker.Stop()
+	sending, refreshing := time.Tick(sendEvery), time.Tick(refreshEvery)
 	for {
 		var err error
 		select {
@@ -217,11 +218,13 @@ func (f *follower) stream(ctx context.Context) error {
 				return cmp.Or(ctx.Err(), f.send(ctx), feedErr)
 			}
 			err = f.add(ctx, c)
-		case <-ticker.C:
+		case <-sending:
 			if f.data.Len() > 0 {
 				err = f.send(ctx)
 				f.saveIfDue(ctx)
 			}
+		case <-refreshing:
+			err = refresh(f.store)
 		case s := <-f.saving:
 			err = f.endSave(s)
 		}
@@ -345,7 +348,10 @@ func (f *follower) sendRest(ctx context.Context) {
 		failed = f.add(ctx, c)
 		return failed == nil
 	})
-	if err = cmp.Or(failed, f.send(ctx), err); err != nil {
+	if err = cmp.Or(failed, f.send(ctx), err); errors.Is(err, history.ErrGone) {
+		_, err = f.save(ctx, f.store, true)
+	}
+	if err != nil {
 		f.logger.Warn("sift: the backup stopped before it had sent every change", "position", f.last.to, "error", err)
 	}
 }
