@@ -2,6 +2,7 @@ package sstable
 
 import (
 	"encoding/binary"
+	"sort"
 
 	"github.com/siftkv/sift/internal/base"
 )
@@ -13,7 +14,12 @@ import (
 //	4     for each segment, the number of data blocks up to its end
 //	1     for each kind of record that the table has, in the order of Counts, and within that
 //	      for every censusBlocks data blocks: their records of that kind
-const censusBlocks = 255 / maxBlockRecords
+//	12    for each data block that has handles: its number (4), and the stored size of the large
+//	      values up to its end (8)
+const (
+	censusBlocks    = 255 / maxBlockRecords
+	largeEntryBytes = 12
+)
 
 // Counts is a number of records of each kind.
 type Counts [3]float64
@@ -35,10 +41,13 @@ type censusWriter struct {
 	segmentEnds []byte
 	columns     [len(Counts{})][]byte
 	counted     Counts
+	large       []byte
+	valueBytes  int64
 }
 
 func (c *censusWriter) reset() {
 	c.blocks, c.segmentEnds, c.counted = 0, c.segmentEnds[:0], Counts{}
+	c.large, c.valueBytes = c.large[:0], 0
 	for kind := range c.columns {
 		c.columns[kind] = c.columns[kind][:0]
 	}
@@ -52,6 +61,10 @@ func (c *censusWriter) endBlock(p *Properties) {
 		}
 		c.columns[kind][c.blocks/censusBlocks] += byte(total - c.counted[kind])
 		c.counted[kind] = total
+	}
+	if p.ValueBytes > c.valueBytes {
+		c.valueBytes = p.ValueBytes
+		c.large = binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint32(c.large, c.blocks), uint64(c.valueBytes))
 	}
 	c.blocks++
 }
@@ -67,7 +80,7 @@ func (c *censusWriter) append(dst []byte) []byte {
 			dst = append(dst, column...)
 		}
 	}
-	return dst
+	return append(dst, c.large...)
 }
 
 // place is the data block that a range starts or ends in.
@@ -106,24 +119,32 @@ func (d *directory) share(first, last place) float64 {
 
 // Share estimates what fraction of the table's data lies in keys, to the nearest block.
 func (r *Reader) Share(keys base.Range) (float64, error) {
-	_, share, err := r.Estimate(keys, &Buffers{Uncached: true})
-	return share, err
+	part, err := r.Estimate(keys, &Buffers{Uncached: true})
+	return part.Share, err
 }
 
-// Estimate returns about how many records lie in keys, and their Share. It reads no data block.
+// Part is what lies in a range of a table.
+type Part struct {
+	Counts     Counts
+	Share      float64
+	ValueBytes int64 // stored, of its large values
+}
+
+// Estimate returns about what lies in keys. It reads no data block.
 // The counts of neighbouring ranges add up to those of their union.
-func (r *Reader) Estimate(keys base.Range, b *Buffers) (counts Counts, share float64, err error) {
+func (r *Reader) Estimate(keys base.Range, b *Buffers) (Part, error) {
 	d, err := r.directory()
 	if err != nil || len(d.segments) == 0 {
-		return counts, 1, err
+		return Part{Share: 1}, err
 	}
 	first, last, err := r.span(d, keys, b)
 	if err != nil {
-		return counts, 1, err
+		return Part{Share: 1}, err
 	}
-	counts, share = d.props.Counts(), d.share(first, last)
+	counts, share := d.props.Counts(), d.share(first, last)
 	// A bound cuts its block in half, for all that an index can tell.
 	from, to := d.blocksBefore(first.segment)+float64(first.block), d.blocksBefore(last.segment)+float64(last.block+1)
+	firstBlock, endBlock := uint32(from), uint32(to)
 	if len(keys.Start) > 0 {
 		from += 0.5
 	}
@@ -140,7 +161,15 @@ func (r *Reader) Estimate(keys base.Range, b *Buffers) (counts Counts, share flo
 		counts[kind] = sumBetween(columns[:columnBytes], from, min(to, blocks), blocks)
 		columns = columns[columnBytes:]
 	}
-	return counts, share, nil
+	return Part{counts, share, valueBytesBefore(columns, endBlock) - valueBytesBefore(columns, firstBlock)}, nil
+}
+
+func valueBytesBefore(entries []byte, block uint32) int64 {
+	n := sort.Search(len(entries)/largeEntryBytes, func(i int) bool { return binary.LittleEndian.Uint32(entries[i*largeEntryBytes:]) >= block })
+	if n == 0 {
+		return 0
+	}
+	return int64(binary.LittleEndian.Uint64(entries[n*largeEntryBytes-8:]))
 }
 
 // blocksBefore returns how many data blocks come before a segment, or 0 without a census.

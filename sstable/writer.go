@@ -32,6 +32,7 @@ type Writer struct {
 
 	data        []byte // the block being filled
 	dataRecords int
+	lastLarge   bool
 	compressor  compressor
 
 	// The segment being filled.
@@ -104,8 +105,10 @@ func (w *Writer) Add(r *base.Record) error {
 	if w.props.Keys > 0 && (shared == len(r.Key) || shared < len(w.lastKey) && r.Key[shared] < w.lastKey[shared]) {
 		return errOrder
 	}
-	// A large record gets a block to itself, so that its neighbours stay cheap to read.
-	full := len(w.data) >= blockBytes || w.dataRecords == maxBlockRecords || len(r.Value) >= blockBytes
+	// A large record gets a block to itself, so that its neighbours stay cheap to read. Handles
+	// share one only with each other, so that the index tells where their values' bytes lie.
+	full := len(w.data) >= blockBytes || w.dataRecords == maxBlockRecords || len(r.Value) >= blockBytes || r.Large != w.lastLarge
+	w.lastLarge = r.Large
 	newPrefix := shared+prefixBreakBytes <= w.sharedByAll && w.keys >= minSegmentKeys
 	if newPrefix || full && w.dataRecords > 0 {
 		if err := w.finishData(); err != nil {

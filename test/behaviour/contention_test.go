@@ -208,7 +208,7 @@ func TestManySyncedWritersOfLargeValuesOverfillNoMemtable(t *testing.T) {
 	inBubble(t, func(t *testing.T) {
 		const writers, valueBytes = 40, 256 * kib
 		s, behindASync := openWithHeldSyncs(t, sift.Options{MemoryBytes: 4 * mib})
-		value := make([]byte, valueBytes)
+		value := noise(1, valueBytes)
 		behindASync(writers, func(i int) error {
 			var b sift.Batch
 			if b.Put(key(i), value); i%2 == 0 {

@@ -51,8 +51,8 @@ func TestEstimateIsCloseWhateverItsNeighboursHold(t *testing.T) {
 		wantNear(t, fmt.Sprint("from entry ", start), s.estimate(sift.Range{Start: entries[start].Key, End: entries[start+1000].Key}).Keys, 1000)
 	}
 	stats := s.Stats()
-	if size := s.estimate(everything); size != (sift.Size{Keys: int64(len(entries)), DiskBytes: stats.Disk.TableBytes}) {
-		t.Errorf("the whole store is %+v, want %d keys in %d bytes", size, len(entries), stats.Disk.TableBytes)
+	if size := s.estimate(everything); size.Keys != int64(len(entries)) || (stats.Disk.Bytes-size.DiskBytes)/kib != 0 {
+		t.Errorf("the whole store is %+v, want %d keys in %d bytes", size, len(entries), stats.Disk.Bytes)
 	}
 	for _, empty := range []sift.Range{span("9", ""), span("", "0"), span("4", "2")} {
 		if size := s.estimate(empty); size != (sift.Size{}) {

@@ -221,7 +221,7 @@ func TestSoundBytesInTheWrongPlaceAreCorrupt(t *testing.T) {
 		for _, letter := range []byte("ab") {
 			var batch []edit
 			for i := range 4 {
-				batch = append(batch, edit{key: fmt.Sprint(i), value: string(bytes.Repeat([]byte{letter + byte(i)}, 5000))})
+				batch = append(batch, edit{key: fmt.Sprint(i), value: string(bytes.Repeat([]byte{letter + byte(i)}, 4000))})
 			}
 			s.want = s.want.after(batch...)
 			must(t, apply(db, false, batch...), db.Flush())
@@ -238,7 +238,7 @@ func TestSoundBytesInTheWrongPlaceAreCorrupt(t *testing.T) {
 			// A block is a checksum, a kind, a length and a payload. Each here holds one value.
 			for start := base.HeaderBytes; ; {
 				length, n := binary.Uvarint(files[name][start+5:])
-				if length < 5000 {
+				if length < 4000 {
 					break
 				}
 				end := start + 5 + n + int(length)

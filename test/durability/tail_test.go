@@ -52,9 +52,11 @@ func TestWriteInProgressIsNoDroppedTail(t *testing.T) {
 	for _, closes := range []bool{false, true} {
 		inBubble(t, fmt.Sprint("the writer closes=", closes), func(t *testing.T) {
 			d := newDisk(t)
-			db := d.open(roomy)
+			opts := roomy
+			opts.Compression = sift.NoCompression
+			db := d.open(opts)
 			want := fill(t, db, newGenerator(1, 40, 6, 50), state{}, 3)
-			block, release := faultfs.On("*.log", faultfs.Write).Nth(1).Block() // A large value follows its header.
+			block, release := faultfs.On("*.log", faultfs.Write).Nth(1).Block() // A large value takes several.
 			defer release(faultfs.Fault{})
 			written := make(chan error, 1)
 			d.Inject(func(op faultfs.Op) faultfs.Fault {
@@ -64,7 +66,7 @@ func TestWriteInProgressIsNoDroppedTail(t *testing.T) {
 				}
 				return block(op)
 			})
-			go func() { written <- db.Put([]byte("large"), make([]byte, 100<<10)) }()
+			go func() { written <- db.Put([]byte("large"), make([]byte, 300<<10)) }()
 			time.Sleep(time.Millisecond)
 			if stats, warnings := d.reportOfOpen(readOnly, want); stats.DroppedBytes > 0 || warnings != "" {
 				t.Errorf("%+v, %q", stats, warnings)

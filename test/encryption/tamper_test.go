@@ -138,7 +138,7 @@ func TestAMovedBlockWithAFreshChecksumIsCorrupt(t *testing.T) {
 	d := newDisk(t)
 	db := d.open(home, sift.Options{Key: oldKey, Compression: sift.NoCompression})
 	for i := range 4 { // Each has a block to itself, of the same size.
-		ok(t, db.Put(keyOf(i), bytes.Repeat([]byte{byte(i)}, 5000)))
+		ok(t, db.Put(keyOf(i), bytes.Repeat([]byte{byte(i)}, 4090)))
 	}
 	ok(t, db.Compact(t.Context(), sift.Range{}), db.Close())
 	type block struct {
@@ -149,7 +149,7 @@ func TestAMovedBlockWithAFreshChecksumIsCorrupt(t *testing.T) {
 	files := d.Files()
 	for _, name := range d.named(".sst") {
 		for _, p := range partsOf(base.TableFile, files[name]) {
-			if p.end-p.start > 5000 {
+			if p.end-p.start > 4090 {
 				blocks = append(blocks, block{name, p})
 			}
 		}

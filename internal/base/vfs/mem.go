@@ -76,9 +76,28 @@ func (m *memFS) Create(name string, _ Access) (File, error) {
 	return m.files[name], nil
 }
 
-func (m *memFS) Map(name string) (Reader, error) { return m.Open(name) }
-
 func (m *memFS) Open(name string) (Reader, error) {
+	opened, err := m.Map(name)
+	if f := m.find(name); f != nil && err == nil {
+		return growingReader{opened, f}, nil
+	}
+	return opened, err
+}
+
+// growingReader also reads what is written after it was opened.
+type growingReader struct {
+	Reader
+	file *memFile
+}
+
+func (r growingReader) ReadAt(p []byte, off int64) (int, error) {
+	r.file.mu.Lock()
+	chunks := r.file.chunks
+	r.file.mu.Unlock()
+	return chunks.ReadAt(p, off)
+}
+
+func (m *memFS) Map(name string) (Reader, error) {
 	f := m.find(name)
 	if f == nil {
 		return nil, m.fail("open", name, fs.ErrNotExist)

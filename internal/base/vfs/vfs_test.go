@@ -407,7 +407,7 @@ func TestMemoryReaderKeepsWhatATruncationTakesBack(t *testing.T) {
 	dir, data := openDir(t, vfs.NewMem(), "/"), randomBytes(200<<10)
 	f := created(t, dir.Create, "f")
 	must(t, f.Append(data))
-	r := opened(t, dir.Open, "f")
+	r := opened(t, dir.Map, "f")
 	must(t, f.Truncate(70<<10), f.Append(make([]byte, 200<<10)))
 	if !bytes.Equal(readAll(t, r), data) {
 		t.Error("the reader's bytes changed under it")

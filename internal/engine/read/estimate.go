@@ -106,16 +106,17 @@ func (q *query) estimateRun(run *files.Run, keys base.Range) (l layer, err error
 		if t.Bytes == t.FileBytes { // Then the table's bounds are the file's, and cut no block.
 			part = openAt(part, t.Bounds)
 		}
-		counts, share := t.Props.Counts(), 1.0
+		in := sstable.Part{Counts: t.Props.Counts(), Share: 1, ValueBytes: t.Props.ValueBytes}
 		if len(part.Start)+len(part.End) > 0 {
-			if counts, share, err = run.Files[i].Estimate(part, &q.Buffers); err != nil {
+			if in, err = run.Files[i].Estimate(part, &q.Buffers); err != nil {
 				return l, err
 			}
 		}
+		counts := in.Counts
 		expired := float64(t.Props.ExpiredBytes(q.frame.now)) / float64(max(t.Props.ExpiringBytes, 1))
 		l.live += counts[sstable.Lasting] + counts[sstable.Expiring]*(1-expired)
 		l.hiding += counts[sstable.Tombstones] + (counts[sstable.Lasting]+counts[sstable.Expiring])*overwriteShare(t)
-		l.bytes += share * float64(t.FileBytes+t.Props.ValueBytes)
+		l.bytes += in.Share*float64(t.FileBytes) + float64(in.ValueBytes)
 	}
 	return l, nil
 }

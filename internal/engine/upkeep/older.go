@@ -202,12 +202,12 @@ func (o *older) bytesIn(run *olderRun, i int, keys base.Range) float64 {
 		return 0
 	}
 	keys = keys.Intersect(t.Bounds)
-	_, share, _ := file.Estimate(keys, &o.probe.Buffers)
-	most := min(int64(share*float64(t.FileBytes)), t.Bytes)
+	part, _ := file.Estimate(keys, &o.probe.Buffers)
+	most := min(int64(part.Share*float64(t.FileBytes)), t.Bytes)
 	if most > fewBlocks*max(run.recordBytes, 2<<10) {
-		return float64(most) * float64(t.WeightBytes()) / float64(t.Bytes)
+		return float64(most + part.ValueBytes)
 	}
-	count := o.draw(most + t.Props.ValueBytes)
+	count := o.draw(most + part.ValueBytes)
 	if count == 0 {
 		return 0
 	}

@@ -160,7 +160,7 @@ func TestShrinkDropsWhatNewerRunsAndTheLogHide(t *testing.T) {
 		r.flush("a b c d e f", "a -b")
 		r.write("-c d..f")
 		logged, err := r.space.durableWrites()
-		ok(t, err, r.space.shrink(t.Context(), r.Catalog.Tree().Runs[1].Run[0], logged))
+		ok(t, err, r.space.shrink(t.Context(), r.Catalog.Tree().Runs[1].Run[0], logged, nil))
 		r.wantRuns("a -b", "f")
 	})
 }
@@ -174,7 +174,7 @@ func TestShrinkKeepsATombstoneThatOnlyABridgeHides(t *testing.T) {
 			t.Fatal("no bridge was made")
 		}
 		logged, err := r.space.durableWrites()
-		ok(t, err, r.space.shrink(t.Context(), r.Catalog.Tree().Runs[0].Run[0], logged))
+		ok(t, err, r.space.shrink(t.Context(), r.Catalog.Tree().Runs[0].Run[0], logged, nil))
 		r.wantRuns("-a", "a")
 	})
 }

@@ -16,12 +16,14 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/siftkv/sift/compaction"
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/merge"
 	"github.com/siftkv/sift/internal/base/vfs"
 	"github.com/siftkv/sift/internal/engine/files"
 	"github.com/siftkv/sift/internal/engine/files/manifest"
 	"github.com/siftkv/sift/internal/tools/newstore"
+	"github.com/siftkv/sift/wal"
 )
 
 // Report is what a repair found. The root package documents its fields.
@@ -49,9 +51,10 @@ type repairer struct {
 	state    *manifest.State // nil if the manifest is lost
 	settings base.Settings   // zero until some are found
 
-	layers  []layer // of two with the same age, the first is newer
-	open    []vfs.Reader
-	damaged map[string]bool
+	layers   []layer // of two with the same age, the first is newer
+	open     []vfs.Reader
+	damaged  map[string]bool
+	referred compaction.FileSet // by the tables so far
 	// incomplete says that a whole file is lost, so those that no manifest names may have its data.
 	incomplete bool
 	report     Report
@@ -71,23 +74,28 @@ func Store(ctx context.Context, src string, dst newstore.Destination) (Report, e
 	if err := dir.LockShared(); err != nil {
 		return Report{}, err
 	}
-	r := &repairer{dir: &lenientDir{dir, map[string]bool{}}, keys: dst.Keys.Clone(), damaged: map[string]bool{}}
+	r := &repairer{dir: &lenientDir{dir, map[string]bool{}}, keys: dst.Keys.Clone(), damaged: map[string]bool{}, referred: compaction.FileSet{}}
 	defer r.close()
 	if err := r.readManifest(); err != nil {
 		return Report{}, err
 	}
-	if err := r.readLogs(ctx); err != nil {
-		return Report{}, err
+	// Logs tell how much is in doubt. With no manifest all is, and tables tell which logs were flushed.
+	steps := []func(context.Context) error{r.readLogs, r.readTables}
+	if r.state == nil {
+		slices.Reverse(steps)
 	}
-	if err := r.readTables(ctx); err != nil {
-		return Report{}, err
+	for _, step := range steps {
+		if err := step(ctx); err != nil {
+			return Report{}, err
+		}
 	}
 	slices.SortStableFunc(r.layers, func(a, b layer) int { return cmp.Compare(b.newest, a.newest) })
 	sources := make([]merge.Source, len(r.layers))
 	for i, l := range r.layers {
 		sources[i] = l.Source
 	}
-	if r.report.Keys, err = dst.Load(ctx, cmp.Or(r.settings, base.DefaultSettings), files.AccessOf(dir), sources...); err != nil {
+	whole := &fetcher{repairer: r, sources: sources, files: map[base.FileNum]*wal.Values{}}
+	if r.report.Keys, err = dst.Load(ctx, cmp.Or(r.settings, base.DefaultSettings), files.AccessOf(dir), whole); err != nil {
 		return Report{}, err
 	}
 	for path := range r.dir.unreadable {
