@@ -2,7 +2,7 @@
 
 checkout=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 module=github.com/siftkv/sift
-adapters=(raft datastore prometheus)
+adapters=(raft datastore prometheus blob)
 
 # make_scratch sets scratch to a directory that goes when the script ends.
 make_scratch() {
