@@ -84,7 +84,7 @@ func (s *Store) readOn(state manifest.State) error {
 func (f *follower) catchUp(state manifest.State, tree *files.Tree) error {
 	for more := true; more; {
 		record, ok, err := f.logs.Advance(state, 0)
-		for more = ok; ok; record, ok, err = f.logs.Next() {
+		for more = ok && !f.logs.Newest; ok; record, ok, err = f.logs.Next() {
 			if f.memtable.Apply(record.Number, record.Payload, nil); record.HasValues {
 				f.withValues[f.logs.Log.File] = true
 			}

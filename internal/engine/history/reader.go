@@ -27,6 +27,8 @@ type Reader struct {
 	At   base.Position
 	Log  manifest.Log
 	Mark wal.Mark
+	// Newest says that no log after Log had a record at the last Advance.
+	Newest bool
 
 	state manifest.State // as of the last seek
 	tail  *wal.Tail
@@ -65,6 +67,7 @@ func (r *Reader) seek(state manifest.State) error {
 // choose returns the last log that starts at or before a commit. An earlier one may have a record
 // with that number too, beyond the point where a crash tore it.
 func (r *Reader) choose(state *manifest.State, commit base.Commit) (manifest.Log, error) {
+	r.Newest = commit > state.Flushed
 	for _, kept := range slices.Backward(state.History) {
 		if commit <= state.Flushed && kept.First <= commit {
 			return kept.Log, nil
@@ -79,6 +82,7 @@ func (r *Reader) choose(state *manifest.State, commit base.Commit) (manifest.Log
 		if tail.Close(); err != nil || first != 0 && first <= commit {
 			return log, err
 		}
+		r.Newest = r.Newest && first == 0
 	}
 	return state.Logs[0], nil
 }
