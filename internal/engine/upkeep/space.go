@@ -61,7 +61,8 @@ func (s *space) needs(room int64) needs {
 	}
 	// Half a table is for deletes, which must first have killed something.
 	if n.total = n.slack + values + n.table*3/2; s.ample(room) {
-		n.total = min(n.total, n.slack+tree.Bytes()/16)
+		// A small memtable may wait for its flush for ever, and an idle store does not watch the disk.
+		n.total = min(n.total, n.slack+tree.Bytes()/16) + min(s.unflushedBytes(), smallMemtableBytes)
 	} else {
 		n.total += s.unflushedBytes()
 	}

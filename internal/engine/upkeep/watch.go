@@ -91,11 +91,13 @@ func (u *Upkeep) look() {
 
 func (u *Upkeep) lookAtDisk() {
 	w, tree := &u.watcher, u.Catalog.Tree()
-	if u.space.wantsTending() || u.space.ampleChanged() || tree != w.tended && !u.space.followStore() {
+	if u.space.wantsTending() || u.space.ampleChanged() || !u.space.followStore() && tree != w.tended {
 		u.tend(u.open)
 	}
 	if w.tended = tree; u.space.wantsTending() {
 		w.within(tick) // Nothing tells when another program frees space.
+	} else if u.space.unflushedBytes() >= smallMemtableBytes {
+		w.within(time.Second) // Nor when it takes the room for the flush that is to come.
 	}
 }
 
@@ -122,7 +124,7 @@ func (u *Upkeep) memtableIsDue(silence time.Duration) bool {
 	} else if silence >= idleAfter || large && silence >= pausedAfter || w.weighings >= maxWeighings {
 		return true
 	}
-	if bytes >= u.MemtableBytes || u.Policy.FlushForReads(u.Views.MemtableSkips.Load(), bytes) {
+	if bytes >= u.MemtableBytes || u.flusher.Err() != nil || u.Policy.FlushForReads(u.Views.MemtableSkips.Load(), bytes) {
 		return true
 	}
 	if w.weighed == w.written {
