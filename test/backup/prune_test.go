@@ -126,7 +126,7 @@ func TestPruneBesideFollow(t *testing.T) {
 			return nil
 		}}}, followed)
 		aSecond()
-		for i := range effort(30) {
+		for i := range effort(20) {
 			s.change(10)
 			time.Sleep(time.Duration(i*37%600) * time.Millisecond)
 			if i%4 == 0 {

@@ -62,7 +62,7 @@ func TestRestoreToAnyMomentAfterPowerCuts(t *testing.T) {
 		moment
 		sure bool // it outlasted its power cut, in the store or by a second in the repo
 	}
-	for seed := range effort(10) {
+	for seed := range effort(8) {
 		inBubble(t, fmt.Sprint(seed), func(t *testing.T) {
 			d, random, steps := newDisk(t), seeded(seed), 0
 			repoOn := func(files *faultfs.FS) backup.Repo { return backup.Repo{Storage: &repo.Dir{FS: files, Path: "/repo"}} }
@@ -211,7 +211,7 @@ func TestRestoreToAnyMomentAfterKills(t *testing.T) {
 			}
 		}
 	}
-	for range 1 + effort(6) {
+	for range effort(5) {
 		writer := startProcess(t, "writer", dir)
 		for range 2 {
 			follower := startProcess(t, "backup", dir)

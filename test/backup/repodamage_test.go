@@ -38,6 +38,9 @@ func TestDamagedObjectIsNamedAndNeverGivesAnotherStore(t *testing.T) {
 			moments = append(moments, moment{latest, s.want})
 			names, random := start.named(""), seeded(1)
 			for i, name := range names {
+				if testing.Short() && i%3 > 0 {
+					continue
+				}
 				data, other := start.objects[name], names[(i+1)%len(names)]
 				for kind, damaged := range [][]byte{
 					nil, // missing

@@ -122,10 +122,10 @@ func (g gated) Delete(ctx context.Context, name string) error {
 	return g.Storage.Delete(ctx, name)
 }
 
-// atEachRequest calls try with a gate that calls act with n at the nth request, for each n that is reached.
-// act is told whether the request is that one or a later one.
+// atEachRequest calls try for each n that is reached, or a sample with -short. Its gate calls act at the
+// nth request and all later ones, and says which is the first.
 func atEachRequest(try func(gate func(s backup.Storage, act func(first bool) error) backup.Repo)) {
-	for n := int64(1); ; n++ {
+	for n := int64(1); ; n += int64(5 / effort(5)) {
 		var count atomic.Int64
 		try(func(s backup.Storage, act func(bool) error) backup.Repo {
 			return backup.Repo{Storage: gated{s, func(string, string) error {

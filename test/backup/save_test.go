@@ -120,8 +120,9 @@ func TestNightlySavesSendUnderFivePercent(t *testing.T) {
 			_, err := backup.Repo{Storage: b}.Save(t.Context(), db)
 			ok(t, err)
 		}
-		if share := float64(b.putBytes-before) / nights / float64(first.Bytes); share > 0.05 {
-			t.Errorf("%.1f%% of the store was sent a night", 100*share)
+		share := float64(b.putBytes-before) / nights / float64(first.Bytes)
+		if t.Logf("%.1f%% of the store was sent a night", 100*share); share > 0.05 {
+			t.Fail()
 		}
 	})
 }
