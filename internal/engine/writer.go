@@ -60,8 +60,7 @@ func newWriter(c Config, s *Store, dir *files.Directory, l *files.Listing, found
 	w.Pipeline = write.New(write.Config{
 		Log: logs, Memtables: s.Views, Health: dir.Health, Admit: w.Admit, AddValues: logs.AddValues, SyncBytes: syncBytes,
 	}, found.Last)
-	w.Transactions = txn.NewManager(s.Views, w.Pipeline, w.Commit)
-	w.Transactions.DiskShort = w.DiskShort
+	w.Transactions = txn.NewManager(s.Views, w.Pipeline, w.Commit, w.DiskShort)
 	w.Copies.MaxBytes = max(2*syncBytes, 1<<20)
 	w.Start(w.Pipeline)
 	if c.Pool == nil {

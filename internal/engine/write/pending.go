@@ -24,7 +24,7 @@ type layer struct {
 	indexed int // batches
 	keys    *btree.BTreeG[*version]
 	deletes []*version // of ranges, oldest first
-	sought  version // spares a search an allocation
+	sought  version    // spares a search an allocation
 }
 
 // version is one record of a layer.
@@ -54,7 +54,7 @@ type part struct {
 
 // lock returns with the part indexed, and the ranks of its records after done.
 func (p part) lock(done Place) (from, to rank) {
-	if cpu.Lock(&p.mu); p.keys == nil {
+	if cpu.LockCrowded(&p.mu); p.keys == nil {
 		p.keys = btree.NewG(16, (*version).less)
 	}
 	for ; p.indexed < len(p.visible); p.indexed++ {
@@ -127,8 +127,9 @@ func (p part) appendWithin(data []byte, keys base.Range, done Place) []byte {
 // Pending is writes that have their places and may not be applied yet. It implements
 // read.Overlay, and belongs to one goroutine.
 type Pending struct {
-	Mark      // after the last of them
-	Used bool // a result has come from them
+	Mark         // after the last of them
+	Unknown bool // some were queued, but are not here
+	Used    bool // a result has come from them
 
 	done  Place
 	parts [2]part // newest first; either may be empty

@@ -89,6 +89,7 @@ type Pipeline struct {
 
 	turn     sync.Mutex // held by whoever is writing to the log, across its I/O
 	accepted []*Write
+	joined   []byte // empty between groups
 	closed   bool
 
 	mu       sync.Mutex // never held across I/O
@@ -137,11 +138,11 @@ func (p *Pipeline) Counts() (userBytes, logBytes, syncs int64) {
 // Commit returns once w is applied, or has failed. It does not keep w's data.
 func (p *Pipeline) Commit(w *Write) error {
 	if w.Sync {
-		cpu.Lock(&p.mu)
+		cpu.LockCrowded(&p.mu)
 		return p.join(w)
 	}
 	cpu.Lock(&p.turn)
-	cpu.Lock(&p.mu)
+	cpu.LockCrowded(&p.mu)
 	// A plain write need not wait for the sync of other plain writes.
 	overtakes := p.forming != nil
 	if overtakes && (p.forming.checked || w.Check != nil) {
@@ -199,7 +200,7 @@ func (p *Pipeline) join(w *Write) error {
 
 func (p *Pipeline) lead(g *group) {
 	p.turn.Lock()
-	cpu.Lock(&p.mu)
+	cpu.LockCrowded(&p.mu)
 	rest := g.writes
 	p.forming, p.previous, g.writes = nil, g, nil
 	p.mu.Unlock()
@@ -211,7 +212,7 @@ func (p *Pipeline) lead(g *group) {
 		p.process(rest[:n], true)
 		rest = rest[n:]
 	}
-	cpu.Lock(&p.mu)
+	cpu.LockCrowded(&p.mu)
 	p.recent.trim(p.Done())
 	p.mu.Unlock()
 	p.turn.Unlock()
@@ -312,16 +313,30 @@ func (p *Pipeline) log(writes []*Write, sync bool) error {
 	return nil
 }
 
+const maxJoinedBytes = 24 << 10
+
 func (p *Pipeline) apply(writes []*Write, synced bool) {
 	number, active := p.Last(), p.config.Memtables.Active()
 	var userBytes, logBytes int64
-	for _, w := range writes {
+	joined := p.joined
+	for i, w := range writes {
 		number++
-		active.Apply(number, w.logged, p.config.Memtables)
+		// The memtable takes a few hundred records at once far quicker than one by one.
+		data := w.logged
+		if next := i + 1; next < len(writes) && len(joined)+len(data)+len(writes[next].logged) <= maxJoinedBytes {
+			joined = append(joined, data...)
+		} else {
+			if len(joined) > 0 {
+				data = append(joined, data...)
+				joined = data[:0]
+			}
+			active.Apply(number, data, p.config.Memtables)
+		}
 		userBytes += int64(w.UserBytes)
 		logBytes += int64(wal.RecordHeaderBytes+len(w.logged)) + w.valueBytes
 		w.logged = nil
 	}
+	p.joined = joined
 	if p.last.Store(uint64(number)); synced {
 		p.durable.Store(uint64(number))
 	}

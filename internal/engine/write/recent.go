@@ -45,12 +45,12 @@ type Recent struct {
 	epoch        epoch
 	older, newer *layer // either may be nil
 	maxBytes     int    // of a layer
-	watches      []*func(batch []byte)
+	watches      []*watch
 }
 
 func (r *Recent) add(w *Write, done Place) {
-	for _, see := range r.watches {
-		(*see)(w.Data)
+	if len(r.watches) > 0 {
+		r.watches = slices.DeleteFunc(r.watches, func(each *watch) bool { return !each.see(w.Data) })
 	}
 	cost := 1
 	if !w.Sync {
@@ -112,24 +112,16 @@ func (r *Recent) Since(m Mark, match func(batch []byte) bool) (bool, error) {
 // Done returns a place up to which every write is applied or refused.
 func (p *Pipeline) Done() Place { return Place(p.last.Load() + p.refused.Load()) }
 
-// KnowsQueue reports whether Pending can tell of every write that is not done.
-func (p *Pipeline) KnowsQueue() bool {
-	cpu.Lock(&p.mu)
-	defer p.mu.Unlock()
-	p.recent.credit = keptSynced
-	return p.Done() >= p.recent.forgotten
-}
-
 // Pending returns the writes after done. Over a snapshot taken between the calls of Done and
 // Pending, they give the state that the queue leads to. If they are not known it returns none,
 // with a mark that is stale.
 func (p *Pipeline) Pending(done Place) Pending {
-	cpu.Lock(&p.mu)
+	cpu.LockCrowded(&p.mu)
 	defer p.mu.Unlock()
 	r := &p.recent
 	r.credit = keptSynced
 	if done < r.forgotten {
-		return Pending{Mark: Mark{done, r.epoch}, done: done}
+		return Pending{Mark: Mark{done, r.epoch}, Unknown: true, done: done}
 	}
 	pending := Pending{Mark: Mark{r.last, r.epoch}, done: done}
 	for i, l := range [...]*layer{r.newer, r.older} {
@@ -166,17 +158,21 @@ func (p *Pipeline) Await(m Mark) bool {
 	return !p.recent.Voided(m)
 }
 
-// Watch passes each batch after m to see, until stop is called. Unless it is complete, it has left
-// out those that had their places already. Calls of see and of any Check never overlap.
-func (p *Pipeline) Watch(m Mark, see func(batch []byte)) (stop func(), complete bool) {
+type watch struct {
+	see func(batch []byte) (more bool)
+}
+
+// Watch passes each batch after m to see, until that returns false or stop is called. Unless it is
+// complete, it has left out those that had their places already. Calls of see and of any Check never overlap.
+func (p *Pipeline) Watch(m Mark, see func(batch []byte) (more bool)) (stop func(), complete bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	_, err := p.recent.Since(m, func(batch []byte) bool { see(batch); return false })
-	p.recent.watches = append(p.recent.watches, &see)
+	w := &watch{see}
+	p.recent.watches = append(p.recent.watches, w)
 	return func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		at := slices.Index(p.recent.watches, &see)
-		p.recent.watches = slices.Delete(p.recent.watches, at, at+1)
+		p.recent.watches = slices.DeleteFunc(p.recent.watches, func(each *watch) bool { return each == w })
 	}, err == nil
 }

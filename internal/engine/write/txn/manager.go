@@ -37,22 +37,21 @@ func leaseTerm(n int, longestTry time.Duration) time.Duration {
 
 // Manager is safe for concurrent use.
 type Manager struct {
-	// DiskShort, if set before any use, reports whether a write may have to win back space first.
-	DiskShort func() bool
-
 	views     *read.Views
 	latest    *read.Reader
 	pipeline  *write.Pipeline
 	submit    func(*write.Write) error
+	diskShort func() bool
 	leases    leases
 	watches   chan struct{}
 	conflicts atomic.Int64
 }
 
-// NewManager returns a manager whose writes reach the pipeline through submit.
-func NewManager(views *read.Views, pipeline *write.Pipeline, submit func(*write.Write) error) *Manager {
-	m := &Manager{views: views, latest: views.Latest(), pipeline: pipeline, submit: submit, watches: make(chan struct{}, maxWatches)}
-	m.leases.closed = make(chan struct{})
+// NewManager returns a manager whose writes reach the pipeline through submit. diskShort reports
+// whether a write may first have to win back space.
+func NewManager(views *read.Views, pipeline *write.Pipeline, submit func(*write.Write) error, diskShort func() bool) *Manager {
+	m := &Manager{views: views, latest: views.Latest(), pipeline: pipeline, submit: submit, diskShort: diskShort}
+	m.watches, m.leases.closed = make(chan struct{}, maxWatches), make(chan struct{})
 	return m
 }
 

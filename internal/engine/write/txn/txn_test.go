@@ -18,6 +18,7 @@ type rig struct {
 	*Manager
 	t            *testing.T
 	beforeSubmit func()
+	short        bool // the disk
 }
 
 func (*rig) Add(wal.Record) error { return nil }
@@ -34,7 +35,7 @@ func newRig(t *testing.T) *rig {
 	r.Manager = NewManager(views, pipeline, func(w *write.Write) error {
 		r.beforeSubmit()
 		return pipeline.Commit(w)
-	})
+	}, func() bool { return r.short })
 	return r
 }
 
@@ -92,23 +93,29 @@ func TestTransactionRerunsOnlyForWritesThatTouchItsReads(t *testing.T) {
 		"a range within the range": {deleteRange("n", "o"), 2},
 		"a range between them":     {deleteRange("c", "m"), 1},
 	} {
-		// Each flood sends the transaction on to its next way of checking.
-		for floods := range 3 {
-			for at := range floods + 1 {
-				r, submits := newRig(t), 0
-				r.commit(put("b", "old"))
-				r.commit(put("n", "old"))
-				r.beforeSubmit = func() {
-					if submits == at {
-						r.commit(c.other)
-					}
-					if submits++; submits <= floods || floods == 2 {
-						r.flood()
-					}
+		for _, when := range []struct {
+			name         string
+			flood, short bool
+			submit       int // before which the other write comes
+		}{
+			{"among few writes", false, false, 0},
+			{"among many", true, false, 0},
+			{"after reading again", true, false, 1},
+			{"on a full disk", true, true, 0},
+		} {
+			r, submits := newRig(t), 0
+			r.commit(put("b", "old"))
+			r.commit(put("n", "old"))
+			r.short, r.beforeSubmit = when.short, func() {
+				if submits == when.submit {
+					r.commit(c.other)
 				}
-				if tries := r.run(func(int) {}); tries != c.tries || r.Conflicts() != int64(c.tries-1) {
-					t.Errorf("%s, at check %d of %d: %d tries, want %d", name, at+1, floods+1, tries, c.tries)
+				if submits++; when.flood {
+					r.flood()
 				}
+			}
+			if tries := r.run(func(int) {}); tries != c.tries || r.Conflicts() != int64(c.tries-1) || len(r.watches) > 0 {
+				t.Errorf("%s, %s: %d tries, want %d; %d watches are left", name, when.name, tries, c.tries, len(r.watches))
 			}
 		}
 	}
