@@ -23,7 +23,7 @@ func (db *DB) Stats() Stats {
 			ObservedRate: ratio(reads.FalsePositives, reads.FalsePositives+reads.Negatives),
 		},
 		Cache:    CacheStats{reads.CacheHits, reads.CacheMisses, usage.Admitted},
-		Memory:   MemoryStats{BudgetBytes: usage.BudgetBytes, IndexBytes: usage.IndexBytes, CacheBytes: usage.DataBytes, ReadAheadBytes: usage.LentBytes},
+		Memory:   MemoryStats{BudgetBytes: usage.BudgetBytes, IndexBytes: usage.IndexBytes, CacheBytes: usage.DataBytes, ReadAheadBytes: usage.LentBytes, IngestBytes: usage.IngestBytes},
 		Views:    ViewStats{pinned.Readers, pinned.MemtableBytes, pinned.OldestAge, views.SpilledBytes.Load()},
 		Recovery: RecoveryStats{int64(store.Replayed.Last - store.Opened.Flushed), store.Replayed.DroppedBytes},
 	}
@@ -49,9 +49,11 @@ func (db *DB) Stats() Stats {
 	*w = WriteStats{
 		Batches: int64(store.Writer.Pipeline.Last() - store.Replayed.Last), Conflicts: store.Writer.Transactions.Conflicts(),
 		FlushBytes: work.FlushBytes, MergeBytes: work.MergeBytes, Stall: store.Writer.Throttle.Stall(),
+		Ingests: work.Ingests, IngestBytes: work.IngestBytes,
 	}
 	w.UserBytes, w.LogBytes, w.Syncs = store.Writer.Pipeline.Counts()
-	w.Amplification = ratio(w.LogBytes+w.FlushBytes+w.MergeBytes, w.UserBytes)
+	w.UserBytes += work.IngestUserBytes
+	w.Amplification = ratio(w.LogBytes+w.FlushBytes+w.MergeBytes+w.IngestBytes, w.UserBytes)
 	return s
 }
 

@@ -46,10 +46,12 @@ type WriteStats struct {
 	LogBytes   int64
 	FlushBytes int64
 	MergeBytes int64
-	Syncs      int64         // of the log
-	Conflicts  int64         // times that a transaction ran again
-	Stall      time.Duration // that writers waited for flushes and merges
-	// Amplification is log, flush and merge bytes over UserBytes.
+	// Ingests counts those that were too large for a batch, and IngestBytes what they wrote, scratch files included.
+	Ingests, IngestBytes int64
+	Syncs                int64         // of the log
+	Conflicts            int64         // times that a transaction ran again
+	Stall                time.Duration // that writers waited for flushes and merges
+	// Amplification is log, flush, merge and ingest bytes over UserBytes.
 	Amplification float64
 }
 
@@ -81,6 +83,7 @@ type MemoryStats struct {
 	IndexBytes            int64 // indexes and filters that are held in memory
 	CacheBytes            int64
 	ReadAheadBytes        int64 // lent to long scans
+	IngestBytes           int64 // in which running ingests sort
 }
 
 // DiskStats gives the sizes of the store's files.

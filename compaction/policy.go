@@ -116,6 +116,11 @@ func (p Policy) FlushTableBytes(s Situation, keys base.Range) int64 {
 	return min(p.tableBytes(totalBytes(s.Runs), tables), s.maxTableBytes())
 }
 
+// IngestTableBytes is FlushTableBytes for an ingest that has had so much input.
+func (p Policy) IngestTableBytes(s Situation, inputBytes int64) int64 {
+	return min(p.tableBytes(totalBytes(s.Runs)+inputBytes, 128), s.maxTableBytes())
+}
+
 // tableBytes returns the size that cuts so many bytes into so many tables, or into a few
 // dozen if the tables would be small.
 func (p Policy) tableBytes(bytes, tables int64) int64 {

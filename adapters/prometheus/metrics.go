@@ -45,6 +45,8 @@ func measure(s sift.Stats) []measurement {
 		counter("log_written_bytes", s.Writes.LogBytes, "Bytes written to the log."),
 		counter("flush_written_bytes", s.Writes.FlushBytes, "Bytes written by flushes."),
 		counter("merge_written_bytes", s.Writes.MergeBytes, "Bytes written by merges."),
+		counter("ingests", s.Writes.Ingests, "Ingests that were too large for a batch."),
+		counter("ingest_written_bytes", s.Writes.IngestBytes, "Bytes written by those ingests, scratch files included."),
 		counter("log_syncs", s.Writes.Syncs, "Syncs of the log."),
 		counter("transaction_conflicts", s.Writes.Conflicts, "Times that a transaction ran again."),
 		counter("write_stall_seconds", s.Writes.Stall.Seconds(), "Time that writers waited for flushes and merges."),
@@ -63,6 +65,7 @@ func measure(s sift.Stats) []measurement {
 		gauge("memory_index_bytes", s.Memory.IndexBytes, "Memory in indexes and filters."),
 		gauge("memory_cache_bytes", s.Memory.CacheBytes, "Memory in the data cache."),
 		gauge("memory_memtable_overhead_bytes", s.Memory.MemtableOverheadBytes, "Memory in memtables' filters and unused room."),
+		gauge("memory_ingest_bytes", s.Memory.IngestBytes, "Memory in which running ingests sort."),
 		gauge("memory_read_ahead_bytes", s.Memory.ReadAheadBytes, "Memory in which long scans read ahead."),
 
 		gauge("disk_table_bytes", s.Disk.TableBytes, "Size of live tables."),

@@ -41,6 +41,7 @@ type Cache struct {
 
 	// This store's parts of the budget.
 	ownLentBytes   atomic.Int64
+	ingestBytes    atomic.Int64
 	ownCachedBytes [priorities]atomic.Int64
 	reservedBytes  int64     // guarded by mu
 	memtables      Memtables // guarded by mu
@@ -102,9 +103,12 @@ func (c *Cache) Hold(m Memtables) {
 	})
 }
 
+// ChargeIngest adds to the memory in which this store's ingests sort, or with a negative size takes from it.
+func (c *Cache) ChargeIngest(bytes int64) { c.charge(func() { c.ingestBytes.Add(bytes) }) }
+
 func (c *Cache) charge(change func()) {
 	charged := func() int64 {
-		return max(c.reservedBytes, c.memtables.ActiveBytes+c.memtables.SealedBytes+c.memtables.PinnedBytes)
+		return c.ingestBytes.Load() + max(c.reservedBytes, c.memtables.ActiveBytes+c.memtables.SealedBytes+c.memtables.PinnedBytes)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -247,12 +251,12 @@ func (b *budget) evict(e *entry) {
 
 // Usage is the size of a budget, and one store's use of it.
 type Usage struct {
-	BudgetBytes, IndexBytes, DataBytes, LentBytes int64
-	Admitted                                      int64
+	BudgetBytes, IndexBytes, DataBytes, LentBytes, IngestBytes int64
+	Admitted                                                   int64
 }
 
 // Usage returns the current figures.
 func (c *Cache) Usage() Usage {
 	dataBytes := c.ownCachedBytes[HotRecords].Load() + c.ownCachedBytes[Segments].Load()
-	return Usage{c.limitBytes, c.ownCachedBytes[Metadata].Load(), dataBytes, c.ownLentBytes.Load(), c.Admitted.Load()}
+	return Usage{c.limitBytes, c.ownCachedBytes[Metadata].Load(), dataBytes, c.ownLentBytes.Load(), c.ingestBytes.Load(), c.Admitted.Load()}
 }

@@ -88,7 +88,7 @@ func (f *flusher) work(ctx context.Context) {
 	defer f.mu.Unlock()
 	for f.due() && ctx.Err() == nil {
 		f.mu.Unlock()
-		err := f.merges.awaitRoomForRun(ctx)
+		err := f.merges.awaitRoomForRuns(ctx, 1)
 		f.mu.Lock()
 		leave := f.Limits.flushes.enter(ctx, &f.mu)
 		switch {
@@ -97,7 +97,7 @@ func (f *flusher) work(ctx context.Context) {
 			f.fail("flush", err)
 		default:
 			writer.Helpers = f.helpers()
-			_ = f.flush(writer, false) // It is recorded.
+			_ = f.flush(writer, false, nil) // It is recorded.
 		}
 		leave()
 	}
@@ -118,24 +118,29 @@ func (f *flusher) helpers() int {
 }
 
 // drain flushes every memtable as one run, and moves on to unused logs. It needs the pipeline's turn.
-func (f *flusher) drain() error {
+func (f *flusher) drain() error { return f.drainBelow(nil) }
+
+// drainBelow is drain, whose edit also adds an ingested run, unless that is nil.
+func (f *flusher) drainBelow(top *ingested) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for len(f.busy) > 0 {
 		f.changed.Wait()
 	}
-	return f.flush(&RunWriter{Files: f.Dir, Helpers: Workers() - 1}, true)
+	return f.flush(&RunWriter{Files: f.Dir, Helpers: Workers() - 1}, true, top)
 }
 
 // flush is called with the lock held, and releases it for the work.
-func (f *flusher) flush(writer *RunWriter, all bool) (err error) {
+func (f *flusher) flush(writer *RunWriter, all bool, top *ingested) (err error) {
 	var last base.Commit
 	var bytes int64
-	f.unlocked(func() { last, bytes, err = f.flushMemtables(writer, all) })
-	if err != nil {
+	f.unlocked(func() { last, bytes, err = f.flushMemtables(writer, all, top) })
+	switch {
+	case err != nil && top != nil: // No flush was due, so none is to be tried again.
+	case err != nil:
 		f.fail("flush", err)
 		err = f.err
-	} else {
+	default:
 		f.succeed()
 		f.retryNow()
 		f.sealed, f.flushed = nil, last
@@ -147,16 +152,21 @@ func (f *flusher) flush(writer *RunWriter, all bool) (err error) {
 	return err
 }
 
-func (f *flusher) flushMemtables(writer *RunWriter, all bool) (last base.Commit, bytes int64, err error) {
+func (f *flusher) flushMemtables(writer *RunWriter, all bool, top *ingested) (last base.Commit, bytes int64, err error) {
 	f.chargeMemtables()
 	f.merges.setFlushing(true)
 	start, memtables := time.Now(), f.Views.Current().Memtables
 	clones, active := memtables[1:], memtables[0]
 	if all {
 		clones = append([]*memtable.Memtable{active.Clone()}, clones...)
-		active = memtable.New(f.MemtableBytes, clones[0].Commit())
 	}
-	bytes, err = f.writeRun(writer, clones, active, all)
+	if last = clones[0].Commit(); top != nil {
+		last++
+	}
+	if all {
+		active = memtable.New(f.MemtableBytes, last)
+	}
+	bytes, err = f.writeRun(writer, clones, active, all, top)
 	if took, size := time.Since(start), clones[0].Bytes(); err != nil {
 		f.Logger.Warn("sift: flush failed", "error", err)
 	} else if size > 0 {
@@ -168,11 +178,11 @@ func (f *flusher) flushMemtables(writer *RunWriter, all bool) (last base.Commit,
 	f.merges.setFlushing(false)
 	f.merges.flushed()
 	_ = f.checkFiles() // The store's health has the result.
-	return clones[0].Commit(), bytes, err
+	return last, bytes, err
 }
 
 // writeRun writes clones as the newest run, and in the same edit retires their logs.
-func (f *flusher) writeRun(writer *RunWriter, clones []*memtable.Memtable, active *memtable.Memtable, all bool) (bytes int64, err error) {
+func (f *flusher) writeRun(writer *RunWriter, clones []*memtable.Memtable, active *memtable.Memtable, all bool, top *ingested) (bytes int64, err error) {
 	kept, err := f.Logs.Keep(all, func() map[base.FileNum]int64 { return referredBytes(clones) })
 	if err != nil {
 		return 0, err
@@ -193,6 +203,9 @@ func (f *flusher) writeRun(writer *RunWriter, clones []*memtable.Memtable, activ
 	err = retire(func(logs []manifest.Log) error {
 		return f.Catalog.Install(true, func(edit *manifest.Edit, _ *files.Tree) error {
 			edit.Added, edit.AddedValues, edit.Flushed, edit.Logs = run, kept, clones[0].Commit(), logs
+			if top != nil {
+				earned += top.addTo(edit)
+			}
 			f.merges.account(edit, func(q *compaction.Queue) { q.Earn(earned + fileBytes(run)) })
 			return nil
 		}, func(tree *files.Tree) { f.Views.SetFlushed(tree, active) })

@@ -130,12 +130,12 @@ func (m *merges) failure() error {
 	return m.err
 }
 
-// awaitRoomForRun returns when the store may have another run, or with the reason why merges
+// awaitRoomForRuns returns when the store may have so many more runs, or with the reason why merges
 // cannot make room.
-func (m *merges) awaitRoomForRun(ctx context.Context) error {
+func (m *merges) awaitRoomForRuns(ctx context.Context, more int) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	room := func() bool { return len(m.Catalog.Tree().Runs) < compaction.StopRuns }
+	room := func() bool { return len(m.Catalog.Tree().Runs)+more <= compaction.StopRuns }
 	if room() {
 		return nil
 	}
@@ -146,6 +146,14 @@ func (m *merges) awaitRoomForRun(ctx context.Context) error {
 		return err
 	}
 	return cmp.Or(m.lastErr, errTooManyRuns)
+}
+
+// awaitRelief is the throttle for a write of a whole run. While merges are behind, it waits for one to end.
+func (m *merges) awaitRelief(ctx context.Context) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	before := m.counts.Merges
+	return m.wait(ctx, func() bool { return !m.Throttle.Pressed() || m.counts.Merges > before || m.backingOff() || m.settled() })
 }
 
 // compact leaves one run and no dead data in keys.

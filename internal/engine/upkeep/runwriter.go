@@ -2,9 +2,11 @@ package upkeep
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"slices"
+	"sync"
 
 	"github.com/siftkv/sift/compaction"
 	"github.com/siftkv/sift/internal/base"
@@ -65,17 +67,32 @@ type task struct {
 	lastOnly bool
 	// keepDead keeps every tombstone and range delete, whatever is below.
 	keepDead bool
-	handles  Handles
+	// scratch tables are read once and dropped, so they get no filter, compression or sync.
+	scratch bool
+	handles Handles
 }
 
-// Load writes the values in sources, newest first, as the only run of a new store whose
-// last commit is the given one. It keeps expired values, for that store's clock to judge.
-// The sources must have no handles.
-func (w *RunWriter) Load(p compaction.Policy, last base.Commit, sources ...merge.Source) ([]*compaction.Table, error) {
-	return w.writeRun(&task{
-		sources: sources, run: compaction.RunID(last), newest: last, format: p.TableFormat, tableBytes: p.TableBytes,
-		handles: Handles{files.Values(nil).Open, func(base.FileNum) bool { return true }},
-	})
+// writeParts is writeRun with a goroutine for each of some ranges, which are in order.
+func (w *RunWriter) writeParts(t *task, parts []base.Range, addSources func(*task)) ([]*compaction.Table, error) {
+	written, errs := make([][]*compaction.Table, len(parts)), make([]error, len(parts))
+	write := func(w *RunWriter, i int) {
+		part := *t
+		part.keys = parts[i]
+		addSources(&part)
+		written[i], errs[i] = w.writeRun(&part)
+	}
+	var helpers sync.WaitGroup
+	for i := 1; i < len(parts); i++ {
+		helpers.Go(func() { write(&RunWriter{Files: w.Files, Yield: w.Yield}, i) })
+	}
+	write(w, 0)
+	helpers.Wait()
+	run := slices.Concat(written...)
+	if err := cmp.Or(errs...); err != nil {
+		w.discard(run...)
+		return nil, err
+	}
+	return run, nil
 }
 
 // writeRun returns all of a task's tables, or leaves none.
@@ -173,7 +190,7 @@ func (w *RunWriter) merge(t *task, commit Commit) error {
 			w.abandon(&out)
 			return err
 		}
-		go func() { landed <- w.land(&out, commit) }()
+		go func() { landed <- w.land(t, &out, commit) }()
 	}
 	return <-landed
 }
@@ -198,7 +215,7 @@ func (w *RunWriter) fill(t *task, out *output, iter *merge.Iter, record *base.Re
 		case base.Live:
 			older.overwrite(record.Key)
 		case base.Deleted, base.RangeDeleted, base.Expired:
-			if !t.keepDead && !older.delete(record.Key) {
+			if !older.delete(record.Key) && !t.keepDead {
 				continue
 			}
 			tombstone = base.Record{Kind: base.KindTombstone, Key: record.Key}
@@ -246,6 +263,9 @@ func (w *RunWriter) begin(t *task, out *output, first []byte) error {
 	if t.restingBits > 0 && !slices.ContainsFunc(t.below, func(run files.Run) bool { return run.Run[len(run.Run)-1].Bounds.EndsAfter(first) }) {
 		format.BitsPerKey = t.restingBits
 	}
+	if t.scratch {
+		format.Filter, format.Snappy = base.NoFilter, false
+	}
 	w.table.Reset(file, out.table.Identity, file.Keys, format, t.newest)
 	return nil
 }
@@ -274,9 +294,13 @@ func (w *RunWriter) finish(t *task, out *output, older *older) (err error) {
 	return err
 }
 
-func (w *RunWriter) land(out *output, commit Commit) error {
+func (w *RunWriter) land(t *task, out *output, commit Commit) error {
 	if out.table != nil {
-		if err := errors.Join(out.values.finish(out.table), out.file.Sync(), out.file.Close()); err != nil {
+		err := out.values.finish(out.table)
+		if err == nil && !t.scratch {
+			err = out.file.Sync()
+		}
+		if err = errors.Join(err, out.file.Close()); err != nil {
 			w.discard(out.table)
 			return err
 		}

@@ -3,7 +3,6 @@ package upkeep
 import (
 	"cmp"
 	"slices"
-	"sync"
 
 	"github.com/siftkv/sift/compaction"
 	"github.com/siftkv/sift/internal/base"
@@ -33,28 +32,11 @@ func (w *RunWriter) Flush(p compaction.Policy, s compaction.Situation, tree *fil
 	if len(kept) > 0 {
 		parts = largest.Divide(1) // Most of those bytes stay where they are.
 	}
-	written, errs := make([][]*compaction.Table, len(parts)), make([]error, len(parts))
-	var helpers sync.WaitGroup
-	for i := 1; i < len(parts); i++ {
-		helper := &RunWriter{Files: w.Files, Yield: w.Yield}
-		helpers.Go(func() { written[i], errs[i] = helper.flushPart(*t, parts[i], clones) })
-	}
-	written[0], errs[0] = w.flushPart(*t, parts[0], clones)
-	helpers.Wait()
-	run := slices.Concat(written...)
-	if err := cmp.Or(errs...); err != nil {
-		w.discard(run...)
-		return nil, err
-	}
-	return run, nil
-}
-
-func (w *RunWriter) flushPart(t task, keys base.Range, clones []*memtable.Memtable) ([]*compaction.Table, error) {
-	t.keys = keys
-	for _, clone := range clones {
-		t.addMemtable(clone)
-	}
-	return w.writeRun(&t)
+	return w.writeParts(t, parts, func(t *task) {
+		for _, clone := range clones {
+			t.addMemtable(clone)
+		}
+	})
 }
 
 func (t *task) addMemtable(clone *memtable.Memtable) {

@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -54,6 +55,7 @@ type Writers interface {
 type Counts struct {
 	Flushes, Merges, TablesMoved, TablesDropped int64
 	FlushBytes, MergeBytes                      int64
+	Ingests, IngestBytes, IngestUserBytes       int64
 	DebtBytes, BudgetBytes                      int64 // at present
 }
 
@@ -73,6 +75,8 @@ type Upkeep struct {
 	watcher       watcher
 	stopRescue    func() bool
 	rescued       sync.Once
+
+	ingests, ingestBytes, ingestUserBytes atomic.Int64
 }
 
 // started holds every open store. An idle one has no goroutine, so the collector would otherwise
@@ -171,6 +175,7 @@ func (u *Upkeep) Counts() Counts {
 	counts := u.merges.counts
 	counts.DebtBytes, counts.BudgetBytes = u.merges.queue.DebtBytes(), u.merges.queue.BudgetBytes()
 	u.merges.mu.Unlock()
+	counts.Ingests, counts.IngestBytes, counts.IngestUserBytes = u.ingests.Load(), u.ingestBytes.Load(), u.ingestUserBytes.Load()
 	u.flusher.mu.Lock()
 	defer u.flusher.mu.Unlock()
 	counts.Flushes, counts.FlushBytes = u.flusher.flushes, u.flusher.bytes
@@ -327,7 +332,7 @@ func (u *Upkeep) flushForClose() error {
 	if flushed, _ := u.flusher.state(); flushed == u.writers.Last() {
 		return nil
 	}
-	if err := u.merges.awaitRoomForRun(u.working); err != nil {
+	if err := u.merges.awaitRoomForRuns(u.working, 1); err != nil {
 		return err
 	}
 	return u.flusher.drain()

@@ -61,6 +61,9 @@ type Write struct {
 	Check func(*Recent) error
 	// Dependent says that the write rests on queued ones, and gets ErrStale if any is refused.
 	Dependent bool
+	// Install, if not nil, makes the next commit durable and visible in place of the log and the
+	// memtable, or else changes nothing. Data only covers the keys that it may touch. It needs Sync.
+	Install func() error
 
 	epoch      epoch
 	logged     []byte // Data, with handles in place of large values
@@ -205,8 +208,13 @@ func (p *Pipeline) lead(g *group) {
 	p.forming, p.previous, g.writes = nil, g, nil
 	p.mu.Unlock()
 	for len(rest) > 0 {
+		if rest[0].Install != nil {
+			p.install(rest[0])
+			rest = rest[1:]
+			continue
+		}
 		n := 0
-		for bytes := 0; n < len(rest) && bytes < p.config.SyncBytes; n++ {
+		for bytes := 0; n < len(rest) && bytes < p.config.SyncBytes && rest[n].Install == nil; n++ {
 			bytes += len(rest[n].Data)
 		}
 		p.process(rest[:n], true)
@@ -217,6 +225,19 @@ func (p *Pipeline) lead(g *group) {
 	p.mu.Unlock()
 	p.turn.Unlock()
 	close(g.done)
+}
+
+func (p *Pipeline) install(w *Write) {
+	if w.err = p.usable(); w.err == nil {
+		w.err = w.Install()
+	}
+	if w.err != nil {
+		p.void()
+		p.refused.Add(1)
+		return
+	}
+	p.durable.Store(p.last.Add(1))
+	p.announce()
 }
 
 // process gives each write its result.

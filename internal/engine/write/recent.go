@@ -56,7 +56,7 @@ func (r *Recent) add(w *Write, done Place) {
 	if !w.Sync {
 		cost = keptSynced / maxCompared
 	}
-	if r.last, r.credit = r.last+1, max(r.credit-cost, -1); r.credit < 0 || w.Count > maxKeptRecords || !w.Sync && len(w.Data) > layerBytes {
+	if r.last, r.credit = r.last+1, max(r.credit-cost, -1); r.credit < 0 || w.Install != nil || w.Count > maxKeptRecords || !w.Sync && len(w.Data) > layerBytes {
 		r.forget()
 		return
 	}

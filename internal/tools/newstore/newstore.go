@@ -184,8 +184,8 @@ func (d Destination) checkHolds(written manifest.State) error {
 func (d Destination) Load(ctx context.Context, settings base.Settings, source files.Access, sources ...merge.Source) (keys int64, err error) {
 	settings = d.Settings(settings)
 	summary := manifest.Summary{Settings: settings, Flushed: 1, Lineage: base.NewIdentity(), Store: base.NewIdentity()}
-	err = d.Build(ctx, summary, source, func(_ *files.Directory, writer *upkeep.RunWriter) ([]*compaction.Table, error) {
-		run, err := writer.Load(d.Policy(settings), summary.Flushed, sources...)
+	err = d.Build(ctx, summary, source, func(dir *files.Directory, _ *upkeep.RunWriter) ([]*compaction.Table, error) {
+		run, err := upkeep.Load(ctx, dir, d.Policy(settings), summary.Flushed, sources...)
 		for _, t := range run {
 			keys += t.Props.Keys
 		}

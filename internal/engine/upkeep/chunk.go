@@ -1,0 +1,89 @@
+package upkeep
+
+import (
+	"bytes"
+	"cmp"
+	"slices"
+
+	"github.com/siftkv/sift/compaction"
+	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/base/batch"
+)
+
+// chunk is a part of a load's input, which is sorted in memory and written on its own. As a
+// merge.Source it can be walked once, forward, from the start, and has each key's last record.
+type chunk struct {
+	batch.Batch
+	keys    base.Range
+	inOrder bool // as is all the input before it
+
+	writer       RunWriter
+	tables       []*compaction.Table
+	written      chan error
+	chargedBytes int
+
+	index, rest []indexEntry
+	records     [64]base.Record
+}
+
+// indexEntry is where a record lies, with the first bytes in which its key may differ from the others.
+type indexEntry struct {
+	head   uint64
+	offset int
+}
+
+const indexEntryBytes = 16
+
+func (c *chunk) bytes() int { return len(c.Data) + indexEntryBytes*c.Count }
+
+func (c *chunk) recordAt(e indexEntry) (r base.Record) {
+	r.Parse(c.Data[e.offset:])
+	return r
+}
+
+// noteKey must come before each record is added.
+func (c *chunk) noteKey(key []byte) {
+	if c.Count == 0 || bytes.Compare(key, c.keys.Start) < 0 {
+		c.keys.Start = append(c.keys.Start[:0], key...)
+	}
+	if c.Count == 0 || bytes.Compare(key, c.keys.End) >= 0 {
+		c.keys.End = append(append(c.keys.End[:0], key...), 0)
+	}
+}
+
+// Seek implements merge.Source. It does the sorting.
+func (c *chunk) Seek(base.Range, bool) {
+	shared := base.SharedPrefix(c.keys.Start, c.keys.End[:len(c.keys.End)-1])
+	c.index = slices.Grow(c.index[:0], c.Count)
+	for r, offset := (batch.Reader{Rest: c.Data}), 0; r.Next(); offset = len(c.Data) - len(r.Rest) {
+		c.index = append(c.index, indexEntry{base.Head(r.Record.Key[shared:]), offset})
+	}
+	if c.rest = c.index; c.inOrder {
+		return
+	}
+	slices.SortFunc(c.index, func(a, b indexEntry) int {
+		if a.head != b.head {
+			return cmp.Compare(a.head, b.head)
+		}
+		return cmp.Or(bytes.Compare(c.recordAt(a).Key, c.recordAt(b).Key), b.offset-a.offset)
+	})
+	c.rest = slices.CompactFunc(c.index, func(a, b indexEntry) bool {
+		return a.head == b.head && bytes.Equal(c.recordAt(a).Key, c.recordAt(b).Key)
+	})
+}
+
+// Next implements merge.Source.
+func (c *chunk) Next() ([]base.Record, error) {
+	records := c.records[:min(len(c.records), len(c.rest))]
+	for i := range records {
+		records[i].Parse(c.Data[c.rest[i].offset:])
+	}
+	c.rest = c.rest[len(records):]
+	return records, nil
+}
+
+// HasRangeDeletes implements merge.Source.
+func (c *chunk) HasRangeDeletes() bool { return false }
+
+// Deleted implements merge.Source.
+func (c *chunk) Deleted([]byte) (base.Range, bool, error) { return base.Range{}, false, nil }

@@ -1,0 +1,196 @@
+package upkeep
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"iter"
+	"slices"
+
+	"github.com/siftkv/sift/compaction"
+	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/base/batch"
+	"github.com/siftkv/sift/internal/base/cache"
+	"github.com/siftkv/sift/internal/engine/files/manifest"
+	"github.com/siftkv/sift/internal/engine/write"
+)
+
+// ingested is a finished run that no manifest names yet, and the value files that it refers to.
+type ingested struct {
+	tables []*compaction.Table
+	values []*compaction.ValueFile
+}
+
+// addTo puts the run above all others, as the commit after those that the edit flushes. No log
+// has that commit, so the history ends. It returns the size of the files.
+func (in *ingested) addTo(edit *manifest.Edit) (bytes int64) {
+	edit.Flushed++
+	for _, t := range in.tables {
+		t.Run = compaction.RunID(edit.Flushed)
+	}
+	for _, f := range in.values {
+		bytes += f.FileBytes
+	}
+	edit.Added, edit.AddedValues = slices.Concat(in.tables, edit.Added), slices.Concat(edit.AddedValues, in.values)
+	edit.Dropped = manifest.DropAll
+	return bytes + fileBytes(in.tables)
+}
+
+// Ingest passes records to commit as one write: a batch if they fit a memtable, and otherwise a run.
+//
+// The caller's goroutine only reads them. One of the store's own does all the rest, so Close can end
+// that and remove its files even while the records are blocked.
+func (u *Upkeep) Ingest(ctx context.Context, records iter.Seq2[*base.Record, error], memory *cache.Cache, commit func(*write.Write) error) (err error) {
+	both, cancel := context.WithCancelCause(ctx)
+	defer context.AfterFunc(u.open, func() { cancel(context.Cause(u.open)) })()
+	batchBytes := min(u.MemtableBytes, base.MaxBatchBytes/2)
+	f := newFeeder(both, int(min(max(batchBytes/chunksInFlight, memory.Usage().BudgetBytes/16), 128<<20))+1, memory.ChargeIngest)
+	var loaded chan error // nil while the records fit a batch
+	defer func() {
+		if cancel(err); loaded != nil {
+			<-loaded
+		}
+		memory.ChargeIngest(-f.chargedBytes)
+	}()
+	count := 0
+	for r, err := range records {
+		if count++; err != nil {
+			return err
+		}
+		if loaded == nil && int64(f.flyingBytes+f.filling.bytes()+recordBytes(r)) > batchBytes {
+			result := make(chan error, 1)
+			if !u.crew.start(func(context.Context) {
+				err := u.ingest(f, cancel, commit)
+				cancel(err)
+				result <- err
+				close(result)
+			}) {
+				return context.Cause(u.open)
+			}
+			loaded = result
+		}
+		if err := f.add(r); both.Err() != nil {
+			return cmp.Or(ctx.Err(), context.Cause(both))
+		} else if err != nil {
+			return fmt.Errorf("entry %d: %w", count, err)
+		}
+	}
+	if f.end(); loaded == nil {
+		return commitChunks(ctx, f.full, commit)
+	} else if err := <-loaded; err != nil {
+		return cmp.Or(ctx.Err(), err)
+	}
+	return nil
+}
+
+func commitChunks(ctx context.Context, chunks <-chan *chunk, commit func(*write.Write) error) error {
+	w := &write.Write{Sync: true}
+	for c := range chunks {
+		if w.Count == 0 {
+			w.Batch = c.Batch
+		} else if err := w.Append(&c.Batch); err != nil {
+			return err
+		}
+	}
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return commit(w)
+}
+
+func (u *Upkeep) ingest(f *feeder, cancel context.CancelCauseFunc, commit func(*write.Write) error) error {
+	ctx := f.ctx
+	defer func() {
+		if _ = u.Dir.Sweep(); u.space.wantsTending() { // The next sweep tries again.
+			u.tend(u.open)
+		}
+	}()
+	// What the run makes dead can be counted only in tables.
+	if err := cmp.Or(u.call(ctx, u.flush), u.merges.awaitRelief(ctx)); err != nil {
+		return err
+	}
+	if u.space.short.Load() {
+		u.tend(ctx)
+	}
+	l := &loader{dir: u.Dir, tables: u.Tables, plan: u.planIngest(ctx), yield: func() error {
+		if u.space.short.Load() {
+			return u.space.errFull() // What room is left belongs to deletes.
+		}
+		return context.Cause(ctx)
+	}}
+	run, err := l.load(f, cancel)
+	if u.ingestBytes.Add(l.writtenBytes); err != nil {
+		return err
+	}
+	l.takeValues(run)
+	// From here on the files go with the last tree that has them: this one, unless they are installed.
+	tree, err := u.Tables.OpenState(&manifest.State{Tables: run, Values: l.values})
+	if err != nil {
+		l.discard(run)
+		return err
+	}
+	defer tree.Release()
+	if err = u.commitRun(ctx, &ingested{run, l.values}, commit); err == nil {
+		u.ingests.Add(1)
+		u.ingestUserBytes.Add(l.userBytes)
+	}
+	return err
+}
+
+func (u *Upkeep) planIngest(ctx context.Context) func(base.Range, int64, int64) (*task, func()) {
+	return func(keys base.Range, count, totalBytes int64) (*task, func()) {
+		leave := u.Limits.merges.take(ctx)
+		flushed, _ := u.flusher.state()
+		tree := u.Catalog.RetainTree()
+		s := u.merges.situation(tree)
+		return &task{
+			below: tree.Runs, now: s.Now, restingBits: u.Policy.BitsPerKey,
+			format: u.Policy.FlushFormat(s.Runs, keys, count), tableBytes: u.Policy.IngestTableBytes(s, totalBytes),
+			// Other writers go on, so more may lie below by the end, and the run's commit is not yet known.
+			keepDead: true, newest: flushed,
+		}, func() { tree.Release(); leave() }
+	}
+}
+
+// commitRun makes a run the newest. Writers wait while what is left in the memtables is flushed below it.
+func (u *Upkeep) commitRun(ctx context.Context, in *ingested, commit func(*write.Write) error) error {
+	const runsAdded, mostFlushes = 2, 4
+	err := u.merges.awaitRoomForRuns(ctx, runsAdded)
+	for i := 0; i < mostFlushes && err == nil && u.space.unflushedBytes() > smallMemtableBytes; i++ {
+		err = u.call(ctx, u.flush)
+	}
+	if err != nil {
+		return err
+	}
+	touched := base.RangeDelete(in.tables[0].Bounds.Hull(in.tables[len(in.tables)-1].Bounds))
+	return commit(&write.Write{Batch: batch.Batch{Data: touched.Append(nil, 0)}, Sync: true, Install: func() error {
+		if _, err := u.flusher.awaitFlushed(ctx, u.writers.Last()+1); err != nil { // It adds a run too.
+			return err
+		}
+		if err := cmp.Or(u.merges.awaitRoomForRuns(ctx, runsAdded), u.space.admitRun(in), context.Cause(ctx)); err != nil {
+			return err
+		}
+		u.noteWrite()
+		return u.flusher.drainBelow(in)
+	}})
+}
+
+// admitRun refuses a run that would leave no room for the reserve, which must cover its files too.
+func (s *space) admitRun(in *ingested) error {
+	s.resizing.Lock()
+	defer s.resizing.Unlock()
+	if s.ample(s.room()) && !s.short.Load() {
+		return nil
+	}
+	var largest int64
+	for _, t := range in.tables {
+		largest = max(largest, t.FileBytes)
+	}
+	for _, f := range in.values {
+		largest = max(largest, min(f.FileBytes, 2*s.MemtableBytes))
+	}
+	if !s.refill(largest) {
+		return s.errFull()
+	}
+	return nil
+}

@@ -1,0 +1,227 @@
+package upkeep
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/siftkv/sift/compaction"
+	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/base/merge"
+	"github.com/siftkv/sift/internal/engine/files"
+	"github.com/siftkv/sift/internal/engine/read"
+)
+
+// A load turns any number of records, in any order, into one run, in bounded memory. One goroutine
+// cuts the input into chunks, and another has those written side by side. While the input is in
+// key order, their tables are the run. Otherwise they are scratch runs, and a merge of those is.
+// Large values go to value files with their chunk, and a merge copies only their handles.
+
+// maxFanIn scratch runs of like size are merged into one, which bounds the last merge's memory.
+const maxFanIn = 128
+
+// loader is the half of a load that makes its files, and owns them until it returns a run.
+type loader struct {
+	dir    *files.Directory
+	tables *files.Tables // opens scratch runs, and discards them after their last use
+	yield  func() error
+	// plan returns a task for so many keys in a range, from an input that has had totalBytes so far.
+	// done is called when that has been carried out.
+	plan func(keys base.Range, count, totalBytes int64) (t *task, done func())
+
+	runs                                []loadedRun // oldest first
+	values                              []*compaction.ValueFile
+	totalBytes, userBytes, writtenBytes int64
+}
+
+type loadedRun struct {
+	tables []*compaction.Table
+	level  int // how many merges it has been through
+}
+
+// load returns the run, whose handles may also lead to l.values. After an error it leaves no file.
+func (l *loader) load(f *feeder, cancel context.CancelCauseFunc) (run []*compaction.Table, err error) {
+	inOrder := l.gather(f, cancel)
+	if err = context.Cause(f.ctx); err == nil && !inOrder {
+		err = l.mergeFrom(0, false)
+	}
+	for _, r := range l.runs {
+		run = append(run, r.tables...)
+	}
+	if err != nil {
+		l.discard(run)
+		return nil, err
+	}
+	referred := compaction.ReferredBytes(run)
+	l.discardValues(func(f *compaction.ValueFile) bool { return referred[f.File] == 0 })
+	return run, nil
+}
+
+func (l *loader) discard(run []*compaction.Table) {
+	(&RunWriter{Files: l.dir}).discard(run...)
+	l.discardValues(func(*compaction.ValueFile) bool { return true })
+}
+
+func (l *loader) discardValues(unwanted func(*compaction.ValueFile) bool) {
+	for _, f := range l.values {
+		if unwanted(f) {
+			l.dir.Discard(f.Name(), nil)
+		}
+	}
+	l.values = slices.DeleteFunc(l.values, unwanted)
+}
+
+// gather has the chunks written, until the last or until the load is cancelled.
+func (l *loader) gather(f *feeder, cancel context.CancelCauseFunc) (inOrder bool) {
+	var writing []*chunk
+	inOrder = true
+	for full, cancelled := f.full, f.ctx.Done(); full != nil || len(writing) > 0; {
+		var written chan error
+		if len(writing) > 0 {
+			written = writing[0].written
+		}
+		select {
+		case <-cancelled:
+			full, cancelled = nil, nil
+		case c, more := <-full:
+			if !more {
+				full = nil
+				break
+			}
+			writing, inOrder = append(writing, c), c.inOrder
+			l.startWriting(c)
+		case err := <-written:
+			c := writing[0]
+			l.keep(c)
+			writing = writing[1:]
+			f.free <- c
+			for err == nil && l.levelIsFull() {
+				err = l.mergeFrom(len(l.runs)-maxFanIn, true)
+			}
+			if err != nil {
+				cancel(err)
+			}
+		}
+	}
+	return inOrder
+}
+
+func (l *loader) levelIsFull() bool {
+	n := len(l.runs)
+	return n >= maxFanIn && l.runs[n-maxFanIn].level == l.runs[n-1].level
+}
+
+func (l *loader) startWriting(c *chunk) {
+	l.totalBytes, l.userBytes = l.totalBytes+int64(len(c.Data)), l.userBytes+int64(c.UserBytes)
+	totalBytes := l.totalBytes
+	c.written, c.writer.Files, c.writer.Yield = make(chan error, 1), l.dir, l.yield
+	go func() {
+		t, done := l.plan(c.keys, int64(c.Count), totalBytes)
+		t.sources, t.keys = []merge.Source{c}, c.keys
+		t.handles = Handles{files.Values(nil).Open, func(base.FileNum) bool { return true }}
+		if !c.inOrder {
+			t.makeScratch(int64(len(c.Data)))
+		}
+		var err error
+		c.tables, err = c.writer.writeRun(t)
+		done()
+		c.written <- err
+	}()
+}
+
+// makeScratch cuts a run into several tables, whose bounds tell where to divide the next merge.
+func (t *task) makeScratch(runBytes int64) {
+	t.scratch, t.below, t.tableBytes = true, nil, min(t.tableBytes, max(runBytes/8, 1<<20))
+}
+
+func (l *loader) keep(c *chunk) {
+	l.writtenBytes += fileBytes(c.tables)
+	if c.inOrder && len(l.runs) > 0 {
+		l.runs[0].tables = append(l.runs[0].tables, c.tables...)
+	} else {
+		l.runs = append(l.runs, loadedRun{tables: c.tables})
+	}
+}
+
+// takeValues has the loader own the value files that were written with some tables.
+func (l *loader) takeValues(tables []*compaction.Table) {
+	for _, t := range tables {
+		if t.Wrote != nil {
+			l.values, t.Wrote = append(l.values, t.Wrote), nil
+		}
+	}
+}
+
+// mergeFrom replaces the runs from the given one on with their merge.
+func (l *loader) mergeFrom(first int, scratch bool) error {
+	var inputs []*compaction.Table
+	for i, run := range slices.Backward(l.runs[first:]) {
+		for _, t := range run.tables {
+			t.Run, inputs = compaction.RunID(i), append(inputs, t)
+		}
+	}
+	tree, err := l.tables.NewTree(inputs)
+	if err != nil {
+		return err
+	}
+	defer l.dir.Sweep() //nolint:errcheck // The next sweep tries again.
+	defer tree.Release()
+	l.takeValues(inputs)
+
+	keys, count, starts := inputs[0].Bounds, int64(0), make([][]byte, len(inputs))
+	for i, t := range inputs {
+		keys, count, starts[i] = keys.Hull(t.Bounds), count+t.Props.Keys, t.Bounds.Start
+	}
+	t, done := l.plan(keys, count, l.totalBytes)
+	defer done()
+	if scratch {
+		t.makeScratch(tree.Bytes())
+	}
+	slices.SortFunc(starts, bytes.Compare)
+	parts := make([]base.Range, min(int64(Workers()), max(tree.Bytes()/t.tableBytes, 1)))
+	for i := 1; i < len(parts); i++ {
+		split := base.Successor(starts[i*len(starts)/len(parts)]) // An empty one would be open.
+		parts[i-1].End, parts[i].Start = split, split
+	}
+	merged, err := (&RunWriter{Files: l.dir, Yield: l.yield}).writeParts(t, parts, func(t *task) {
+		for i := range tree.Runs {
+			t.sources = append(t.sources, read.NewMergeSource(&tree.Runs[i]))
+		}
+	})
+	l.writtenBytes += fileBytes(merged)
+	l.runs = append(l.runs[:first], loadedRun{merged, l.runs[first].level + 1})
+	return err
+}
+
+// Load writes the values in sources, newest first, as the only run of a new store whose
+// last commit is the given one. It keeps expired values, for that store's clock to judge.
+// The sources must have no handles.
+func Load(ctx context.Context, dir *files.Directory, p compaction.Policy, last base.Commit, sources ...merge.Source) (run []*compaction.Table, err error) {
+	const chunkBytes = 16 << 20
+	inner, cancel := context.WithCancelCause(ctx)
+	f := newFeeder(inner, chunkBytes, func(int64) {})
+	l := &loader{dir: dir, yield: func() error { return context.Cause(inner) }, plan: func(base.Range, int64, int64) (*task, func()) {
+		return &task{run: compaction.RunID(last), newest: last, format: p.TableFormat, tableBytes: p.TableBytes}, func() {}
+	}}
+	loaded := make(chan struct{})
+	go func() {
+		defer close(loaded)
+		run, err = l.load(f, cancel)
+	}()
+	defer func() { cancel(errAbandoned); <-loaded }() // A source may panic.
+	var iter merge.Iter
+	var failure error
+	iter.Reset(sources)
+	for r := iter.Seek(base.Range{}, false); r != nil && failure == nil; r = iter.Next() {
+		if r.Outcome(0) == base.Live {
+			failure = f.add(r)
+		}
+	}
+	if failure = cmp.Or(failure, iter.Err()); failure != nil {
+		cancel(failure)
+	}
+	f.end()
+	<-loaded
+	return run, err
+}
