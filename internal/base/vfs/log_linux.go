@@ -2,6 +2,7 @@ package vfs
 
 import (
 	"errors"
+	"math/bits"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
@@ -24,9 +25,12 @@ const (
 	// A longer Append is quicker as a system call.
 	maxMappedAppendBytes = 8 << 10
 
-	// Appends are mapped only once this much is unsynced. A store into a mapping
-	// dirties a whole folio, up to a window long, and each Sync would write it all.
-	mapAfterBytes = 32 << 10
+	// A store into a mapping dirties a whole folio, up to a window long, and a Sync writes all of
+	// it, zeros too. So appends are mapped only once this much is unsynced, and a window is only
+	// a small share of that.
+	mapAfterBytes  = 32 << 10
+	minWindowBytes = 8 << 10
+	windowDivisor  = 16
 )
 
 var zeros [windowBytes]byte
@@ -56,8 +60,15 @@ type osLog struct {
 func newLog(f *osFile) File { return &osLog{file: f} }
 
 func (l *osLog) Write(p []byte) (int, error) {
-	if err := l.prepare(len(p), len(p) <= maxZeroedWriteBytes); err != nil {
+	if err := l.reserve(len(p)); err != nil {
 		return 0, err
+	}
+	if need := l.end + int64(len(p)); need > l.zeroed && len(p) <= maxZeroedWriteBytes {
+		if err := l.checkSize(); err != nil {
+			return 0, err
+		}
+		// Each write dirties a whole folio, so those are kept near its size.
+		l.zero(roundUp(need, windowBytes), int64(max(unix.Getpagesize(), 2<<bits.Len(uint(len(p))))))
 	}
 	return l.write(p)
 }
@@ -95,19 +106,24 @@ func (l *osLog) Append(p []byte) error {
 
 // moveWindow maps the next n bytes and more, if that is possible and would pay.
 func (l *osLog) moveWindow(n int) error {
-	pays := n <= maxMappedAppendBytes && l.end-l.synced >= mapAfterBytes
-	if err := errors.Join(l.unmap(), l.checkSize(), l.prepare(n, pays)); err != nil {
+	if err := errors.Join(l.unmap(), l.checkSize(), l.reserve(n)); err != nil {
 		return err
 	}
-	if !pays || l.zeroed < l.end+int64(n) {
+	need, unsynced := l.end+int64(n), l.end-l.synced
+	if n > maxMappedAppendBytes || unsynced < mapAfterBytes {
 		return nil
 	}
-	start := pageStart(l.end)
-	l.window = newMapping(l.zeroed-start, func() ([]byte, error) {
-		return unix.Mmap(int(l.file.Fd()), start, int(l.zeroed-start), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	size := min(max(int64(1)<<bits.Len64(uint64(unsynced/windowDivisor))/2, minWindowBytes), windowBytes)
+	l.zero(roundUp(need, size), size)
+	start, end := pageStart(l.end), min(l.zeroed, roundUp(need, size))
+	if end < need {
+		return nil
+	}
+	l.window = newMapping(end-start, func() ([]byte, error) {
+		return unix.Mmap(int(l.file.Fd()), start, int(end-start), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
 	})
 	if l.window != nil {
-		l.windowEnd = l.zeroed
+		l.windowEnd = end
 		advise(l.window, unix.MADV_POPULATE_WRITE)
 	}
 	return nil
@@ -119,35 +135,36 @@ func (l *osLog) unmap() error {
 	return closeMapping(window)
 }
 
-// prepare tries to reserve the next n bytes, and to zero them if asked. Where the
-// file system refuses, the plain write that follows either works or says why not.
-func (l *osLog) prepare(n int, zero bool) error {
+// reserve tries to reserve the next n bytes. Where the file system refuses, the plain write
+// that follows either works or says why not.
+func (l *osLog) reserve(n int) error {
 	need := l.end + int64(n)
-	if need <= l.zeroed || need <= l.reserved && !zero {
+	if need <= l.reserved {
 		return nil
 	}
 	if err := l.checkSize(); err != nil {
 		return err
 	}
-	if need > l.reserved {
-		size := roundUp(max(need, l.end+min(l.end, maxReserveBytes)), minReserveBytes)
-		if free, err := freeBytes(l.file.File); err == nil {
-			size = min(size, l.end+free/freeSpaceDivisor)
-		}
-		if size < need || reserve(l.file.File, l.end, size-l.end) != nil {
-			return nil
-		}
+	size := roundUp(max(need, l.end+min(l.end, maxReserveBytes)), minReserveBytes)
+	if free, err := freeBytes(l.file.File); err == nil {
+		size = min(size, l.end+free/freeSpaceDivisor)
+	}
+	if size >= need && reserve(l.file.File, l.end, size-l.end) == nil {
 		l.reserved = size
 	}
-	for zero && l.zeroed < need {
-		start := max(l.zeroed, l.end)
-		end := min(roundUp(start+1, windowBytes), l.reserved)
+	return nil
+}
+
+// zero tries to write zeros over what is reserved, up to an offset. Each piece becomes one folio.
+func (l *osLog) zero(upTo, pieceBytes int64) {
+	upTo = min(upTo, l.reserved)
+	for start := max(l.zeroed, l.end); start < upTo; start = l.zeroed {
+		end := min(roundUp(start+1, pieceBytes), upTo)
 		if _, err := l.file.WriteAt(zeros[:end-start], start); err != nil {
-			break
+			return
 		}
 		l.zeroed = end
 	}
-	return nil
 }
 
 func roundUp(n, step int64) int64 { return (n + step - 1) / step * step }

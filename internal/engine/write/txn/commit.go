@@ -43,7 +43,7 @@ func (t *Txn) submit(dependent bool, held *lease, touched func(*write.Recent) (b
 		return err
 	}
 	m := t.manager
-	return m.submit(&write.Write{Batch: t.batch, Sync: !t.NoSync, Dependent: dependent, Check: func(r *write.Recent) error {
+	t.write = write.Write{Batch: t.batch, Sync: !t.NoSync, Dependent: dependent, Check: func(r *write.Recent) error {
 		if t.validUntil != math.MaxUint64 && m.views.Clock.Now() >= t.validUntil {
 			return ErrConflict
 		}
@@ -55,7 +55,8 @@ func (t *Txn) submit(dependent bool, held *lease, touched func(*write.Recent) (b
 			m.leases.release(held) // The next holder can share this sync.
 		}
 		return err
-	}})
+	}}
+	return m.submit(&t.write)
 }
 
 // submitWatched gives up its watch as its write takes its place, unless it is careful. Then it keeps

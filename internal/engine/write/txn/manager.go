@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"runtime"
 	"sync/atomic"
 	"time"
@@ -75,7 +74,7 @@ func (m *Manager) open() (snapshot *read.Reader, pending write.Pending, err erro
 }
 
 func (m *Manager) begin(ctx context.Context) (_ *Txn, err error) {
-	t := &Txn{manager: m, ctx: ctx, workspace: &workspace{validUntil: math.MaxUint64}}
+	t := &Txn{manager: m, ctx: ctx, workspace: workspaces.Get().(*workspace)}
 	if t.snapshot, t.pending, err = m.open(); err != nil {
 		return nil, err
 	}

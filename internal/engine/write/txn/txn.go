@@ -95,7 +95,10 @@ func (t *Txn) release() {
 	if !t.ended {
 		t.end()
 	}
-	t.unpin()
+	if t.unpin(); !t.lost { // A loser's reads and writes may be in a lease.
+		t.recycle()
+		t.workspace = nil
+	}
 }
 
 // unpin comes as early as it can: on a full disk, the write may need the space that the snapshot holds.

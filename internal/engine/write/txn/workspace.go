@@ -1,8 +1,12 @@
 package txn
 
 import (
+	"math"
+	"sync"
+
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/batch"
+	"github.com/siftkv/sift/internal/engine/write"
 	"github.com/siftkv/sift/memtable"
 )
 
@@ -14,6 +18,22 @@ type workspace struct {
 
 	reads      readSet
 	validUntil base.Time
+
+	write write.Write
+}
+
+var workspaces = sync.Pool{New: func() any { return &workspace{validUntil: math.MaxUint64} }}
+
+// recycle keeps the memory of a small transaction for the next.
+func (w *workspace) recycle() {
+	const maxBytes = 16 << 10
+	if cap(w.batch.Data)+cap(w.reads.memory)+24*cap(w.reads.keys) > maxBytes {
+		return
+	}
+	w.batch.Reset()
+	clear(w.reads.keys)
+	*w = workspace{batch: w.batch, reads: readSet{keys: w.reads.keys[:0], memory: w.reads.memory[:0]}, validUntil: math.MaxUint64}
+	workspaces.Put(w)
 }
 
 // Writes implements read.Transaction.
