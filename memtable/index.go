@@ -2,7 +2,6 @@ package memtable
 
 import (
 	"bytes"
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -107,6 +106,9 @@ func (x *index) addWaiting(n int) int {
 func (x *index) add(entries []entry) {
 	const together = 16
 	for ; len(entries) >= together; entries = entries[together:] {
+		if entries = entries[x.addAscending(entries):]; len(entries) < together {
+			break
+		}
 		var keys [together][]byte
 		var leaves [together]leaf
 		x.shortcut.refresh(x.pages)
@@ -170,8 +172,7 @@ func (x *index) replace(l leaf, items []item) {
 		return
 	}
 	if half := len(items) / 2; len(items) > maxSortedItems {
-		below, first := x.arena.key(items[half-1].at), x.arena.key(items[half].at)
-		start := slices.Clone(first[:base.SharedPrefix(below, first)+1])
+		start := separator(x.arena.key(items[half-1].at), x.arena.key(items[half].at))
 		x.pages.ReplaceOrInsert(leaf{start, newPage(x.arena, l.page.keyPrefix(), items[half:])})
 		items = items[:half]
 	}

@@ -37,7 +37,6 @@ type page struct {
 // newPage takes sorted items whose heads follow prefix. If that leaves some of them
 // alike, it looks for a better one.
 func newPage(a *arena, prefix []byte, items []item) *page {
-	const slack = 1 // leaves room for keys beyond the first and the last
 	p := &page{prefix: prefix, sorted: uint8(len(items))}
 	p.length.Store(int32(copy(p.items[:], items)))
 	alike := false
@@ -47,9 +46,7 @@ func newPage(a *arena, prefix []byte, items []item) *page {
 	if !alike {
 		return p
 	}
-	first, last := a.key(items[0].at), a.key(items[len(items)-1].at)
-	if p.prefix = first[:max(base.SharedPrefix(first, last)-slack, 0)]; !bytes.Equal(p.prefix, prefix) {
-		p.prefix = slices.Clone(p.prefix)
+	if p.prefix = sharedBy(a.key(items[0].at), a.key(items[len(items)-1].at)); !bytes.Equal(p.prefix, prefix) {
 		for _, each := range items {
 			a.prefetch(each.at, 0)
 		}
@@ -58,6 +55,12 @@ func newPage(a *arena, prefix []byte, items []item) *page {
 		}
 	}
 	return p
+}
+
+// sharedBy returns a prefix for a page's keys. It is a byte short, which leaves room for keys
+// beyond the first and the last.
+func sharedBy(first, last []byte) []byte {
+	return slices.Clone(first[:max(base.SharedPrefix(first, last)-1, 0)])
 }
 
 func (p *page) keyPrefix() []byte {

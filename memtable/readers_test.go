@@ -51,7 +51,7 @@ func TestReadsDoNotWaitForABatch(t *testing.T) {
 
 // No time passes in a bubble, so the writer is fast enough for a backlog.
 func TestBacklogsBatchesAndErasuresMatchAModel(t *testing.T) {
-	for _, name := range []string{"random", "url", "nested"} {
+	for _, name := range []string{"random", "url", "nested", "decimal"} {
 		synctest.Test(t, func(t *testing.T) {
 			const keys = 3000
 			random, shape := rand.New(rand.NewPCG(5, 6)), shapes[name]
