@@ -164,15 +164,25 @@ func TestAfterRekeyAndCompactTheOldKeyAndManifestOpenNothing(t *testing.T) {
 		opts := d.options(oldKey)
 		opts.HistoryBytes = 1 << 20
 		db, want := d.filled(opts, 300)
+		// Large values go to a value file, or keep their log as one.
+		putLarge := func(i, n int) {
+			value := bytes.Repeat(valueOf(i), 200)
+			for ; n > 0; n-- {
+				ok(t, db.Put(keyOf(i+n), value))
+				want[string(keyOf(i+n))] = string(value)
+			}
+		}
+		putLarge(600, 1)
 		ok(t, db.Compact(t.Context(), sift.Range{}))
 		want.put(t, db, 400, 400+unflushed)
+		putLarge(700, 20*unflushed)
 		stolen, err := base.NewKeys(oldKey)
 		ok(t, err)
 		alone := stolen.Clone()
 		_, _, err = stolen.Open(base.ManifestFile, "manifest", d.Files()[d.named(".manifest")[0]])
 		ok(t, err)
 		before := d.opened(stolen)
-		if all := d.named(".sst", ".log", ".manifest", ".keys"); !slices.Equal(before, all) {
+		if all := d.named(".sst", ".log", ".val", ".manifest", ".keys"); len(d.named(".val")) == 0 || !slices.Equal(before, all) {
 			t.Fatalf("of %v, the old key opens only %v", all, before)
 		}
 

@@ -123,7 +123,7 @@ func TestNoFileEverHoldsAKeyOrAValue(t *testing.T) {
 		// A plain store shows that the search finds what there is.
 		plain := everything(t, nil, nil)
 		for _, place := range []string{
-			"/store/*.sst", "/store/*.log", "/store/*.manifest", "/checkpoint/*.sst", "/restored/*.sst", "/repaired/*.sst",
+			"/store/*.sst", "/store/*.log", "/store/*.val", "/store/*.manifest", "/checkpoint/*.sst", "/restored/*.sst", "/repaired/*.sst",
 			"stream", "repo", "restored from the repo",
 		} {
 			if !plain[place] {
