@@ -23,7 +23,7 @@ func inAndBeside(t *testing.T, opts sift.Options, test func(t *testing.T, s *sou
 			s.flushed(300)
 			followed := s.DB
 			if readOnly {
-				followed = open(t, "/src", s.with(sift.Options{ReadOnly: true}))
+				followed = open(t, "/src", s.with(sift.Options{ReadOnly: true, Key: opts.Key}))
 			}
 			test(t, s, followed)
 		})

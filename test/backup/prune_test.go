@@ -2,6 +2,8 @@ package backup
 
 import (
 	"context"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -145,6 +147,28 @@ func TestPruneBesideFollow(t *testing.T) {
 			checkMoments(t, r, now, next, moment{latest, s.want})
 			ok(t, r.Verify(t.Context()))
 		}
+	})
+}
+
+func TestChunkAfterAPruneIsSoundBeforeItsHead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, r := newSource(t, withHistory, 1), backup.Repo{Storage: newBucket()}
+		var pruned atomic.Bool
+		follow(t, backup.Repo{Storage: gated{r.Storage, func(request, name string) error {
+			if pruned.Load() && request == "put" && strings.HasPrefix(name, "head_") {
+				return errOutage
+			}
+			return nil
+		}}}, s.DB)
+		s.change(5)
+		aSecond()
+		s.save(r)
+		ok(t, r.Prune(t.Context(), time.Now()))
+		pruned.Store(true)
+		s.change(5)
+		aSecond()
+		ok(t, r.Verify(t.Context()))
+		checkMoments(t, r, moment{latest, s.want})
 	})
 }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -41,12 +42,18 @@ func (m model) step(n int) *sift.Batch {
 		case 1, 2, 3:
 			b.Delete(key(i))
 			delete(m, string(key(i)))
+		case 4:
+			put(key(i), largeValue(random))
 		default:
 			put(key(i), fmt.Sprint(n, strings.Repeat("v", random.IntN(200))))
 		}
 	}
 	put([]byte("step"), strconv.Itoa(n))
 	return b
+}
+
+func largeValue(random *rand.Rand) string {
+	return strings.Repeat(fmt.Sprint(random.Uint64(), "vvvvv"), 200+random.IntN(100))
 }
 
 func (m model) lastStep() int {

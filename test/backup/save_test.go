@@ -54,6 +54,51 @@ func TestEveryPointRestores(t *testing.T) {
 	})
 }
 
+func TestLargeValuesAreBackedUpWhereverTheyLie(t *testing.T) {
+	for _, opts := range []sift.Options{{}, withHistory, {HistoryBytes: 1 << 20, Key: bytes.Repeat([]byte{1}, 32)}} {
+		inAndBeside(t, opts, func(t *testing.T, s *source, followed *sift.DB) {
+			b, random := newBucket(), seeded(1)
+			r := backup.Repo{Storage: b, Key: opts.Key}
+			var moments []moment
+			for round := range 8 {
+				aSecond()
+				for range 1 + round%2*10 {
+					s.want.put(t, s.DB, sift.Entry{Key: key(random.IntN(20)), Value: []byte(largeValue(random))})
+				}
+				switch round {
+				case 2:
+					s.flushed(300)
+				case 3:
+					follow(t, r, followed)
+					ok(t, s.Flush())
+				case 5:
+					ok(t, s.Compact(t.Context(), sift.Range{}))
+				}
+				aSecond()
+				moments = append(moments, s.change(0))
+				if ok(t, followed.Refresh()); round < 3 || round%2 == 0 {
+					p, err := r.Save(t.Context(), followed)
+					ok(t, err)
+					moments[round].at = p.Time
+				}
+			}
+			checkMoments(t, r, moments...)
+			ok(t, r.Prune(t.Context(), moments[6].at))
+			ok(t, r.Verify(t.Context()))
+			// A restored store must be able to go on, and to merge what it was given.
+			copied := restoredSource(t, r, moments[7], opts, 2)
+			copied.want.put(t, copied.DB, sift.Entry{Key: key(1), Value: []byte(largeValue(random))})
+			ok(t, copied.Compact(t.Context(), sift.Range{}))
+			checkMoments(t, r, copied.save(r))
+			for name, data := range b.all() {
+				if opts.Key != nil && bytes.Contains(data, []byte("vvvvv")) {
+					t.Errorf("%s has a value in clear", name)
+				}
+			}
+		})
+	}
+}
+
 func TestSaveOfACrashedStoreWithClippedTables(t *testing.T) {
 	d, want := crashed(t, 1)
 	r := backup.Repo{Storage: newBucket()}

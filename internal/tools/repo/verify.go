@@ -76,12 +76,8 @@ func (v *verifier) verify(ctx context.Context) error {
 			return err
 		}
 	}
-	for _, e := range slices.Backward(x.live) {
-		if x.lost[e] {
-			return missing(e.name())
-		} else if x.marks[e.session] == "" {
-			return missing(string(head) + e.name())
-		}
+	if err := cmp.Or(x.firstLost(x.live), x.checkMarks()); err != nil {
+		return err
 	}
 	err = inParallel(ctx, slices.Collect(maps.Values(x.marks)), func(ctx context.Context, name string) error {
 		if err := v.skim(ctx, name); !isMissing(err) { // Its session may have gone on.
@@ -103,6 +99,22 @@ func (v *verifier) verify(ctx context.Context) error {
 	return inParallel(ctx, x.ofKind(chunk), func(ctx context.Context, e entry) error {
 		return v.once(ctx, e.name(), func() error { return v.readChunk(ctx, e, v.keys.Clone(), ignore) })
 	})
+}
+
+// checkMarks finds a session that has lost its head.
+func (x *index) checkMarks() error {
+	entries := map[base.Identity]int{}
+	for _, e := range x.live {
+		entries[e.session]++
+	}
+	for _, e := range slices.Backward(x.live) {
+		// Once a Follow's last head is pruned, it has none until its next chunk does.
+		afterPrune := e.kind == chunk && entries[e.session] == 1 && x.floor.order != 0
+		if x.marks[e.session] == "" && !afterPrune {
+			return missing(string(head) + e.name())
+		}
+	}
+	return nil
 }
 
 func ignore(change) error { return nil }
