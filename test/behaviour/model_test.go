@@ -97,6 +97,7 @@ var actions = []action{
 	{"write", 300, (*modelRun).writeOne},
 	{"burst", 60, (*modelRun).writeBurst},
 	{"apply", 80, (*modelRun).applyBatch},
+	{"ingest", 6, (*modelRun).ingest},
 	{"update", 60, (*modelRun).update},
 	{"add", 30, func(m *modelRun) { m.add(m.store, m.want) }},
 	{"delete from", 3, func(m *modelRun) { m.deleteFrom(m.store, m.want) }},

@@ -16,6 +16,7 @@ const ampleHistory = 1 << 30
 type followers struct {
 	replica   *store // fed by Changes
 	position  sift.Position
+	gap       bool     // a large ingest has come since
 	beside    *sift.DB // read-only; it stays open while the store restarts
 	besideKey []byte
 	held      *heldSnapshot
@@ -86,14 +87,14 @@ func (m *modelRun) feedReplica() {
 		ok(m.t, m.replica.Apply(change.Batch))
 	}
 	mayBeGone := m.setup.opts.HistoryBytes < ampleHistory || m.setup.opts.Key != nil // Compact drops what old keys guard.
-	if mayBeGone && errors.Is(err, sift.ErrHistoryGone) && !errors.Is(err, sift.ErrCorrupt) {
+	if (mayBeGone || m.gap) && errors.Is(err, sift.ErrHistoryGone) && !errors.Is(err, sift.ErrCorrupt) {
 		err = m.replica.DeleteAll()
 		for e, err := range m.store.Scan(everything) {
 			ok(m.t, errors.Join(err, m.replica.PutEntry(e)))
 		}
 	}
 	ok(m.t, err)
-	m.position = last
+	m.position, m.gap = last, false
 	m.want.expire()
 	m.want.checkScans(m.t, m.replica, everything)
 }

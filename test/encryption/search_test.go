@@ -86,6 +86,12 @@ func everything(t *testing.T, key, nextKey []byte) (places map[string]bool) {
 	stop()
 	follower.Wait()
 
+	// Out of order, so that it needs scratch tables.
+	ok(t, db.Ingest(ctx, db.ScanBackward(sift.Range{})))
+	if db.Stats().Writes.Ingests == 0 {
+		t.Error("the ingest was only a batch")
+	}
+
 	ok(t, db.Checkpoint(ctx, "/checkpoint"))
 	stream := streamOf(t, db)
 	s.search("stream", stream)
