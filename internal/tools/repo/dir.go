@@ -96,7 +96,7 @@ func (d *Dir) Put(ctx context.Context, name string, r io.Reader) error {
 	defer dir.Close()
 	access := vfs.Access{Mode: 0o600}
 	if own, err := dir.Access("."); err == nil && own.User != 0 && os.Geteuid() == 0 {
-		access, access.Mode = own, access.Mode // What root puts in a service's repo must open for the service.
+		access.Owned, access.User, access.Group = own.Owned, own.User, own.Group // What root puts in a service's repo must open for the service.
 	}
 	partial := fmt.Sprintf(partialFormat, time.Now().Unix(), uint64(base.NewIdentity()))
 	file, err := dir.Create(partial, access)
