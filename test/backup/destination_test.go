@@ -16,11 +16,11 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/siftkv/sift"
 	"github.com/siftkv/sift/internal/base/vfs"
 	"github.com/siftkv/sift/internal/base/vfs/faultfs"
-	"github.com/siftkv/sift/internal/engine"
 )
 
 // maker makes a store in dst.
@@ -315,17 +315,19 @@ func (r stalledReader) Read([]byte) (int, error) {
 func TestAKilledRestoreIsInNobodysWay(t *testing.T) {
 	db, want := layered(t, "", sift.Options{InMemory: true}, 1)
 	stream, dst, killed := streamOf(t, db), t.TempDir(), t.TempDir()
-	var opts sift.Options
-	opts.SetEnv(engine.Env{TableBytes: 4 << 10})
-	wantError(t, opts.Restore(t.Context(), dst, io.MultiReader(bytes.NewReader(stream[:len(stream)-1]), stalledReader{func() {
+	for _, key := range []string{"large 1", "large 2"} { // More than a restore gathers in memory.
+		ok(t, db.Put([]byte(key), make([]byte, 9<<20)))
+	}
+	long := streamOf(t, db)
+	wantError(t, sift.Restore(t.Context(), dst, io.MultiReader(bytes.NewReader(long[:len(long)-1]), stalledReader{func() {
+		for tables := []string(nil); len(tables) == 0; time.Sleep(time.Millisecond) {
+			tables, _ = filepath.Glob(filepath.Join(dst, "*.sst"))
+		}
 		wantError(t, sift.Restore(t.Context(), dst, bytes.NewReader(stream)), sift.ErrLocked)
 		_, err := sift.Open(dst, sift.Options{})
 		wantError(t, err, sift.ErrLocked)
 		ok(t, os.CopyFS(killed, os.DirFS(dst)))
 	}})), io.ErrClosedPipe)
-	if tables, _ := filepath.Glob(filepath.Join(killed, "*.sst")); len(tables) == 0 {
-		t.Fatal("the attempt had not begun")
-	}
 	_, err := sift.Open(killed, sift.Options{MustExist: true})
 	wantError(t, err, fs.ErrNotExist)
 	ok(t, sift.Restore(t.Context(), killed, bytes.NewReader(stream)))
