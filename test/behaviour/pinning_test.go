@@ -242,6 +242,31 @@ func TestSpilledTablesAreEncryptedAndGoneAfterACrash(t *testing.T) {
 	})
 }
 
+func TestSpilledSnapshotsKeepTheirLargeValues(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
+		s, want := open(t, sift.Options{NoSync: true, MemoryBytes: 2 * mib}), new(oracle)
+		var held []heldSnapshot
+		for round := range 4 {
+			s.fill(ascending(90), kib)
+			for i := range 90 {
+				ok(t, want.Put(key(i), noise(i, kib)))
+			}
+			want.mirror(t, s, func(w writer) error { return w.Put([]byte("large"), noise(round, 8*kib)) })
+			held = append(held, heldSnapshot{s.snapshot(), want.clone()})
+		}
+		s.flush()
+		time.Sleep(2 * time.Second)
+		ok(t, s.DeleteAll())
+		s.compact(everything)
+		if views := s.Stats().Views; views.MemtableBytes != 0 || views.SpilledBytes == 0 {
+			t.Errorf("%+v", views)
+		}
+		for _, snapshot := range held {
+			snapshot.want.checkScans(t, snapshot.Snapshot, everything)
+		}
+	})
+}
+
 func TestDamageToASpilledTableIsAnError(t *testing.T) {
 	inBubble(t, func(t *testing.T) {
 		s, snapshot, n := spillable(t, engine.Env{}, nil)
