@@ -17,6 +17,7 @@ var (
 var dataSets = map[string]dataset.Spec{
 	"base":       baseData,
 	"json":       jsonData,
+	"10M":        {Keys: 10e6, KeyShape: dataset.Random, ValueBytes: 100, ValueKind: dataset.Half},
 	"2M":         {Keys: 2e6, KeyShape: dataset.Random, ValueBytes: 100, ValueKind: dataset.Half},
 	"13k":        {Keys: 13e3, KeyShape: dataset.Random, ValueBytes: 100, ValueKind: dataset.Half},
 	"6GB":        {Keys: 6e6, KeyShape: dataset.Random, ValueBytes: 1 << 10, ValueKind: dataset.Incompressible},
@@ -74,6 +75,7 @@ var suites = map[string]suite{
 	"calls": {engines: []string{engine.Sift, engine.Pebble, engine.Badger, engine.Bolt}, parts: []part{
 		{data: []string{"100k"}, workloads: []string{"add-one", "add-many"}, time: time.Second},
 		{data: []string{"1M"}, workloads: []string{"sequence", "batch-sorted", "batch-unsorted"}, time: time.Second},
+		{data: []string{"10M"}, workloads: []string{"ingest-sorted", "ingest-unsorted"}, once: true},
 		{data: []string{"2M"}, workloads: []string{"feed", "follow-refresh", "follow-changes"}},
 		{data: []string{"base"}, workloads: []string{"encrypted", "save"}, time: time.Second, once: true},
 	}},

@@ -215,7 +215,7 @@ var transferCommands = []*command{{
 }, {
 	name: "import", params: []string{"FILE"}, flags: []string{"key", "prefix", "last-wins"}, run: (*session).importFile,
 	summary: "load JSON Lines; FILE - is standard input",
-	detail:  "It reads what export writes or, with --key, any objects. At a bad line it stops, and keeps all before it. It fails if the --key field repeats.",
+	detail:  "It reads what export writes or, with --key, any objects. It stores every line or none: a bad line fails it, and so does a --key field that repeats.",
 	example: "import users.jsonl --key id --prefix user:",
 }}
 

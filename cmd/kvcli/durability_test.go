@@ -86,12 +86,15 @@ func TestWhatAScriptShowsSurvivesAPowerCut(t *testing.T) {
 	}
 }
 
-func TestWhatAFailedImportReportsSurvivesAPowerCut(t *testing.T) {
-	s, disk := simulate(t, io.Discard)
-	input := numberedFile(t, 20_000, `{"key":"#","value":"value"}`, "oops")
-	err := s.executeLine(t.Context(), "import '"+input.Name()+"'")
-	if n := survivors(t, disk); err == nil || !strings.Contains(err.Error(), "imported 20,000 records") || n != 20_000 {
-		t.Errorf("%d keys are durable after: %v", n, err)
+func TestAnImportIsDurableWholeOrAbsent(t *testing.T) {
+	for last, want := range map[string]int{"": 20_000, "oops": 0} {
+		s, disk := simulate(t, io.Discard)
+		s.store.options.MemtableBytes = 256 << 10
+		input := numberedFile(t, 20_000, `{"key":"#","value":"value"}`, last)
+		err := s.executeLine(t.Context(), "import '"+input.Name()+"'")
+		if n := survivors(t, disk); n != want || (err != nil) != (want == 0) {
+			t.Errorf("with the last line %q, %d keys are durable after: %v", last, n, err)
+		}
 	}
 }
 
@@ -111,7 +114,7 @@ func TestFailedSyncIsNeverAcknowledged(t *testing.T) {
 	}
 }
 
-func TestImportCountsOnlyWhatTheStoreTook(t *testing.T) {
+func TestAnImportThatFillsTheDiskStoresNothing(t *testing.T) {
 	s, disk := simulate(t, io.Discard)
 	disk.SetCapacity(1 << 20)
 	input := numberedFile(t, 20_000, `{"key":"#","value":"`+strings.Repeat("v", 100)+`"}`, "")
@@ -120,9 +123,7 @@ func TestImportCountsOnlyWhatTheStoreTook(t *testing.T) {
 	if err == nil {
 		t.Fatal("the import succeeded on a full disk")
 	}
-	// Either the count is true, or there is none.
-	claim := "imported " + counted(survivors(t, disk), "record")
-	if !strings.Contains(err.Error(), claim) && (strings.Contains(err.Error(), "imported") || !strings.Contains(err.Error(), "may be lost")) {
-		t.Errorf("%v; in truth it %s", err, claim)
+	if n := survivors(t, disk); n > 0 || !strings.Contains(err.Error(), "imported nothing") {
+		t.Errorf("%d keys are durable after: %v", n, err)
 	}
 }

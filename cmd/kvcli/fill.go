@@ -9,6 +9,10 @@ import (
 	"github.com/siftkv/sift"
 )
 
+// loadBatchBytes is large enough to hide the cost of a commit, and small enough to stay
+// in the processor's cache.
+const loadBatchBytes = 128 << 10
+
 // sampleRunRatio is how much smaller each run of samples is than the one before. A store
 // merges only a bounded multiple of what was written since it was opened. So with a
 // fresh Open for each, the runs stay apart, and explain has several filters to show.

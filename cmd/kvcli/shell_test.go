@@ -123,7 +123,7 @@ func TestImportCountsRepeatsAcrossBatches(t *testing.T) {
 		t.Fatal(err)
 	}
 	err := newTestShell(t, t.TempDir()).interact("import --key team '" + path + "'")
-	if exitCode(err) != exitOther || !strings.Contains(err.Error(), "63,382 of them replaced") {
+	if exitCode(err) != exitOther || !strings.Contains(err.Error(), "63,382 of 63,440 records would replace") {
 		t.Errorf("import = %v", err)
 	}
 }

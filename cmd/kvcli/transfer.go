@@ -1,10 +1,11 @@
 package main
 
 import (
-	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"io"
-	"sync"
+	"iter"
 	"time"
 
 	"github.com/siftkv/sift"
@@ -12,10 +13,6 @@ import (
 	"github.com/siftkv/sift/cmd/kvcli/internal/lines"
 	"github.com/siftkv/sift/cmd/kvcli/internal/repeats"
 )
-
-// loadBatchBytes is large enough to hide the cost of a commit, and small enough to stay
-// in the processor's cache.
-const loadBatchBytes = 128 << 10
 
 func (s *session) export(c *call) error {
 	if _, err := s.store.existing(); err != nil {
@@ -61,78 +58,78 @@ func (t importTally) String() string {
 	return text
 }
 
-// An importBatch is some records, and the hashes of their keys.
-type importBatch struct {
-	sift.Batch
-	keys []repeats.Hash
-}
-
-// An importer parses one batch of lines while the store applies the one before.
+// An importer turns lines into entries, and counts them.
 type importer struct {
-	store   *store
+	*call
 	decoder jsonl.Decoder
-	prefix  string
 	key     []byte
-	batch   importBatch
+	repeats *repeats.Counter
 	read    importTally
-
-	applying sync.WaitGroup // until it is done, the store and the fields below are taken
-	previous importBatch
-	repeats  *repeats.Counter
-	applied  importTally
-	err      error // nothing is applied after it
 }
 
-func (im *importer) add(number int64, line []byte) error {
+func (im *importer) parse(number int64, line []byte) (sift.Entry, error) {
 	record, err := im.decoder.Decode(line)
 	if err != nil {
-		return err
+		return sift.Entry{}, err
 	}
 	if im.prefix != "" {
 		im.key = append(append(im.key[:0], im.prefix...), record.Key...)
 		record.Key = im.key
 	}
-	if err := checkEntry(len(record.Key), len(record.Value)); err != nil {
-		return err
-	}
-	im.batch.PutEntry(sift.Entry(record))
-	im.batch.keys = append(im.batch.keys, repeats.Sum(record.Key))
 	im.read.Records++
 	im.read.LastLine = number
 	if !record.Expires.IsZero() && !record.Expires.After(time.Now()) {
 		im.read.Expired++
 	}
-	if im.batch.Size() < loadBatchBytes {
-		return nil
+	if err := checkEntry(len(record.Key), len(record.Value)); err != nil {
+		return sift.Entry{}, err
 	}
-	return im.handOver()
+	return sift.Entry(record), im.repeats.Add([]repeats.Hash{repeats.Sum(record.Key)})
 }
 
-// handOver starts to apply the batch.
-func (im *importer) handOver() error {
-	im.applying.Wait()
-	if im.err != nil || im.batch.Len() == 0 {
-		return im.err
-	}
-	im.batch, im.previous = im.previous, im.batch
-	im.batch.Reset()
-	im.batch.keys = im.batch.keys[:0]
-	read := im.read
-	im.applying.Go(func() {
-		if im.err = im.store.apply(toCreate, &im.previous.Batch); im.err == nil {
-			im.applied, im.err = read, im.repeats.Add(im.previous.keys)
+// entries ends with an error if anything is wrong with the input, so that none of it is stored.
+func (im *importer) entries(input io.Reader) iter.Seq2[sift.Entry, error] {
+	return func(yield func(sift.Entry, error) bool) {
+		errStopped := errors.New("stopped")
+		err := lines.Each(im.ctx, input, lines.Handler{Idle: func() error { return nil }, Line: func(number int64, line []byte) error {
+			entry, err := im.parse(number, line)
+			if err == nil && !yield(entry, nil) {
+				return errStopped
+			}
+			return err
+		}})
+		if err == nil {
+			im.read.Replaced, err = im.repeats.Count()
 		}
-	})
-	return nil
+		// A line with a key of its own is a put, and may well follow another. A field that
+		// repeats is more likely the wrong field.
+		if err == nil && im.read.Replaced > 0 && im.has("key") && !im.lastWins {
+			err = fmt.Errorf("field %q repeats, so that %s of %s would replace an earlier one: choose a unique --key, or add --last-wins if that is meant",
+				im.keyField, number(im.read.Replaced), counted(im.read.Records, "record"))
+		}
+		if err != nil && !errors.Is(err, errStopped) {
+			yield(sift.Entry{}, err)
+		}
+	}
 }
 
-// drain returns when every line so far is in the store.
-func (im *importer) drain() error {
-	if err := im.handOver(); err != nil {
+// ingest looks at the first entry before it opens the store, so that the wrong file creates none.
+func (s *store) ingest(ctx context.Context, entries iter.Seq2[sift.Entry, error]) error {
+	next, stop := iter.Pull2(entries)
+	defer stop()
+	entry, err, more := next()
+	if !more || err != nil {
 		return err
 	}
-	im.applying.Wait()
-	return im.err
+	db, err := s.open(toCreate)
+	if err != nil {
+		return err
+	}
+	return db.Ingest(ctx, func(yield func(sift.Entry, error) bool) {
+		for more && yield(entry, err) {
+			entry, err, more = next()
+		}
+	})
 }
 
 func (s *session) importFile(c *call) error {
@@ -144,32 +141,19 @@ func (s *session) importFile(c *call) error {
 		return err
 	}
 	defer f.Close()
-	im := importer{store: &s.store, prefix: c.prefix, repeats: repeats.NewCounter(s.store.dir)}
+	im := importer{call: c, repeats: repeats.NewCounter(s.store.dir)}
 	defer im.repeats.Close()
 	im.decoder.KeyField = c.keyField
-	err = lines.Each(c.ctx, s.track("importing", f), lines.Handler{Line: im.add, Idle: im.drain})
+	err = s.store.ingest(c.ctx, im.entries(s.track("importing", f)))
 	defer s.progress.stop()
-
-	// The good lines before a bad one are kept, and synced before they are reported.
-	if applyErr := im.drain(); applyErr != nil {
-		err = applyErr
-	}
-	if syncErr := s.store.sync(); syncErr != nil {
-		return fmt.Errorf("%s: any of its lines may be missing: %w", f.Name(), syncErr)
-	}
-	var countErr error
-	im.applied.Replaced, countErr = im.repeats.Count()
-	err = cmp.Or(err, countErr)
-	// A line with a key of its own is a put, and may well follow another. A field that
-	// repeats is more likely the wrong field.
-	if err == nil && im.applied.Replaced > 0 && c.has("key") && !c.lastWins {
-		err = fmt.Errorf("field %q repeats: choose a unique --key, or add --last-wins if that is meant", c.keyField)
-	}
-	if err != nil {
+	switch {
+	case errors.Is(err, sift.ErrFailed):
+		return fmt.Errorf("%s: either all of its lines are stored or none: %w", f.Name(), err)
+	case err != nil:
 		if s.json {
-			_ = report(s, im.applied, nil) // err matters more than a failure to print
+			_ = report(s, importTally{}, nil) // err matters more than a failure to print
 		}
-		return fmt.Errorf("%s: %w; %v", f.Name(), err, im.applied)
+		return fmt.Errorf("%s: %w; %v", f.Name(), err, importTally{})
 	}
-	return report(s, im.applied, func() { s.printf("%v\n", im.applied) })
+	return report(s, im.read, func() { s.printf("%v\n", im.read) })
 }

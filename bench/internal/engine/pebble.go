@@ -16,8 +16,10 @@ import (
 func init() { engines[Pebble] = Engine{Open: openPebble, Immutable: []string{".sst", ".blob"}} }
 
 type pebbleStore struct {
-	db    *pebble.DB
-	write *pebble.WriteOptions
+	db      *pebble.DB
+	write   *pebble.WriteOptions
+	dir     string
+	options *pebble.Options
 }
 
 // pebbleLogger drops the lines that are not errors.
@@ -59,7 +61,7 @@ func openPebble(dir string, c Config) (Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &pebbleStore{db: db, write: &pebble.WriteOptions{Sync: c.Sync}}, nil
+	return &pebbleStore{db: db, write: &pebble.WriteOptions{Sync: c.Sync}, dir: dir, options: o}, nil
 }
 
 // Get never asks the last level's filter, and SeekPrefixGE can.

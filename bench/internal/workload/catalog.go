@@ -63,6 +63,8 @@ var workloads = []struct {
 	{"sequence", sequencedRows},
 	{"batch-sorted", largeBatch(true)},
 	{"batch-unsorted", largeBatch(false)},
+	{"ingest-sorted", ingestSorted},
+	{"ingest-unsorted", siftOnly(ingestUnsorted)},
 	{"encrypted", encrypted},
 	{"feed", siftOnly(feed)},
 	{"follow-refresh", siftOnly(withFollower(refreshing))},
