@@ -26,6 +26,8 @@ func newKeyFilter(format string, keys uint64, rate float64) (keyFilter, error) {
 	}}, err
 }
 
+var filterFormats = []string{"sift", "guava"}
+
 func (s *session) bloom(c *call) error {
 	if path := c.args[0]; path == "-" && s.terminal || isTerminalPath(path) {
 		return usagef("a filter is binary, and would garble the terminal; name a file or a pipe")
@@ -47,8 +49,8 @@ func (s *session) bloom(c *call) error {
 	if err != nil {
 		return usageError{err}
 	}
-	result.Keys, err = s.walk(c, "hashing", func(cursor *sift.Cursor) error {
-		f.add(cursor.Key())
+	result.Keys, err = s.walk(c, "hashing", withoutValues, func(r *row) error {
+		f.add(r.key)
 		return nil
 	})
 	if err != nil {

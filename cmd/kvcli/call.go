@@ -132,6 +132,9 @@ func (c *call) check(cmd *command) error {
 	if err := c.checkFlags(cmd); err != nil {
 		return err
 	}
+	if c.has("format") && !slices.Contains(cmd.formats, c.format) {
+		return usagef("--format %s: want one of %s", brief([]byte(c.format)), strings.Join(cmd.formats, ", "))
+	}
 	least, most := cmd.arity()
 	if c.mayHoldComment(most) {
 		return usagef("the words after %s could be data or a comment: leave a comment out, or put -- before data", brief([]byte(c.fromHash[0].Text)))
@@ -154,6 +157,25 @@ func (c *call) check(cmd *command) error {
 	return usagef("unexpected %s after %s; %s", brief([]byte(extra)), cmd.usage(), hint)
 }
 
+// expandPaths resolves ~ in what names a file, and never in a key or value.
+func (c *call) expandPaths(cmd *command) {
+	c.file = expandHome(c.file)
+	if len(c.args) > 0 && isPathParam(strings.Trim(cmd.params[0], "[]")) {
+		c.args[0] = expandHome(c.args[0])
+	}
+}
+
+func isPathParam(param string) bool { return param == "FILE" || param == "DST" || param == "REPO" }
+
+// atMostOne refuses flags that exclude each other.
+func (c *call) atMostOne(flags ...string) error {
+	flags = slices.DeleteFunc(flags, func(name string) bool { return !c.has(name) && (name != "json" || !c.json) })
+	if len(flags) > 1 {
+		return usagef("--%s and --%s do not go together", flags[0], flags[1])
+	}
+	return nil
+}
+
 // mayHoldComment finds what words.Split cannot. Some shells pass a comment on as arguments.
 // And a command that takes any number of keys would act on all of "old#keep admin".
 func (c *call) mayHoldComment(mostArgs int) bool {
@@ -164,17 +186,24 @@ func (c *call) mayHoldComment(mostArgs int) bool {
 	return c.fromHash[0].Text == "#" || mostArgs == math.MaxInt && slices.ContainsFunc(c.fromHash, isPlainWord)
 }
 
-// keyRange returns the keys that --prefix, --from and --to all allow.
+// keyRange returns the keys that --prefix, --from, --to and the start of --match all allow.
 func (c *call) keyRange() (sift.Range, error) {
 	if c.to != "" && c.from > c.to {
 		return sift.Range{}, usageError{errors.New("--from is after --to; they keep their order under --reverse too")}
 	}
-	r := sift.Prefix([]byte(c.prefix))
-	if c.from > string(r.Start) {
-		r.Start = []byte(c.from)
+	r := sift.Range{Start: []byte(c.from), End: []byte(c.to)}
+	narrow := func(prefix []byte) {
+		within := sift.Prefix(prefix)
+		if bytes.Compare(within.Start, r.Start) > 0 {
+			r.Start = within.Start
+		}
+		if len(within.End) > 0 && (len(r.End) == 0 || bytes.Compare(within.End, r.End) < 0) {
+			r.End = within.End
+		}
 	}
-	if c.to != "" && (len(r.End) == 0 || c.to < string(r.End)) {
-		r.End = []byte(c.to)
+	narrow([]byte(c.prefix))
+	if c.match != nil {
+		narrow(c.match.Prefix())
 	}
 	if len(r.End) > 0 && bytes.Compare(r.Start, r.End) > 0 {
 		r.Start = r.End

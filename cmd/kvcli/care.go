@@ -42,20 +42,6 @@ func (s *session) mergeAfterLoad(ctx context.Context) error {
 	return s.await("merging (Ctrl-C skips it)", func() error { return s.store.db.WaitIdle(ctx) })
 }
 
-func (s *session) verify(c *call) error {
-	db, err := s.store.existing()
-	if err != nil {
-		return err
-	}
-	if err := s.await("verifying", func() error { return db.Verify(c.ctx) }); err != nil {
-		return err
-	}
-	if dropped := db.Stats().Recovery.DroppedBytes; dropped > 0 {
-		return s.summarize("the rest is sound", db, dropped)
-	}
-	return s.summarize("no damage", db, 0)
-}
-
 // describeDropped tells of bytes that follow the log's last sound record.
 func describeDropped(bytes int64) string {
 	return fmt.Sprintf("%s at the end of the log: a write that a crash cut short, or damage to the last writes", size(bytes))

@@ -45,7 +45,7 @@ func (s *session) complete(line string, pos int) (head string, choices []string,
 			choices = append(choices, "--"+name)
 		}
 	default:
-		choices = quoteAlike(s.candidates(s.paramAfter(cmd, before[1:]), word.Text), word.Literal)
+		choices = quoteAlike(s.candidates(cmd, s.paramAfter(cmd, before[1:]), word.Text), word.Literal)
 	}
 	if len(choices) == 1 && tail == "" && !strings.HasSuffix(choices[0], string(filepath.Separator)) {
 		choices[0] += " "
@@ -78,18 +78,21 @@ func (s *session) paramAfter(cmd *command, typed []words.Word) string {
 	return param
 }
 
-func (s *session) candidates(param, prefix string) []string {
+func (s *session) candidates(cmd *command, param, prefix string) []string {
 	switch param {
-	case "KEY", "PREFIX", "FROM", "TO":
+	case "KEY", "PREFIX", "FROM", "TO", "PATTERN":
 		return s.keysWithPrefix(prefix)
+	case "FORMAT":
+		return withPrefix(slices.Clone(cmd.formats), prefix)
 	case "COMMAND":
 		return withPrefix(commandNames(), prefix)
 	case "STORE-FILE":
 		if names := pathsWithPrefix(s.store.dir, prefix); len(names) > 0 {
 			return names
 		}
-		fallthrough
-	case "FILE", "DST", "REPO":
+		param = "FILE"
+	}
+	if isPathParam(param) {
 		return pathsWithPrefix(".", prefix)
 	}
 	return nil
@@ -123,10 +126,10 @@ func (s *session) keysWithPrefix(prefix string) (keys []string) {
 
 func pathsWithPrefix(base, prefix string) (paths []string) {
 	dir, _ := filepath.Split(prefix)
-	if filepath.IsAbs(dir) {
+	if filepath.IsAbs(expandHome(dir)) {
 		base = ""
 	}
-	entries, _ := os.ReadDir(filepath.Join(base, dir)) // nothing to offer if it fails
+	entries, _ := os.ReadDir(filepath.Join(base, expandHome(dir))) // nothing to offer if it fails
 	for _, entry := range entries {
 		path := dir + entry.Name()
 		if entry.IsDir() {

@@ -59,6 +59,9 @@ func (s *session) lookUpEntry(key string) (sift.Entry, error) {
 }
 
 func (s *session) get(c *call) error {
+	if err := c.atMostOne("json", "hex", "pretty"); err != nil {
+		return err
+	}
 	e, err := s.lookUpEntry(c.args[0])
 	switch {
 	case err != nil:
@@ -66,7 +69,9 @@ func (s *session) get(c *call) error {
 	case s.json:
 		return s.write(jsonl.Append(nil, jsonl.Record(e)))
 	case s.terminal:
-		e.Value = append(words.AppendQuote(nil, e.Value), '\n')
+		e.Value = append(c.appendValue(nil, e.Value, screenfulColumns), '\n')
+	case c.hex || c.pretty:
+		e.Value = append(c.appendValue(nil, e.Value, 0), '\n')
 	case s.mode != modeSingle:
 		e.Value = append(e.Value, '\n')
 	}
@@ -93,26 +98,6 @@ func (s *session) ttl(c *call) error {
 		text = left.String()
 	}
 	return report(s, result, func() { s.printf("%s\n", text) })
-}
-
-func (s *session) del(c *call) error {
-	for _, key := range c.args {
-		if err := checkEntry(len(key), 0); err != nil {
-			return usageError{err}
-		}
-	}
-	return s.acknowledgeWrite(s.store.write(toChange, func(b *sift.Batch) {
-		for _, key := range c.args {
-			b.Delete([]byte(key))
-		}
-	}, func(t *sift.Txn) error {
-		for _, key := range c.args {
-			if err := t.Delete([]byte(key)); err != nil {
-				return err
-			}
-		}
-		return nil
-	}))
 }
 
 func (s *session) acknowledgeWrite(err error) error {

@@ -45,7 +45,7 @@ func (s *session) takeKey(c *call) (err error) {
 }
 
 func readKey(path string) ([]byte, error) {
-	key, err := userinput.ReadKey(path)
+	key, err := userinput.ReadKey(expandHome(path))
 	if err != nil {
 		return nil, usageError{err}
 	}

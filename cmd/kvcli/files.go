@@ -29,6 +29,16 @@ func interruptibly[Result any](ctx context.Context, work func() (Result, error))
 	}
 }
 
+// expandHome resolves ~ and ~/, for where the user's shell has not.
+func expandHome(path string) string {
+	if path == "~" || len(path) > 1 && path[0] == '~' && os.IsPathSeparator(path[1]) {
+		if home, err := os.UserHomeDir(); err == nil {
+			return home + path[1:]
+		}
+	}
+	return path
+}
+
 // openInput opens a file that the user named, where - is standard input.
 func (s *session) openInput(ctx context.Context, path string) (*os.File, error) {
 	if path != "-" {

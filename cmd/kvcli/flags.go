@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/siftkv/sift"
+	"github.com/siftkv/sift/cmd/kvcli/internal/glob"
 	"github.com/siftkv/sift/internal/userinput"
 )
 
@@ -27,6 +28,10 @@ type options struct {
 	reverse, keysOnly bool
 	limit             int64
 	all, dryRun       bool
+	match *glob.Pattern
+
+	long, hex, pretty, full bool
+	null, values bool
 
 	ttl             time.Duration
 	file            string
@@ -71,17 +76,25 @@ func defineFlags(o *options) *pflag.FlagSet {
 	f.BoolVar(&o.reverse, "reverse", false, "go from the last key to the first")
 	f.BoolVar(&o.keysOnly, "keys-only", false, "leave the values out")
 	f.Func("limit", "stop after `N` keys or rows", into(&o.limit, parseCount))
-	f.BoolVar(&o.all, "all", false, "every key in the store")
+	f.BoolVar(&o.all, "all", false, "every key: delrange takes no bound, and scan makes no pages")
 	f.BoolVar(&o.dryRun, "dry-run", false, "only say what would be deleted")
+	f.Func("match", "keys fit `PATTERN`, in which *, ? and [a-z] are wildcards", into(&o.match, glob.Compile))
 
-	f.Func("ttl", "expire after a `DURATION` such as 90s, 1h30m or 7d", into(&o.ttl, userinput.Duration))
-	f.StringVar(&o.file, "file", "", "take the value from `FILE`; - is standard input")
+	f.BoolVar(&o.long, "long", false, "start each line with the value's size and the expiry")
+	f.BoolVar(&o.hex, "hex", false, "print bytes in hexadecimal")
+	f.BoolVar(&o.pretty, "pretty", false, "indent values that are JSON")
+	f.BoolVar(&o.full, "full", false, "do not cut long values short on a terminal")
+	f.BoolVar(&o.null, "null", false, "raw keys, each ended by a NUL byte, as for xargs -0")
+	f.BoolVar(&o.values, "values", false, "with --null, follow each key with its value")
+
+	f.Func("ttl", "expire after a `DURATION` such as 90s, 1h30m or 1d12h", into(&o.ttl, userinput.Duration))
+	f.StringVar(&o.file, "file", "", "read the value, or the keys to delete, from `FILE`; - is standard input")
 	f.BoolVar(&o.tables, "tables", false, "list each run's tables")
 	f.BoolVar(&o.entries, "entries", false, "list the keys and values too")
 	f.Func("probes", "ask each filter about `N` keys", into(&o.probes, parseCount))
-	f.Func("format", "the `FORMAT`: sift (default) or guava", into(&o.format, parseFormat))
+	f.StringVar(&o.format, "format", "", "the file's `FORMAT`")
 	f.Func("rate", "the false-positive `RATE` (default 0.01)", into(&o.rate, parseRate))
-	f.BoolVar(&o.force, "force", false, "go ahead even if that overwrites something")
+	f.BoolVar(&o.force, "force", false, "go ahead without asking, even if that overwrites something")
 	f.StringVar(&o.keyField, "key", "", "store whole lines under this `FIELD` (a.b if nested)")
 	f.BoolVar(&o.lastWins, "last-wins", false, "let a line replace an earlier one with the same --key")
 	f.StringVar(&o.newKeyFile, "new-key-file", "", "take the new encryption key from `FILE`")
@@ -150,13 +163,6 @@ func parseHistory(text string) (int64, error) {
 		return -1, nil // to the library, 0 keeps the present size
 	}
 	return parseSize(text)
-}
-
-func parseFormat(text string) (string, error) {
-	if text != "sift" && text != "guava" {
-		return "", errors.New("want sift or guava")
-	}
-	return text, nil
 }
 
 func parsePrefixBytes(text string) (int, error) {

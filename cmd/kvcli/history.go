@@ -31,6 +31,7 @@ func loadHistory(editor *liner.State) *history {
 	if home, err := os.UserHomeDir(); !set && err == nil {
 		path = filepath.Join(home, ".kvcli_history")
 	}
+	path = expandHome(path)
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() { // such as /dev/null
 		path = ""
 	}

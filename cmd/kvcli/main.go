@@ -65,6 +65,9 @@ func (s *session) start(args []string) error {
 	}
 	if len(c.args) > 0 {
 		c.ctx, s.store.oneCommand = untilSignal(), true
+		if isTerminal(os.Stdin) && isTerminal(os.Stderr) {
+			s.ask = askAtTerminal
+		}
 		return s.finish(c.ctx, s.execute(c))
 	}
 	if err := c.checkFlags(nil); err != nil {
@@ -111,7 +114,7 @@ func (s *session) takeDir(c *call) error {
 		}
 	}
 	c.args = c.args[1:]
-	s.store.dir, s.store.readOnly = dir, c.readOnly
+	s.store.dir, s.store.readOnly = expandHome(dir), c.readOnly
 	s.store.options.MemoryBytes, s.store.options.MemtableBytes = c.memoryBytes, c.memtableBytes
 	return nil
 }

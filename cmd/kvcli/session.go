@@ -37,6 +37,11 @@ type session struct {
 	// terminalMode is the terminal's before the shell changed it.
 	terminalMode liner.ModeApplier
 
+	// ask puts a question to the user. It is nil if nobody is typing.
+	ask func(ctx context.Context, question string) (answer string, err error)
+
+	nextPage *page // what more shows
+
 	// Each line reuses these.
 	words []words.Word
 	value []byte
@@ -46,10 +51,13 @@ type session struct {
 	terminal bool // screen is one
 	json     bool // for the running command
 	progress *progress
+
+	screenSize func() (columns, rows int) // zeros if unknown
 }
 
 func newSession(out io.Writer, terminal bool) *session {
 	s := &session{parser: newParser(), screen: out, terminal: terminal}
+	s.screenSize = func() (columns, rows int) { return terminalSize(out) }
 	s.out = bufio.NewWriterSize(gate{s}, 64<<10)
 	return s
 }
@@ -123,6 +131,7 @@ func (s *session) execute(c *call) error {
 	if err := c.check(cmd); err != nil {
 		return err
 	}
+	c.expandPaths(cmd)
 	if s.batchFailed && !cmd.worksInFailedBatch {
 		return usagef("%s was skipped, because the batch has failed; rollback ends it", cmd.name)
 	}

@@ -28,6 +28,7 @@ func (s *session) shell() error {
 	editor.SetCtrlCAborts(true)
 	editor.SetTabCompletionStyle(liner.TabPrints)
 	editor.SetWordCompleter(s.complete)
+	s.ask = func(_ context.Context, question string) (string, error) { return editor.Prompt(question) }
 	history := loadHistory(editor)
 	s.greet()
 

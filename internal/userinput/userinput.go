@@ -50,17 +50,29 @@ func ReadKey(path string) ([]byte, error) {
 	return nil, fmt.Errorf("%s must hold 32 raw bytes, %s", path, KeyForms)
 }
 
-// Duration reads a positive duration as Go writes it, or in days.
+// Duration reads a positive duration as Go writes it, which may start with days: 7d or 1d12h.
 func Duration(text string) (time.Duration, error) {
-	unit := time.Duration(1)
-	if days, ok := strings.CutSuffix(text, "d"); ok {
-		text, unit = days+"h", 24
+	var total time.Duration
+	var err error
+	days, rest, hasDays := strings.Cut(text, "d")
+	if hasDays {
+		total, err = time.ParseDuration(days + "h")
+		if total > math.MaxInt64/24 || strings.ContainsAny(days, "-hms") || strings.ContainsAny(rest, "+-") {
+			total, rest = 0, ""
+		}
+		total *= 24
+	} else {
+		rest = text
 	}
-	d, err := time.ParseDuration(text)
-	if err != nil || d <= 0 || d > math.MaxInt64/unit || unit > 1 && strings.ContainsAny(text[:len(text)-1], "hms") {
-		return 0, errors.New("want a positive duration with a unit, such as 90s, 1h30m or 7d")
+	if err == nil && rest != "" {
+		var d time.Duration
+		d, err = time.ParseDuration(rest)
+		total += d // An overflow is negative.
 	}
-	return d * unit, nil
+	if err != nil || total <= 0 {
+		return 0, errors.New("want a positive duration with a unit, such as 90s, 1h30m, 7d or 1d12h")
+	}
+	return total, nil
 }
 
 // Moment reads a time, which is local unless it names a zone, or a duration before now.

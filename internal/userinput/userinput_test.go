@@ -25,3 +25,14 @@ func TestMoment(t *testing.T) {
 		}
 	})
 }
+
+func TestDuration(t *testing.T) {
+	for text, want := range map[string]time.Duration{
+		"90s": 90 * time.Second, "1.5d": 36 * time.Hour, "1d12h": 36 * time.Hour, "0d1h30m": 90 * time.Minute,
+		"": 0, "d": 0, "0d": 0, "1d12": 0, "1h1d": 0, "1d1d": 0, "1d-1h": 0, "-1d48h": 0, "106752d": 0, "106751d24h": 0,
+	} {
+		if got, err := Duration(text); got != want || (err != nil) != (want == 0) {
+			t.Errorf("Duration(%q) = %v, %v; want %v", text, got, err, want)
+		}
+	}
+}

@@ -28,11 +28,16 @@ type Record struct {
 func Append(dst []byte, r Record) []byte {
 	dst = AppendField(append(dst, '{'), "key", r.Key)
 	dst = AppendField(append(dst, ','), "value", r.Value)
-	if !r.Expires.IsZero() {
-		dst = append(dst, `,"expires":"`...)
-		dst = append(r.Expires.UTC().AppendFormat(dst, time.RFC3339Nano), '"')
+	return append(AppendExpiry(dst, r.Expires), "}\n"...)
+}
+
+// AppendExpiry appends a comma and the expires field, unless the time is zero.
+func AppendExpiry(dst []byte, expires time.Time) []byte {
+	if expires.IsZero() {
+		return dst
 	}
-	return append(dst, "}\n"...)
+	dst = append(dst, `,"expires":"`...)
+	return append(expires.UTC().AppendFormat(dst, time.RFC3339Nano), '"')
 }
 
 // AppendField appends "name":"text", or "name_base64":"..." if b is not text.
