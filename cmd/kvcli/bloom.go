@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"io"
 
-	"github.com/siftkv/sift"
 	"github.com/siftkv/sift/filter"
 )
 
@@ -29,7 +28,7 @@ func newKeyFilter(format string, keys uint64, rate float64) (keyFilter, error) {
 var filterFormats = []string{"sift", "guava"}
 
 func (s *session) bloom(c *call) error {
-	if path := c.args[0]; path == "-" && s.terminal || isTerminalPath(path) {
+	if s.isScreen(c.args[0]) {
 		return usagef("a filter is binary, and would garble the terminal; name a file or a pipe")
 	}
 	if _, err := s.store.existing(); err != nil {

@@ -18,6 +18,7 @@ type command struct {
 	// KEY, FILE, DST, REPO and COMMAND.
 	params  []string
 	flags   []string
+	formats []string // what --format takes
 	summary string
 	detail  string
 	example string
@@ -63,9 +64,9 @@ var dataCommands = []*command{{
 	detail:  "Without --ttl, any expiry that the key had is cleared.",
 	example: `put session:7 "Ada Lovelace" --ttl 1h`,
 }, {
-	name: "get", params: []string{"KEY"}, run: (*session).get, worksInBatch: true,
+	name: "get", params: []string{"KEY"}, flags: []string{"hex", "pretty", "full"}, run: (*session).get, worksInBatch: true,
 	summary: "print a value",
-	detail:  "A terminal gets it quoted. A pipe gets the exact bytes, and a newline too in a script.",
+	detail:  "A terminal gets it quoted, and cut short if it is very long. A pipe gets the exact bytes, and a newline too in a script.",
 	example: "get session:7",
 }, {
 	name: "ttl", params: []string{"KEY"}, run: (*session).ttl, worksInBatch: true,
@@ -74,7 +75,7 @@ var dataCommands = []*command{{
 }, {
 	name: "expire", params: []string{"KEY", "DURATION"}, run: (*session).expire, worksInBatch: true,
 	summary: "set how long a key has left",
-	detail:  "DURATION is such as 90s, 1h30m or 7d, or never.",
+	detail:  "DURATION is such as 90s, 1h30m or 1d12h, or never.",
 	example: "expire session:7 30m",
 }, {
 	name: "add", params: []string{"KEY", "N"}, run: (*session).add, worksInBatch: true,
@@ -91,22 +92,28 @@ var dataCommands = []*command{{
 	detail:  "The key keeps its expiry. Nothing is saved if it changed meanwhile. A value that is not text needs --force.",
 	example: "edit user:1",
 }, {
-	name: "del", params: []string{"KEY..."}, run: (*session).del, worksInBatch: true,
-	summary: "delete keys",
-	detail:  "They go together or not at all. An absent key is no error.",
+	name: "del", params: []string{"[KEY...]"}, flags: []string{"file", "null"}, run: (*session).del, worksInBatch: true,
+	summary: "delete keys, and say how many there were",
+	detail:  "They go together or not at all. An absent key is no error. --file takes what scan --keys-only or scan --null lists.",
 	example: "del session:7 session:8",
 }, {
-	name: "scan", flags: rangeFlags("reverse", "limit", "keys-only"), run: (*session).scan, worksInBatch: true,
+	name: "scan", run: (*session).scan, worksInBatch: true,
+	flags:   rangeFlags("match", "reverse", "limit", "all", "keys-only", "long", "hex", "pretty", "full", "null", "values"),
 	summary: "list keys and values in order",
-	example: "scan --prefix sample: --limit 10",
+	detail:  "A terminal gets long values cut short. The shell shows a page at a time, unless there is a --limit or --all.",
+	example: "scan --match sample:*7 --long --limit 10",
 }, {
-	name: "count", flags: rangeFlags("reverse", "limit", "keys-only"), run: (*session).count, worksInBatch: true,
+	name: "more", run: (*session).more, worksInBatch: true,
+	summary: "show the next page of the shell's last scan",
+	example: "more",
+}, {
+	name: "count", flags: rangeFlags("match", "reverse", "limit", "keys-only"), run: (*session).count, worksInBatch: true,
 	summary: "count what scan would list",
 	example: "count --from a --to n",
 }, {
-	name: "delrange", params: []string{"[FROM]", "[TO]"}, flags: rangeFlags("all", "dry-run"), run: (*session).delrange, worksInBatch: true,
+	name: "delrange", params: []string{"[FROM]", "[TO]"}, flags: rangeFlags("all", "dry-run", "force"), run: (*session).delrange, worksInBatch: true,
 	summary: "delete a range of keys",
-	detail:  "FROM is included and TO is not. No bound may be empty, so that an unset variable cannot wipe a store.",
+	detail:  "FROM is included and TO is not. No bound may be empty, so that an unset variable cannot wipe a store. At a terminal --all asks first, unless there is --force.",
 	example: "delrange --prefix session: --dry-run",
 }, {
 	name: "begin", run: (*session).begin,
@@ -174,6 +181,7 @@ var careCommands = []*command{{
 }, {
 	name: "verify", run: (*session).verify,
 	summary: "check every checksum, key order and filter",
+	detail:  "It lists every damaged file.",
 	example: "verify",
 }, {
 	name: "repair", params: []string{"DST"}, run: (*session).repair,
@@ -201,22 +209,22 @@ var careCommands = []*command{{
 	detail:  "A change applies to tables written from then on.",
 	example: "config --filter ribbon --bits-per-key 12",
 }, {
-	name: "bloom", params: []string{"FILE"}, flags: rangeFlags("format", "rate", "force"), run: (*session).bloom,
+	name: "bloom", params: []string{"FILE"}, flags: rangeFlags("format", "rate", "force"), formats: filterFormats, run: (*session).bloom,
 	summary: "write a Bloom filter of the keys",
 	detail:  "Go reads it with filter.Read. Java reads --format guava with BloomFilter.readFrom.",
 	example: "bloom keys.bloom --format guava --rate 0.001",
 }}
 
 var transferCommands = []*command{{
-	name: "export", params: []string{"[FILE]"}, flags: rangeFlags("force"), run: (*session).export,
-	summary: "write JSON Lines, to standard output by default",
-	detail:  `Each line is {"key":...,"value":...}. Binary data and expiry survive an import.`,
+	name: "export", params: []string{"[FILE]"}, flags: rangeFlags("match", "format", "gzip", "force"), formats: transferFormats, run: (*session).export,
+	summary: "write JSON Lines, CSV or TSV, to standard output by default",
+	detail:  "The name decides the format, as in keys.csv.gz, and any other is JSON Lines. Binary data and expiry survive an import.",
 	example: "export samples.jsonl --prefix sample:",
 }, {
-	name: "import", params: []string{"FILE"}, flags: []string{"key", "prefix", "last-wins"}, run: (*session).importFile,
-	summary: "load JSON Lines; FILE - is standard input",
-	detail:  "It reads what export writes or, with --key, any objects. It stores every line or none: a bad line fails it, and so does a --key field that repeats.",
-	example: "import users.jsonl --key id --prefix user:",
+	name: "import", params: []string{"FILE"}, flags: []string{"key", "prefix", "last-wins", "format", "encoding", "partial"}, formats: transferFormats, run: (*session).importFile,
+	summary: "load JSON Lines, CSV or TSV, gzipped or not; FILE - is standard input",
+	detail:  "It reads what export writes or, with --key, any objects or rows. It stores every line or none: a bad line fails it, and so does a --key field that repeats.",
+	example: "import users.csv --key team,id --prefix user:",
 }}
 
 // synonyms are what other shells call our commands.
@@ -224,7 +232,7 @@ var synonyms = map[string]string{
 	"set": "put", "insert": "put", "delete": "del", "rm": "del", "remove": "del", "keys": "scan", "ls": "scan",
 	"list": "scan", "select": "scan", "info": "stats", "status": "stats", "save": "backup", "dump": "export",
 	"load": "import", "multi": "begin", "exec": "commit", "abort": "rollback", "check": "verify", "?": "help", "-h": "help", "q": "exit",
-	"mv": "rename", "move": "rename", "persist": "expire",
+	"mv": "rename", "move": "rename", "persist": "expire", "next": "more",
 }
 
 func commandNames() (names []string) {
@@ -289,7 +297,7 @@ func (c *command) arity() (least, most int) {
 		if !strings.HasPrefix(param, "[") {
 			least++
 		}
-		if strings.HasSuffix(param, "...") {
+		if strings.Contains(param, "...") {
 			return least, math.MaxInt
 		}
 	}

@@ -8,7 +8,6 @@ import (
 
 	"github.com/siftkv/sift"
 	"github.com/siftkv/sift/cmd/kvcli/internal/jsonl"
-	"github.com/siftkv/sift/cmd/kvcli/internal/words"
 )
 
 func (s *session) put(c *call) error {

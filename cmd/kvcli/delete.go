@@ -98,7 +98,7 @@ func (s *session) keysToDelete(c *call) (keys [][]byte, err error) {
 	case len(list) > sift.MaxBatchBytes:
 		err = fmt.Errorf("the keys are over the limit of %s for one atomic write", size(sift.MaxBatchBytes))
 	case !c.null:
-		err = lines.Each(c.ctx, bytes.NewReader(list), lines.Handler{Idle: func() error { return nil }, Line: func(_ int64, line []byte) error {
+		err = lines.Each(c.ctx, bytes.NewReader(list), lines.Handler{Line: func(_ int64, line []byte) error {
 			keys, err = appendListedKey(keys, string(line))
 			return err
 		}})

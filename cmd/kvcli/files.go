@@ -84,8 +84,12 @@ func leadsTo(path string, f *os.File) bool {
 	return err == nil && openErr == nil && os.SameFile(named, open)
 }
 
-// isTerminalPath opens only a character device, since opening a pipe would end its reader's input.
-func isTerminalPath(path string) bool {
+// isScreen reports whether output to path would reach a terminal. It opens only a character
+// device, since opening a pipe would end its reader's input.
+func (s *session) isScreen(path string) bool {
+	if path == "-" {
+		return s.terminal
+	}
 	if info, err := os.Stat(path); err != nil || info.Mode()&fs.ModeCharDevice == 0 {
 		return false
 	}

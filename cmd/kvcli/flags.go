@@ -10,6 +10,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/pflag"
+	charset "golang.org/x/text/encoding"
 
 	"github.com/siftkv/sift"
 	"github.com/siftkv/sift/cmd/kvcli/internal/glob"
@@ -28,10 +29,10 @@ type options struct {
 	reverse, keysOnly bool
 	limit             int64
 	all, dryRun       bool
-	match *glob.Pattern
+	match             *glob.Pattern
 
 	long, hex, pretty, full bool
-	null, values bool
+	null, values            bool
 
 	ttl             time.Duration
 	file            string
@@ -41,7 +42,9 @@ type options struct {
 	format          string
 	rate            float64
 	force           bool
-	keyField        string
+	keyFields       []string
+	encoding        charset.Encoding
+	gzip, partial   bool
 	after           *sift.Position
 	follow, verify  bool
 	at, before      time.Time
@@ -95,7 +98,10 @@ func defineFlags(o *options) *pflag.FlagSet {
 	f.StringVar(&o.format, "format", "", "the file's `FORMAT`")
 	f.Func("rate", "the false-positive `RATE` (default 0.01)", into(&o.rate, parseRate))
 	f.BoolVar(&o.force, "force", false, "go ahead without asking, even if that overwrites something")
-	f.StringVar(&o.keyField, "key", "", "store whole lines under this `FIELD` (a.b if nested)")
+	f.Func("key", "store whole rows under this `FIELD`; a.b is nested, and a,b joins two with a colon", o.addKeyFields)
+	f.Func("encoding", "the text's `ENCODING`, such as windows-1252, if not UTF-8 or UTF-16", into(&o.encoding, parseEncoding))
+	f.BoolVar(&o.gzip, "gzip", false, "compress, as for a name that ends in .gz")
+	f.BoolVar(&o.partial, "partial", false, "take an export that lacks its last row")
 	f.BoolVar(&o.lastWins, "last-wins", false, "let a line replace an earlier one with the same --key")
 	f.StringVar(&o.newKeyFile, "new-key-file", "", "take the new encryption key from `FILE`")
 	f.BoolVar(&o.decrypt, "decrypt", false, "leave the copy unencrypted")

@@ -68,6 +68,9 @@ func (s *session) describe(cmd *command) error {
 			s.printf("%s\n", strings.ReplaceAll(cmd.detail, ". ", ".\n"))
 		}
 		s.listFlags(cmd.flags)
+		if cmd.formats != nil {
+			s.printf("FORMAT is one of %s.\n", strings.Join(cmd.formats, ", "))
+		}
 		s.printf("Example: %s\n", cyan(cmd.example))
 	})
 }

@@ -4,8 +4,6 @@ import (
 	"bytes"
 
 	"github.com/siftkv/sift"
-	"github.com/siftkv/sift/cmd/kvcli/internal/jsonl"
-	"github.com/siftkv/sift/cmd/kvcli/internal/words"
 )
 
 // takeBounds makes sure that a delrange says, in one way only, what it is to delete.

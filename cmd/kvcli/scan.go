@@ -14,7 +14,7 @@ import (
 
 // A page is where the shell's last scan stopped.
 type page struct {
-	options        // of a scan for the rest
+	options       // of a scan for the rest
 	shown   int64 // keys on the pages so far
 }
 

@@ -47,10 +47,11 @@ func TestStoredBytesReachNoTerminalAndPasteBack(t *testing.T) {
 	const hostile = `"\x1b]0;title\a\x7f\u009b\u202e\xff\r"`
 	const text = `"\x1b[2J\x7f\u009b\u202e"`
 	sh := newTestShell(t, t.TempDir())
-	sh.enter("put "+hostile+" "+text, "put "+text+" "+hostile, `put "--ttl" '{"a": 1}'`, "flush")
+	sh.enter("put "+hostile+" "+text, "put "+text+" "+hostile, `put "--ttl" '{"a": 1}'`, `put z "[\"\u009b\u202e\"]"`, "flush")
 	table := sh.store.db.Stats().Runs[0].Tables[0].File
 	for _, line := range []string{
 		"get " + hostile, "get " + text, "get --json " + hostile, "scan", "scan --json", "scan --json --keys-only", "export",
+		"export --format csv", "scan --long --pretty", "scan --hex", "scan --long --json",
 		"explain --json " + hostile, "tree --json", "stats --json", "filters --json --probes 10",
 		"explain " + hostile, "tree --tables", "delrange --all --dry-run", "inspect --entries " + table, "inspect --entries --json " + table,
 	} {
@@ -68,7 +69,7 @@ func TestStoredBytesReachNoTerminalAndPasteBack(t *testing.T) {
 		t.Errorf("bloom onto a terminal = %v", err)
 	}
 	pasted := newTestShell(t, t.TempDir())
-	for _, row := range strings.Split(sh.enter("scan"), "\n")[:3] {
+	for _, row := range strings.Split(sh.enter("scan"), "\n")[:4] {
 		pasted.enter("put " + row)
 	}
 	if got, want := pasted.enter("export"), sh.enter("export"); got != want {
@@ -162,19 +163,23 @@ func TestCompletion(t *testing.T) {
 	sh := newTestShell(t, t.TempDir())
 	sh.enter("put apple 1", "put apricot 2", `put "é a" 3`, `put éb 4`, "fill 1000")
 	for line, want := range map[string][]string{
-		"ex":                    {"expire", "explain", "export", "exit"},
-		"help ch":               {"help checkpoint "},
-		"scan --re":             {"scan --reverse "},
-		"get ap":                {"get apple", "get apricot"},
-		"del apple apr":         {"del apple apricot "},
-		"put --ttl 1h app":      {"put --ttl 1h apple "},
-		"scan --prefix app":     {"scan --prefix apple "},
-		"get é":                 {`get "é a"`, `get "éb"`},
-		`get "é `:               {`get "é a" `},
-		"import testdata/batch": {"import testdata/batch.txtar "},
-		"put apple ap":          nil,
-		"del apple # ap":        nil,
-		"nonsense ap":           nil,
+		"ex":                     {"expire", "explain", "export", "exit"},
+		"help ch":                {"help checkpoint "},
+		"scan --re":              {"scan --reverse "},
+		"export --format c":      {"export --format csv "},
+		"bloom --format ":        {"bloom --format sift", "bloom --format guava"},
+		"scan --match app":       {"scan --match apple "},
+		"del --file testdata/ba": {"del --file testdata/backup.txtar", "del --file testdata/batch.txtar"},
+		"get ap":                 {"get apple", "get apricot"},
+		"del apple apr":          {"del apple apricot "},
+		"put --ttl 1h app":       {"put --ttl 1h apple "},
+		"scan --prefix app":      {"scan --prefix apple "},
+		"get é":                  {`get "é a"`, `get "éb"`},
+		`get "é `:                {`get "é a" `},
+		"import testdata/batch":  {"import testdata/batch.txtar "},
+		"put apple ap":           nil,
+		"del apple # ap":         nil,
+		"nonsense ap":            nil,
 	} {
 		head, choices, _ := sh.complete(line, len([]rune(line)))
 		for i := range choices {

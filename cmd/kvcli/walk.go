@@ -15,7 +15,9 @@ type row struct {
 	expires    time.Time
 }
 
-func (r *row) record() jsonl.Record { return jsonl.Record{Key: r.key, Value: r.value, Expires: r.expires} }
+func (r *row) record() jsonl.Record {
+	return jsonl.Record{Key: r.key, Value: r.value, Expires: r.expires}
+}
 
 // A need says what a visitor reads. Large values are in files of their own, which a walk may spare.
 type need bool

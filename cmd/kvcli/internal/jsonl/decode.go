@@ -14,28 +14,40 @@ import (
 
 const lineRule = "but JSON Lines has one whole {...} on each line"
 
+// KeySeparator joins the fields of a key that has several.
+const KeySeparator = ':'
+
 // A Decoder turns lines into records. The zero Decoder reads what Append writes.
 type Decoder struct {
-	// KeyField, if set, names the field that holds the key, and the whole line is the
+	// KeyFields, if set, names the fields that make the key, and the whole line is the
 	// value. Dots lead into nested objects.
-	KeyField string
+	KeyFields []string
+
+	unfinished int // exports whose first line has come, and not their last
 
 	json             jsontext.Decoder
 	input            bytes.Buffer
 	name, key, value []byte // scratch
 }
 
-// Decode parses one line. The record is valid until line changes or the next call.
-func (d *Decoder) Decode(line []byte) (Record, error) {
+// Unfinished reports whether the lines so far hold the start of an export, but not its end.
+func (d *Decoder) Unfinished() bool { return d.unfinished > 0 }
+
+func (d *Decoder) rewind(line []byte) {
 	d.input = *bytes.NewBuffer(line) // jsontext reads a Buffer in place
 	d.json.Reset(&d.input)
+}
+
+// Decode parses one line. The record is valid until line changes or the next call.
+func (d *Decoder) Decode(line []byte) (Record, error) {
+	d.rewind(line)
 	if kind := d.json.PeekKind(); kind == '[' {
 		return Record{}, errors.New("an array, " + lineRule + "; jq -c '.[]' converts it")
 	} else if kind != '{' {
-		return Record{}, errors.New("not a JSON object, " + lineRule)
+		return Record{}, errors.New("not a JSON object, " + lineRule + "; for a spreadsheet's file, add --format csv")
 	}
 	decode := d.decodeRecord
-	if d.KeyField != "" {
+	if d.KeyFields != nil {
 		decode = d.decodeDocument
 	}
 	r, err := decode(line)
@@ -54,7 +66,7 @@ func describe(err error) error {
 	case !ok:
 		return err
 	case errors.Is(err, io.ErrUnexpectedEOF):
-		return errors.New("the line ends inside its object, " + lineRule)
+		return errors.New("the line ends inside its object, " + lineRule + ": it was cut short, or is indented")
 	}
 	return fmt.Errorf("bad JSON at byte %d: %w", syntax.ByteOffset+1, syntax.Err)
 }
@@ -102,6 +114,12 @@ func (d *Decoder) decodeRecord([]byte) (r Record, err error) {
 			d.value, err = appendBase64(d.value[:0], v)
 		case "expires":
 			r.Expires, err = parseExpiry(v)
+		case "first":
+			d.unfinished++
+			err = checkMark(v)
+		case "last":
+			d.unfinished--
+			err = checkMark(v)
 		default:
 			return fmt.Errorf(`unexpected field %q: lines hold "key", "value" and "expires"; for lines of your own, use --key FIELD`, name)
 		}
@@ -121,22 +139,38 @@ func (d *Decoder) decodeRecord([]byte) (r Record, err error) {
 	return r, err
 }
 
-func (d *Decoder) decodeDocument(line []byte) (Record, error) {
-	found, err := d.findKey(d.KeyField)
-	if err == nil && found == 0 {
-		err = fmt.Errorf("no field %q", d.KeyField)
-	} else if err == nil && found > 1 {
-		err = fmt.Errorf("more than one field matches %q", d.KeyField)
+func checkMark(v jsontext.Value) error {
+	if v.Kind() != 't' {
+		return errors.New("it marks an end of an export, and is true; for lines of your own, use --key FIELD")
 	}
-	return Record{Key: d.key, Value: line}, err
+	return nil
 }
 
-// findKey reads an object, and counts the members at path.
-func (d *Decoder) findKey(path string) (found int, err error) {
+func (d *Decoder) decodeDocument(line []byte) (Record, error) {
+	d.key = d.key[:0]
+	for i, field := range d.KeyFields {
+		if i > 0 {
+			d.key = append(d.key, KeySeparator)
+			d.rewind(line)
+		}
+		switch found, err := d.findKey(field, field); {
+		case err != nil:
+			return Record{}, err
+		case found == 0:
+			return Record{}, fmt.Errorf("no field %q", field)
+		case found > 1:
+			return Record{}, fmt.Errorf("more than one field matches %q", field)
+		}
+	}
+	return Record{Key: d.key, Value: line}, nil
+}
+
+// findKey reads an object, adds the members at path to the key, and counts them. The path is the end of field.
+func (d *Decoder) findKey(field, path string) (found int, err error) {
 	err = d.members(func(name []byte) error {
 		rest, isPrefix := strings.CutPrefix(path, string(name))
 		if isPrefix && strings.HasPrefix(rest, ".") && d.json.PeekKind() == '{' {
-			n, err := d.findKey(rest[1:])
+			n, err := d.findKey(field, rest[1:])
 			found += n
 			return err
 		}
@@ -145,8 +179,8 @@ func (d *Decoder) findKey(path string) (found int, err error) {
 			return err
 		}
 		found++
-		if d.key, err = appendKey(d.key[:0], v); err != nil {
-			return fmt.Errorf("field %q: %w", d.KeyField, err)
+		if d.key, err = appendKey(d.key, v); err != nil {
+			return fmt.Errorf("field %q: %w", field, err)
 		}
 		return nil
 	})
@@ -188,12 +222,19 @@ func parseExpiry(v jsontext.Value) (time.Time, error) {
 	if v.Kind() == 'n' {
 		return time.Time{}, nil
 	}
-	if text, err := jsontext.AppendUnquote(nil, v); err == nil {
-		for _, layout := range expiryLayouts {
-			if t, err := time.Parse(layout, strings.Replace(string(text), " ", "T", 1)); err == nil {
-				return t, nil
-			}
+	text, err := jsontext.AppendUnquote(nil, v)
+	if err != nil {
+		text = v
+	}
+	return ParseExpiry(string(text))
+}
+
+// ParseExpiry reads a time that has a zone.
+func ParseExpiry(text string) (time.Time, error) {
+	for _, layout := range expiryLayouts {
+		if t, err := time.Parse(layout, strings.Replace(text, " ", "T", 1)); err == nil {
+			return t, nil
 		}
 	}
-	return time.Time{}, fmt.Errorf(`%.40s is not a time with a zone, like "2030-01-02T15:04:05Z"`, v)
+	return time.Time{}, fmt.Errorf(`%.40q is not a time with a zone, like "2030-01-02T15:04:05Z"`, text)
 }

@@ -24,11 +24,13 @@ type Record struct {
 	Expires    time.Time
 }
 
+const lineEnd = "}\n"
+
 // Append appends r as one line.
 func Append(dst []byte, r Record) []byte {
 	dst = AppendField(append(dst, '{'), "key", r.Key)
 	dst = AppendField(append(dst, ','), "value", r.Value)
-	return append(AppendExpiry(dst, r.Expires), "}\n"...)
+	return append(AppendExpiry(dst, r.Expires), lineEnd...)
 }
 
 // AppendExpiry appends a comma and the expires field, unless the time is zero.

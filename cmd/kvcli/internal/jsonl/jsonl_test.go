@@ -18,7 +18,7 @@ func TestDecode(t *testing.T) {
 		{"x.id", `{"x":{"id":1},"id":"a"}`, "1", `{"x":{"id":1},"id":"a"}`},
 		{"x.id", `{"x":2,"x.id":3}`, "3", `{"x":2,"x.id":3}`},
 	} {
-		d := Decoder{KeyField: c.field}
+		d := Decoder{KeyFields: fields(c.field)}
 		if r, err := d.Decode([]byte(c.line)); err != nil || string(r.Key) != c.key || string(r.Value) != c.value {
 			t.Errorf("%s gives %q = %q, %v", c.line, r.Key, r.Value, err)
 		}
@@ -58,7 +58,7 @@ func TestDecodeNamesTheCause(t *testing.T) {
 		{"id", `{"id":1,"x":tru}`, "bad JSON"},
 		{"a.b", `{"a":{"b":1},"a.b":2}`, "more than one"},
 	} {
-		d := Decoder{KeyField: c.field}
+		d := Decoder{KeyFields: fields(c.field)}
 		if _, err := d.Decode([]byte(c.line)); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s gives %v; want %q", c.line, err, c.want)
 		}
@@ -93,7 +93,7 @@ func BenchmarkDecode(b *testing.B) {
 		{"document", "id", `{"id":"0123456789abcdef","age":42,"ok":true,"name":"` + text[:60] + `"}`},
 	} {
 		b.Run(c.name, func(b *testing.B) {
-			d, line := Decoder{KeyField: c.field}, []byte(c.line)
+			d, line := Decoder{KeyFields: fields(c.field)}, []byte(c.line)
 			for b.Loop() {
 				if _, err := d.Decode(line); err != nil {
 					b.Fatal(err)
@@ -101,4 +101,11 @@ func BenchmarkDecode(b *testing.B) {
 			}
 		})
 	}
+}
+
+func fields(list string) []string {
+	if list == "" {
+		return nil
+	}
+	return strings.Split(list, ",")
 }

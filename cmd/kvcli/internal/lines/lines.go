@@ -37,7 +37,7 @@ func (e *Error) Unwrap() error { return e.Err }
 type Handler struct {
 	// Line borrows each line that is not blank, without the space around it.
 	Line func(number int64, text []byte) error
-	// Idle is called when the stream pauses.
+	// Idle, if set, is called when the stream pauses.
 	Idle func() error
 }
 
@@ -68,6 +68,28 @@ func Each(ctx context.Context, r io.Reader, h Handler) error {
 	}
 }
 
+// NewReader returns r as UTF-8, for a parser that finds the lines itself. It reads ahead until
+// ctx ends, and then returns even if r is blocked.
+func NewReader(ctx context.Context, r io.Reader) io.Reader {
+	chunks := make(chan chunk)
+	go readChunks(ctx, r, chunks)
+	return &reader{next: func() chunk { return receive(ctx, chunks, nil) }}
+}
+
+type reader struct {
+	chunk // what is left of it
+	next  func() chunk
+}
+
+func (r *reader) Read(p []byte) (int, error) {
+	if len(r.text) == 0 && r.err == nil {
+		r.chunk = r.next()
+	}
+	n := copy(p, r.text)
+	r.text = r.text[n:]
+	return n, r.err
+}
+
 // trim removes ASCII space only: any other may be the end of a value.
 func trim(line []byte) []byte { return bytes.Trim(line, " \t\r\n") }
 
@@ -84,6 +106,9 @@ func receive(ctx context.Context, chunks <-chan chunk, idle func() error) chunk 
 		case c := <-chunks:
 			return c
 		case <-pause:
+			if idle == nil {
+				continue
+			}
 			if err := idle(); err != nil {
 				return chunk{err: err}
 			}

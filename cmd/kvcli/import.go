@@ -6,41 +6,22 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"strings"
 	"time"
 
 	"github.com/siftkv/sift"
 	"github.com/siftkv/sift/cmd/kvcli/internal/jsonl"
 	"github.com/siftkv/sift/cmd/kvcli/internal/lines"
 	"github.com/siftkv/sift/cmd/kvcli/internal/repeats"
+	"github.com/siftkv/sift/cmd/kvcli/internal/sheet"
 )
-
-func (s *session) export(c *call) error {
-	if _, err := s.store.existing(); err != nil {
-		return err
-	}
-	path := "-"
-	if len(c.args) > 0 {
-		path = c.args[0]
-	}
-	var n int64
-	return s.writeOutput(c, path, func(w io.Writer) (err error) {
-		var line []byte
-		n, err = s.walk(c, "exporting", func(cursor *sift.Cursor) error {
-			line = jsonl.Append(line[:0], recordAt(cursor))
-			_, err := w.Write(line)
-			return err
-		})
-		return err
-	}, func() error {
-		return report(s, map[string]int64{"exported": n}, func() { s.printf("exported %s\n", counted(n, "key")) })
-	})
-}
 
 // An importTally says how much of a file has been taken.
 type importTally struct {
 	Records  int64 `json:"imported"`
-	Expired  int64 `json:"expired"`  // of Records; each deletes its key
-	Replaced int64 `json:"replaced"` // of Records; each has the key of an earlier one
+	Expired  int64 `json:"expired"`           // of Records; each deletes its key
+	Replaced int64 `json:"replaced"`          // of Records; each has the key of an earlier one
+	Skipped  int64 `json:"skipped,omitempty"` // a sheet's rows that are no data
 	LastLine int64 `json:"last_line"`
 }
 
@@ -55,23 +36,47 @@ func (t importTally) String() string {
 	if t.Replaced > 0 {
 		text += fmt.Sprintf("; %s of them replaced an earlier one with the same key", number(t.Replaced))
 	}
+	if t.Skipped > 0 {
+		text += fmt.Sprintf("; skipped %s above the header or repeating it", counted(t.Skipped, "row"))
+	}
 	return text
 }
 
 // An importer turns lines into entries, and counts them.
 type importer struct {
 	*call
-	decoder jsonl.Decoder
 	key     []byte
 	repeats *repeats.Counter
 	read    importTally
 }
 
-func (im *importer) parse(number int64, line []byte) (sift.Entry, error) {
-	record, err := im.decoder.Decode(line)
-	if err != nil {
-		return sift.Entry{}, err
+// decode lends each record of the input to visit.
+func (im *importer) decode(input io.Reader, visit func(line int64, r jsonl.Record) error) (err error) {
+	var unfinished bool
+	if separator := im.separator(im.args[0]); separator != 0 {
+		ctx, cancel := context.WithCancel(im.ctx)
+		defer cancel()
+		decoder := sheet.Decoder{Separator: separator, KeyFields: im.keyFields}
+		err = decoder.Each(lines.NewReader(ctx, input), visit)
+		unfinished, im.read.Skipped = decoder.Unfinished(), decoder.Skipped
+	} else {
+		decoder := jsonl.Decoder{KeyFields: im.keyFields}
+		err = lines.Each(im.ctx, input, lines.Handler{Line: func(number int64, line []byte) error {
+			record, err := decoder.Decode(line)
+			if err != nil {
+				return err
+			}
+			return visit(number, record)
+		}})
+		unfinished = decoder.Unfinished()
 	}
+	if err == nil && unfinished && !im.partial {
+		return errors.New(`this export was cut short: no row is marked "last"; if rows were removed on purpose, add --partial`)
+	}
+	return err
+}
+
+func (im *importer) take(number int64, record jsonl.Record) (sift.Entry, error) {
 	if im.prefix != "" {
 		im.key = append(append(im.key[:0], im.prefix...), record.Key...)
 		record.Key = im.key
@@ -91,13 +96,13 @@ func (im *importer) parse(number int64, line []byte) (sift.Entry, error) {
 func (im *importer) entries(input io.Reader) iter.Seq2[sift.Entry, error] {
 	return func(yield func(sift.Entry, error) bool) {
 		errStopped := errors.New("stopped")
-		err := lines.Each(im.ctx, input, lines.Handler{Idle: func() error { return nil }, Line: func(number int64, line []byte) error {
-			entry, err := im.parse(number, line)
+		err := im.decode(input, func(number int64, record jsonl.Record) error {
+			entry, err := im.take(number, record)
 			if err == nil && !yield(entry, nil) {
 				return errStopped
 			}
 			return err
-		}})
+		})
 		if err == nil {
 			im.read.Replaced, err = im.repeats.Count()
 		}
@@ -105,7 +110,7 @@ func (im *importer) entries(input io.Reader) iter.Seq2[sift.Entry, error] {
 		// repeats is more likely the wrong field.
 		if err == nil && im.read.Replaced > 0 && im.has("key") && !im.lastWins {
 			err = fmt.Errorf("field %q repeats, so that %s of %s would replace an earlier one: choose a unique --key, or add --last-wins if that is meant",
-				im.keyField, number(im.read.Replaced), counted(im.read.Records, "record"))
+				strings.Join(im.keyFields, ","), number(im.read.Replaced), counted(im.read.Records, "record"))
 		}
 		if err != nil && !errors.Is(err, errStopped) {
 			yield(sift.Entry{}, err)
@@ -133,9 +138,6 @@ func (s *store) ingest(ctx context.Context, entries iter.Seq2[sift.Entry, error]
 }
 
 func (s *session) importFile(c *call) error {
-	if c.has("key") && c.keyField == "" {
-		return usagef("--key needs a field's name")
-	}
 	f, err := s.openInput(c.ctx, c.args[0])
 	if err != nil {
 		return err
@@ -143,8 +145,7 @@ func (s *session) importFile(c *call) error {
 	defer f.Close()
 	im := importer{call: c, repeats: repeats.NewCounter(s.store.dir)}
 	defer im.repeats.Close()
-	im.decoder.KeyField = c.keyField
-	err = s.store.ingest(c.ctx, im.entries(s.track("importing", f)))
+	err = s.store.ingest(c.ctx, im.entries(c.text(s.track("importing", f))))
 	defer s.progress.stop()
 	switch {
 	case errors.Is(err, sift.ErrFailed):

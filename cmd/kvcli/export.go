@@ -1,0 +1,63 @@
+package main
+
+import (
+	"bufio"
+	"compress/gzip"
+	"io"
+	"strings"
+
+	"github.com/siftkv/sift/cmd/kvcli/internal/jsonl"
+	"github.com/siftkv/sift/cmd/kvcli/internal/sheet"
+)
+
+// A recordWriter writes one format. Only an export that is whole gets closed.
+type recordWriter interface {
+	Write(jsonl.Record) error
+	Close() error
+}
+
+func (s *session) export(c *call) error {
+	path := "-"
+	if len(c.args) > 0 {
+		path = c.args[0]
+	}
+	compress := c.gzip || strings.HasSuffix(strings.ToLower(path), ".gz")
+	if compress && s.isScreen(path) {
+		return usagef("gzip is binary, and would garble the terminal; name a file or a pipe")
+	}
+	if _, err := s.store.existing(); err != nil {
+		return err
+	}
+	var n int64
+	fill := func(w io.Writer) (err error) {
+		var out recordWriter = jsonl.NewWriter(w)
+		if separator := c.separator(path); separator != 0 {
+			out = sheet.NewWriter(w, separator)
+		}
+		if n, err = s.walk(c, "exporting", withValues, func(r *row) error { return out.Write(r.record()) }); err != nil {
+			return err
+		}
+		return out.Close()
+	}
+	if compress {
+		fill = gzipped(fill)
+	}
+	return s.writeOutput(c, path, fill, func() error {
+		return report(s, map[string]int64{"exported": n}, func() { s.printf("exported %s\n", counted(n, "key")) })
+	})
+}
+
+// gzipped compresses what fill writes. A failure leaves the stream unfinished, so that no reader takes it for whole.
+func gzipped(fill func(io.Writer) error) func(io.Writer) error {
+	return func(w io.Writer) error {
+		packer, _ := gzip.NewWriterLevel(w, gzip.BestSpeed) // Only a bad level is an error.
+		buffer := bufio.NewWriterSize(packer, 64<<10)
+		if err := fill(buffer); err != nil {
+			return err
+		}
+		if err := buffer.Flush(); err != nil {
+			return err
+		}
+		return packer.Close()
+	}
+}
