@@ -23,6 +23,7 @@ type chunk struct {
 	chargedBytes int
 
 	index, rest []indexEntry
+	unread      []byte // of Data, if that needs no index
 	records     [64]base.Record
 }
 
@@ -41,25 +42,26 @@ func (c *chunk) recordAt(e indexEntry) (r base.Record) {
 	return r
 }
 
-// noteKey must come before each record is added.
-func (c *chunk) noteKey(key []byte) {
-	if c.Count == 0 || bytes.Compare(key, c.keys.Start) < 0 {
-		c.keys.Start = append(c.keys.Start[:0], key...)
-	}
-	if c.Count == 0 || bytes.Compare(key, c.keys.End) >= 0 {
+// noteKey must come before each record is added. It reports whether the key is after all the others.
+func (c *chunk) noteKey(key []byte) (last bool) {
+	if last = c.Count == 0 || bytes.Compare(key, c.keys.End) >= 0; last {
 		c.keys.End = append(append(c.keys.End[:0], key...), 0)
 	}
+	if c.Count == 0 || !last && bytes.Compare(key, c.keys.Start) < 0 {
+		c.keys.Start = append(c.keys.Start[:0], key...)
+	}
+	return last
 }
 
 // Seek implements merge.Source. It does the sorting.
 func (c *chunk) Seek(base.Range, bool) {
+	if c.rest, c.unread = nil, c.Data; c.inOrder {
+		return
+	}
 	shared := base.SharedPrefix(c.keys.Start, c.keys.End[:len(c.keys.End)-1])
 	c.index = slices.Grow(c.index[:0], c.Count)
 	for r, offset := (batch.Reader{Rest: c.Data}), 0; r.Next(); offset = len(c.Data) - len(r.Rest) {
 		c.index = append(c.index, indexEntry{base.Head(r.Record.Key[shared:]), offset})
-	}
-	if c.rest = c.index; c.inOrder {
-		return
 	}
 	slices.SortFunc(c.index, func(a, b indexEntry) int {
 		if a.head != b.head {
@@ -74,6 +76,13 @@ func (c *chunk) Seek(base.Range, bool) {
 
 // Next implements merge.Source.
 func (c *chunk) Next() ([]base.Record, error) {
+	if c.inOrder {
+		n := 0
+		for ; n < len(c.records) && len(c.unread) > 0; n++ {
+			c.unread = c.unread[c.records[n].Parse(c.unread):]
+		}
+		return c.records[:n], nil
+	}
 	records := c.records[:min(len(c.records), len(c.rest))]
 	for i := range records {
 		records[i].Parse(c.Data[c.rest[i].offset:])

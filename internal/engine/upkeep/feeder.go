@@ -17,11 +17,11 @@ type feeder struct {
 	charge     func(bytes int64) // adds to the memory in use
 	full, free chan *chunk
 
-	filling           *chunk
-	flyingBytes       int
-	chargedBytes      int64
-	last              []byte // key
-	started, unsorted bool
+	filling      *chunk
+	flyingBytes  int
+	chargedBytes int64
+	sentEnd      []byte // of the last chunk's keys
+	unsorted     bool
 }
 
 func newFeeder(ctx context.Context, chunkBytes int, charge func(int64)) *feeder {
@@ -45,11 +45,9 @@ func (f *feeder) add(r *base.Record) error {
 		return context.Cause(f.ctx)
 	}
 	c := f.filling
-	if !f.unsorted {
-		f.unsorted, f.started = f.started && bytes.Compare(f.last, r.Key) >= 0, true
-		f.last = append(f.last[:0], r.Key...)
+	if !c.noteKey(r.Key) || c.Count == 0 && bytes.Compare(r.Key, f.sentEnd) < 0 {
+		f.unsorted = true
 	}
-	c.noteKey(r.Key)
 	err := c.Add(r)
 	if held := cap(c.Data) + indexEntryBytes*c.Count; held > c.chargedBytes {
 		f.recharge(c, held+held/16)
@@ -88,7 +86,7 @@ func (f *feeder) handOver() {
 }
 
 func (f *feeder) send() {
-	f.filling.inOrder = !f.unsorted
+	f.filling.inOrder, f.sentEnd = !f.unsorted, bytes.Clone(f.filling.keys.End)
 	f.full <- f.filling
 }
 
