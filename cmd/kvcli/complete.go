@@ -109,17 +109,20 @@ func (s *session) keysWithPrefix(prefix string) (keys []string) {
 	if err != nil {
 		return nil // the command itself will report it
 	}
-	cursor, err := r.NewCursor(sift.Prefix([]byte(prefix)))
-	if err != nil {
-		return nil
-	}
-	defer cursor.Close()
-	ok := cursor.First()
-	for ; ok && len(keys) < maxKeyCompletions-1; ok = cursor.Next() {
-		keys = append(keys, string(cursor.Key()))
-	}
-	if ok && cursor.Last() {
-		keys = append(keys, string(cursor.Key()))
+	matches := sift.Prefix([]byte(prefix))
+	for info, err := range r.List(matches) {
+		if err != nil {
+			return nil
+		}
+		if keys = append(keys, string(info.Key)); len(keys) == maxKeyCompletions {
+			for last, err := range r.ScanBackward(matches) {
+				if err == nil {
+					keys[len(keys)-1] = string(last.Key)
+				}
+				break
+			}
+			break
+		}
 	}
 	return keys
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"path/filepath"
 	"slices"
 
 	"github.com/siftkv/sift/internal/base"
@@ -23,7 +24,7 @@ func (l *List) Add(err error) error {
 	if !ok {
 		return err
 	}
-	if !slices.ContainsFunc(*l, func(e *base.CorruptError) bool { return e.File == found.File }) {
+	if !slices.ContainsFunc(*l, func(e *base.CorruptError) bool { return filepath.Base(e.File) == filepath.Base(found.File) }) {
 		*l = append(*l, found)
 	}
 	return nil

@@ -55,8 +55,8 @@ func (w *Writer) Write(r jsonl.Record) error {
 	}
 	w.row, w.started = [len(exportColumns)]string{}, true
 	for column, b := range [...][]byte{keyColumn: r.Key, valueColumn: r.Value} {
-		// An empty key is marked too, or its row could pass for a blank one.
-		if isPlainText(b) && (len(b) > 0 || column != keyColumn) {
+		// A blank key is encoded too, or its row could pass for a blank one.
+		if isPlainText(b) && (column != keyColumn || len(bytes.TrimSpace(b)) > 0) {
 			w.row[column] = string(b)
 		} else {
 			w.row[column] = base64.StdEncoding.EncodeToString(b)
