@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/siftkv/sift"
+	"github.com/siftkv/sift/compaction"
 	"github.com/siftkv/sift/internal/base/vfs/faultfs"
 )
 
@@ -111,6 +112,29 @@ func TestAnIngestIsWholeOrAbsentAfterAnErrorAtEveryOperation(t *testing.T) {
 			if r.abandon(); r.OpenHandles() > 0 {
 				t.Fatalf("%d files are open %s", r.OpenHandles(), when)
 			}
+		}
+	})
+}
+
+// With no table readable, no merge can keep the runs few.
+func TestIngestsStopAtTheCapOnRuns(t *testing.T) {
+	t.Parallel()
+	inBubble(t, "unreadable", func(t *testing.T) {
+		d, g := newDisk(t), newGenerator(1, 5, 6, 2000)
+		db := d.open(tiny)
+		d.Inject(faultfs.On("*.sst", faultfs.Read).Fail(injected))
+		var err error
+		for i := 0; i < 2*compaction.StopRuns && err == nil; i++ {
+			err = db.Ingest(t.Context(), func(yield func(sift.Entry, error) bool) {
+				for _, key := range g.keys {
+					if !yield(sift.Entry{Key: []byte(key), Value: []byte(g.put(key).value)}, nil) {
+						return
+					}
+				}
+			})
+		}
+		if runs := len(db.Stats().Runs); err == nil || runs < compaction.StopRuns-1 || runs > compaction.StopRuns {
+			t.Errorf("the ingests ended with %d runs and %v", runs, err)
 		}
 	})
 }
