@@ -42,7 +42,7 @@ type options struct {
 	time, fillCap                      time.Duration
 	pace                               workload.Pace
 	peerBits                           float64
-	spareMiB                           int64
+	spareMiB, dataMiB                  int64
 	keep, out                          string
 	reportOnly, latency, thorough      bool
 	saved                              []string
@@ -69,6 +69,7 @@ func parseFlags(args []string, stderr io.Writer) (options, error) {
 	list(&o.data, "data", "data sets, in place of the suite's", slices.Sorted(maps.Keys(dataSets)))
 	list(&o.profiles, "profile", "profiles to write for each workload", []string{"cpu", "mutex", "block", "allocs"})
 	flags.IntVar(&o.override.Keys, "keys", 0, "change the data's number of keys")
+	flags.Int64Var(&o.dataMiB, "mib", 0, "use no more keys than hold this many MiB of values")
 	flags.StringVar((*string)(&o.override.KeyShape), "key-shape", "", "change the data's keys: random, prefix, int, uuid or url")
 	flags.IntVar(&o.override.ValueBytes, "value-bytes", -1, "change the data's value size")
 	flags.StringVar((*string)(&o.override.ValueKind), "value-kind", "", "change the data's values: half, incompressible or json")
@@ -146,7 +147,7 @@ func (o options) plans() (plans []plan, err error) {
 				Data: data, Workloads: p.workloads, Time: cmp.Or(o.time, p.time), Profiles: o.profiles,
 				FillCap:       cmp.Or(o.fillCap, time.Duration(scale*float64(10*time.Second))),
 				ProfilePrefix: o.out + "-" + name,
-				Pace:          o.pace, PeerBits: o.peerBits, OneCore: p.oneCore, SpareBytes: spareBytes,
+				Pace:          o.pace, PeerBits: o.peerBits, OneCore: p.oneCore, SpareBytes: spareBytes, Uncut: p.uncut,
 			}
 			plans = append(plans, plan{job, cmp.Or(o.repeats, repeats)})
 		}
@@ -161,6 +162,9 @@ func (o options) apply(data dataset.Spec) dataset.Spec {
 	data.Sequential = data.Sequential || o.override.Sequential
 	if o.override.ValueBytes >= 0 {
 		data.ValueBytes = o.override.ValueBytes
+	}
+	if o.dataMiB > 0 {
+		data.Keys = min(data.Keys, max(int(o.dataMiB<<20)/max(data.ValueBytes, 1), data.MinKeys()))
 	}
 	return data
 }
@@ -254,5 +258,6 @@ func (o options) write(all results, stdout io.Writer) error {
 		report.SaveJSON(o.out+".json", all),
 		report.Save(o.out+".md", append(summaries.Bytes(), latencies.Bytes()...)),
 		saveChart(o.out+".png", groups),
+		all.saveSweep(o.out+"-sizes.png"),
 	)
 }

@@ -57,7 +57,7 @@ func TestEveryEngineAnswersEveryWorkload(t *testing.T) {
 			_, samples := quickRun(t, "-engines", name, "-data", "url", "-workloads", strings.Join(workloads, ","))
 			for _, row := range afterLoad {
 				_, got := samples.median(samples[0].Data, cmp.Or(row.of, row.id), name)
-				if want := row.id != "memory-no-fill" && !slices.Contains(lacks[name], row.id); got != want {
+				if want := row.id != "memory-no-fill" && (row.id != "list" || name == engine.Sift || name == engine.Badger) && !slices.Contains(lacks[name], row.id); got != want {
 					t.Errorf("has row %s: %t, want %t", row.id, got, want)
 				}
 			}
@@ -90,6 +90,16 @@ func TestCallsSuiteHasEveryRowForSiftAndItsPeer(t *testing.T) {
 	_, samples := quickRun(t, "-suite", "calls")
 	for _, r := range calls {
 		wantRows(t, samples, []row{r}, append([]string{engine.Sift}, r.against...)...)
+	}
+}
+
+func TestLargeValuesHaveEveryRowAndTheSweepItsChart(t *testing.T) {
+	t.Parallel()
+	_, samples := quickRun(t, "-suite", "large", "-data", "large-8192", "-engines", "sift")
+	wantRows(t, samples, slices.DeleteFunc(append(slices.Clone(largeValues), rowNamed("list")), func(r row) bool { return r.of != "" }), engine.Sift)
+	out, _ := quickRun(t, "-suite", "sweep", "-data", "sweep-100,sweep-4096", "-engines", "sift")
+	if _, err := os.Stat(out + "-sizes.png"); err != nil {
+		t.Error(err)
 	}
 }
 

@@ -73,7 +73,7 @@ func (r results) compare() (groups [][]comparison) {
 		}
 		seen = append(seen, s.Data)
 		var group []comparison
-		for _, row := range rows {
+		for _, row := range rowsOn(s.Data) {
 			if c := r.compareRow(s.Data, row); len(c.cells) > 0 && (row.of == "" || c.best != "") {
 				group = append(group, c)
 			}

@@ -45,6 +45,7 @@ type part struct {
 	time      time.Duration // 0 leaves it to each workload
 	oneCore   bool
 	once      bool // it is too long to repeat by default
+	uncut     bool // its time does not cut overwrites short
 }
 
 var floorWorkloads = []string{
@@ -76,6 +77,12 @@ var suites = map[string]suite{
 		{data: []string{"1M"}, workloads: []string{"sequence", "batch-sorted", "batch-unsorted"}, time: time.Second},
 		{data: []string{"2M"}, workloads: []string{"feed", "follow-refresh", "follow-changes"}},
 		{data: []string{"base"}, workloads: []string{"encrypted", "save"}, time: time.Second, once: true},
+	}},
+	"large": {engines: separating, parts: []part{
+		{data: sizedData("large", 1000<<20, largeSizes), workloads: []string{"fill", "get", "seek", "scan", "list", "overwrite"}, time: time.Second / 2, once: true, uncut: true},
+	}},
+	"sweep": {engines: separating, parts: []part{
+		{data: sizedData("sweep", 256<<20, sweepSizes), workloads: sweepRows, time: time.Second / 5, once: true},
 	}},
 	"oversize": {engines: engine.InService, oversize: true, parts: []part{
 		{data: []string{"6GB"}, workloads: []string{"oversize-load", "oversize-overwrite", "oversize-get", "oversize-seek"}, once: true},

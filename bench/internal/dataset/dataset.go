@@ -37,6 +37,14 @@ func (s Spec) String() string {
 	return name
 }
 
+// MinKeys returns the fewest keys that the workloads can use.
+func (s Spec) MinKeys() int {
+	if s.ValueBytes >= 1<<20 {
+		return 16
+	}
+	return 100
+}
+
 // ID names a key: its rank, then one of 256 places in the rank's slice.
 type ID uint64
 
@@ -46,7 +54,6 @@ const (
 	// InsertRounds is how many keys can be inserted into each slice. The places
 	// beyond them are always absent.
 	InsertRounds = 63
-	minKeys      = 100
 )
 
 // Set is a data set. It is safe for concurrent use.
@@ -59,8 +66,8 @@ type Set struct {
 
 // New builds the data set that spec describes.
 func New(spec Spec) (*Set, error) {
-	if spec.Keys < minKeys || spec.ValueBytes < 0 {
-		return nil, fmt.Errorf("a data set needs at least %d keys and no negative value size: %v", minKeys, spec)
+	if spec.Keys < spec.MinKeys() || spec.ValueBytes < 0 {
+		return nil, fmt.Errorf("a data set needs at least %d keys and no negative value size: %v", spec.MinKeys(), spec)
 	}
 	layout, ok := layouts[spec.KeyShape]
 	if !ok {

@@ -8,7 +8,10 @@ import (
 	"github.com/siftkv/sift"
 )
 
-func init() { engines[Sift] = Engine{Open: openSift, Immutable: []string{".sst"}, Encrypts: true} }
+// No writer adds to a log that an earlier one left.
+func init() {
+	engines[Sift] = Engine{Open: openSift, Immutable: []string{".sst", ".val", ".log"}, Encrypts: true}
+}
 
 // SiftStore is the Store that sift's Open returns.
 type SiftStore struct {

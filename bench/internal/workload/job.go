@@ -31,6 +31,7 @@ type Job struct {
 	PeerBits      float64 // filter bits a key for every engine but sift; 0 means the default
 	OneCore       bool    // the process may use only one processor
 	SpareBytes    int64   // if not 0, another process holds all the memory but this much
+	Uncut         bool    // Time does not cut a load or overwrites short
 	Role          role
 }
 

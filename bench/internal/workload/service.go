@@ -104,8 +104,12 @@ func (s *session) reportService(name string, t timing, r *reader, g gauge, parti
 
 // flatOut is a service that ends once flushes and merges have caught up.
 func (s *session) flatOut(done, puts int) service {
+	box := s.Time
+	if s.Uncut {
+		box = 0
+	}
 	return service{
-		passes: newPasses(s.data, done), puts: puts, schedule: schedule{rate: s.Pace.Rate}, box: s.Time,
+		passes: newPasses(s.data, done), puts: puts, schedule: schedule{rate: s.Pace.Rate}, box: box,
 		finish: func(time.Time) (time.Duration, error) { return s.store.Settle() },
 	}
 }

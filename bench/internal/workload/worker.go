@@ -162,6 +162,7 @@ func (w *Worker) scan(q engine.Query, rank, want int) error {
 
 // seek scans rows from a random key that has at least that many on either side.
 func (w *Worker) seek(rows int, reverse bool) error {
+	rows = min(rows, w.data.Keys)
 	rank := w.Rand.Below(w.data.Keys - rows + 1)
 	if reverse {
 		rank += rows - 1
