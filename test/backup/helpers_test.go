@@ -17,6 +17,7 @@ import (
 
 	"github.com/siftkv/sift"
 	"github.com/siftkv/sift/compaction"
+	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/vfs"
 	"github.com/siftkv/sift/internal/base/vfs/faultfs"
 	"github.com/siftkv/sift/internal/engine"
@@ -160,6 +161,9 @@ func (m model) write(t testing.TB, db *sift.DB, random *rand.Rand, n int) {
 	for range n {
 		i := random.IntN(keySpace)
 		e := sift.Entry{Key: key(i), Value: fmt.Appendf(nil, "%x%s", random.Uint64(), strings.Repeat("v", random.IntN(40)))}
+		if i%100 == 7 {
+			e.Value = bytes.Repeat(e.Value, base.LargeValueBytes/8) // It is kept apart from its key.
+		}
 		switch choice := random.IntN(100); {
 		case choice < 1:
 			m.deleteRange(t, db, sift.Range{Start: e.Key, End: key(i + 1 + random.IntN(30))})

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/siftkv/sift"
+	"github.com/siftkv/sift/internal/base"
 )
 
 const maxHeldViews = 4
@@ -48,14 +49,26 @@ func (m *modelRun) nearKey(key []byte) []byte {
 
 func (m *modelRun) value() []byte {
 	switch n := m.rand.IntN(400); {
-	case n == 0:
-		return noise(m.rand.IntN(1<<30), m.rand.IntN(12*kib))
+	case n == 0 && m.oneIn(4) || n >= 388 && m.setup.keys <= 600:
+		return m.largeValue()
 	case n < 20:
 		return nil
 	case n < 60:
 		return bytes.Repeat(noise(m.rand.IntN(1<<30), 4), m.rand.IntN(50))
 	}
 	return noise(m.rand.IntN(1<<30), 1+m.rand.IntN(40))
+}
+
+// largeValue has about the size at which values leave the tables, or that of some pieces. Any part
+// of it may compress.
+func (m *modelRun) largeValue() []byte {
+	const threshold, piece = base.LargeValueBytes, base.PieceBytes
+	size := []int{threshold, threshold, threshold + m.rand.IntN(8*kib), piece, 2 * piece}[m.rand.IntN(5)] + m.rand.IntN(3) - 1
+	value := noise(m.rand.IntN(1<<30), size)
+	if m.oneIn(2) {
+		clear(value[8+m.rand.IntN(size-8):])
+	}
+	return value
 }
 
 // duration is in whole seconds, so that sleeps land exactly on deadlines.

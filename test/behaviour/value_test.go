@@ -1,18 +1,26 @@
 package behaviour
 
 import (
+	"bytes"
 	"errors"
+	"fmt"
 	"io"
+	"net/http"
+	"net/http/httptest"
 	"runtime"
+	"slices"
 	"testing"
 	"testing/iotest"
+	"time"
 
 	"github.com/siftkv/sift"
+	"github.com/siftkv/sift/internal/base/vfs/faultfs"
+	"github.com/siftkv/sift/internal/engine"
 )
 
 func TestValueReaderIsAFileThatOutlivesItsKey(t *testing.T) {
 	inEveryLayout(t, func(t *testing.T, s *store, l layout) {
-		for _, n := range []int{0, 1, 5000} {
+		for _, n := range []int{0, 1, 5000, 70_000} {
 			ok(t, s.Put(key(n), noise(n, n)))
 			l.settle(s)
 			snapshot, err := s.NewSnapshot()
@@ -34,20 +42,63 @@ func TestValueReaderIsAFileThatOutlivesItsKey(t *testing.T) {
 	})
 }
 
-// Not parallel, since it reads the process's allocation count.
-func TestStatAndListCopyNoValue(t *testing.T) {
-	s := open(t, sift.Options{InMemory: true})
-	ok(t, s.Put(key(1), make([]byte, 2*mib)))
+// allocatedBy is for tests that are not parallel, since it reads the process's count.
+func allocatedBy(do func()) int {
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
-	info, err := s.Stat(key(1))
-	ok(t, err)
-	for listed, err := range s.List(everything) {
-		ok(t, err)
-		info.ValueBytes += listed.ValueBytes
-	}
+	do()
 	runtime.ReadMemStats(&after)
-	if allocated := after.TotalAlloc - before.TotalAlloc; allocated > mib || info.ValueBytes != 4*mib {
-		t.Errorf("they allocated %d bytes, and found %d", allocated, info.ValueBytes)
+	return int(after.TotalAlloc - before.TotalAlloc)
+}
+
+func TestOnlyACallThatReturnsALargeValueReadsIt(t *testing.T) {
+	t.Parallel()
+	disk, opts := faultfs.New(), sift.Options{}
+	opts.SetEnv(engine.Env{FS: disk})
+	db, err := sift.Open("/store", opts)
+	ok(t, err)
+	defer db.Close()
+	ok(t, errors.Join(db.Put(key(1), noise(1, mib)), db.Put(key(3), nil), db.Flush(), db.Put(key(2), noise(2, mib))))
+	disk.Inject(faultfs.On("*.log", faultfs.Read).Fail(faultfs.Fault{Err: faultfs.ErrInjected}))
+	for _, k := range [][]byte{key(1), key(2)} {
+		wantError(t, "Get", errorOf(db.Get(k)), faultfs.ErrInjected)
+		ok(t, errors.Join(errorOf(db.Has(k)), errorOf(db.Stat(k)), errorOf(db.Explain(k))))
+		for _, err := range db.Scan(sift.Range{Start: append(k, 0), End: append(slices.Clone(k), 1)}) {
+			t.Errorf("an empty range gave %v", err)
+		}
+	}
+	for _, err := range db.List(everything) {
+		ok(t, err)
+	}
+	cursor, err := db.NewCursor(everything)
+	if ok(t, err); !cursor.Seek(append(key(2), 0)) {
+		t.Error("a seek past the values found nothing")
+	}
+	ok(t, cursor.Close())
+}
+
+func TestAVeryLargeValueIsCopiedOnceAndServedInParts(t *testing.T) {
+	size := 32 * mib
+	if *fullScale {
+		size = sift.MaxValueBytes
+	}
+	want := bytes.Repeat(noise(1, mib+1), size/mib)[:size]
+	for _, key := range [][]byte{nil, storeKey(0)} {
+		db, err := sift.Open(t.TempDir(), sift.Options{Key: key, NoSync: true})
+		ok(t, err)
+		if n := allocatedBy(func() { ok(t, db.Put([]byte("film"), want)) }); n > size+4*mib {
+			t.Errorf("a Put of %d bytes allocated %d", size, n)
+		}
+		request, response := httptest.NewRequest(http.MethodGet, "/", nil), httptest.NewRecorder()
+		request.Header.Set("Range", fmt.Sprintf("bytes=%d-%d", size/2-5, size/2+100*kib))
+		if n := allocatedBy(func() {
+			value, err := db.OpenValue([]byte("film"))
+			ok(t, err)
+			http.ServeContent(response, request, "", time.Time{}, value)
+			ok(t, value.Close())
+		}); n > 2*mib || response.Code != http.StatusPartialContent || !bytes.Equal(response.Body.Bytes(), want[size/2-5:size/2+100*kib+1]) {
+			t.Errorf("serving a range allocated %d bytes, and gave %d with status %d", n, response.Body.Len(), response.Code)
+		}
+		ok(t, errors.Join(db.DeleteAll(), db.Close()))
 	}
 }

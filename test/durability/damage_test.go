@@ -60,6 +60,48 @@ func newSpecimen(t *testing.T, opts sift.Options) (closed, killed *specimen) {
 	return &specimen{disk: d, want: want, keys: g.keys}, &specimen{disk: image, want: want, keys: g.keys}
 }
 
+// newSpecimenOfValues returns a closed store with a kept log and a value file. Each has a dead value.
+func newSpecimenOfValues(t *testing.T, opts sift.Options) *specimen {
+	d, g := newDisk(t), newGenerator(1, 5, 6, 200)
+	d.key, opts.MemtableBytes = opts.Key, roomy.MemtableBytes
+	d.forbidMerges()
+	large := func(i int) edit { return edit{key: g.keys[i], value: strings.Repeat(g.put(g.keys[i]).value, 350)} }
+	db, want := d.open(opts), state{}
+	for _, batch := range [][]edit{
+		{large(0), large(1)},
+		{large(2), large(2), large(3), large(4)},
+		{{key: g.keys[0]}, g.put(g.keys[3])},
+	} {
+		must(t, db.Flush(), apply(db, false, batch...))
+		want = want.after(batch...)
+	}
+	must(t, db.Close())
+	if d.Inject(nil); len(d.paths("*.val")) != 1 || len(d.paths("*.log")) != 3 {
+		t.Fatalf("the store has %q", d.paths("*"))
+	}
+	return &specimen{disk: d, want: want, keys: g.keys}
+}
+
+func TestNoDamagedValueFileGivesAWrongAnswer(t *testing.T) {
+	t.Parallel()
+	for name, key := range map[string][]byte{"plain": nil, "encrypted": storeKey} {
+		inBubble(t, name, func(t *testing.T) {
+			s := newSpecimenOfValues(t, sift.Options{Key: key})
+			files := s.Files()
+			for _, name := range []string{s.paths("*.log")[0], s.paths("*.val")[0]} {
+				for off := int(*seedFlag % 29); off < len(files[name]); off += 29 * stride(5) {
+					noticed := s.refused + s.readErrors + s.verifyErrors
+					s.try(fmt.Sprintf("%s at %d", path.Base(name), off), s.with(name, flipped(files[name], off, 1<<(off%8))))
+					if s.refused+s.readErrors+s.verifyErrors == noticed {
+						t.Fatalf("Verify passed %s with byte %d changed", name, off)
+					}
+				}
+			}
+			s.eachFile()
+		})
+	}
+}
+
 // forbidMerges lets flushes make tables, but not merges, whatever the policy wants.
 func (d disk) forbidMerges() {
 	table := faultfs.On("*.sst", faultfs.Create)

@@ -116,7 +116,7 @@ func (w workload) survive(t *testing.T, b *breaker) (images int) {
 
 func TestAnErrorAtEveryOperationLosesNothing(t *testing.T) {
 	t.Parallel()
-	for _, w := range []workload{adaptive, longKeys, smallDisk} {
+	for _, w := range []workload{adaptive, longKeys, smallDisk, largeValues} {
 		for _, o := range outages {
 			if w.small && o.forGood {
 				continue // It would end the workload before anything was reclaimed.

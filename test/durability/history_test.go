@@ -78,57 +78,59 @@ func (r *run) follow(db *sift.DB, f *follower) {
 // beside the writer may have been ahead of the disk, and must then be told.
 func TestFollowersSurviveACrashAtEveryOperation(t *testing.T) {
 	t.Parallel()
-	inBubble(t, "adaptive", func(t *testing.T) {
-		type point struct {
-			when           string
-			image          disk
-			inside, beside follower
-		}
-		var points []point
-		var inside, beside follower
-		r := adaptive.start(newDisk(t), func(r *run, op faultfs.Op) faultfs.Fault {
-			if op.Mutates() {
-				r.update(func() { points = append(points, point{op.String(), r.killed(), inside, beside}) })
+	for _, w := range []workload{adaptive, largeValues} {
+		inBubble(t, w.name, func(t *testing.T) {
+			type point struct {
+				when           string
+				image          disk
+				inside, beside follower
 			}
-			return faultfs.Fault{}
+			var points []point
+			var inside, beside follower
+			r := w.start(newDisk(t), func(r *run, op faultfs.Op) faultfs.Fault {
+				if op.Mutates() {
+					r.update(func() { points = append(points, point{op.String(), r.killed(), inside, beside}) })
+				}
+				return faultfs.Fault{}
+			})
+			defer r.abandon()
+			r.options = keepingHistory(r.options)
+			var followed, reader *sift.DB
+			for i, s := range w.script {
+				must(t, r.do(s))
+				if r.db != nil && r.db != followed {
+					followed = r.db
+					r.follow(followed, &inside)
+				}
+				if reader == nil {
+					reader = r.disk.open(readOnly)
+				}
+				// It looks without letting time pass, so it sees what the other feed has yet to sync.
+				must(t, reader.Refresh())
+				snapshot, err := reader.NewSnapshot()
+				got, scanErr := scan(reader)
+				if must(t, err, scanErr, snapshot.Close()); !maps.Equal(got, r.current()) {
+					t.Fatalf("after step %d, Refresh gave %s", i, got.diff(r.current()))
+				}
+				r.update(func() { beside = follower{got, snapshot.Position()} })
+			}
+			undone := 0
+			for i := 0; i < len(points); i += stride(7) {
+				p := points[i]
+				cut := []faultfs.Survival{{Sectors: 1, Entries: 1}, {}, randomSurvival(i)}[i%3]
+				db := p.image.powerCut(cut).open(r.options)
+				fill(t, db, r.generator, state{}, 3) // These take the numbers of any that were lost.
+				err := p.beside.comesTo(db)
+				if cut.Sectors < 1 && errors.Is(err, sift.ErrHistoryGone) && !errors.Is(err, sift.ErrCorrupt) {
+					undone, err = undone+1, nil
+				}
+				if err = errors.Join(err, follower{}.comesTo(db), p.inside.comesTo(db), db.Verify(t.Context()), db.Close()); err != nil {
+					t.Fatalf("a power cut %+v before operation %d, %s: %v", cut, i, p.when, err)
+				}
+			}
+			t.Logf("%d crash points; a position was undone in %d images", len(points), undone)
 		})
-		defer r.abandon()
-		r.options = keepingHistory(r.options)
-		var followed, reader *sift.DB
-		for i, s := range adaptive.script {
-			must(t, r.do(s))
-			if r.db != nil && r.db != followed {
-				followed = r.db
-				r.follow(followed, &inside)
-			}
-			if reader == nil {
-				reader = r.disk.open(readOnly)
-			}
-			// It looks without letting time pass, so it sees what the other feed has yet to sync.
-			must(t, reader.Refresh())
-			snapshot, err := reader.NewSnapshot()
-			got, scanErr := scan(reader)
-			if must(t, err, scanErr, snapshot.Close()); !maps.Equal(got, r.current()) {
-				t.Fatalf("after step %d, Refresh gave %s", i, got.diff(r.current()))
-			}
-			r.update(func() { beside = follower{got, snapshot.Position()} })
-		}
-		undone := 0
-		for i := 0; i < len(points); i += stride(7) {
-			p := points[i]
-			cut := []faultfs.Survival{{Sectors: 1, Entries: 1}, {}, randomSurvival(i)}[i%3]
-			db := p.image.powerCut(cut).open(r.options)
-			fill(t, db, r.generator, state{}, 3) // These take the numbers of any that were lost.
-			err := p.beside.comesTo(db)
-			if cut.Sectors < 1 && errors.Is(err, sift.ErrHistoryGone) && !errors.Is(err, sift.ErrCorrupt) {
-				undone, err = undone+1, nil
-			}
-			if err = errors.Join(err, follower{}.comesTo(db), p.inside.comesTo(db), db.Verify(t.Context()), db.Close()); err != nil {
-				t.Fatalf("a power cut %+v before operation %d, %s: %v", cut, i, p.when, err)
-			}
-		}
-		t.Logf("%d crash points; a position was undone in %d images", len(points), undone)
-	})
+	}
 }
 
 func TestAnErrorAtEveryOperationLeavesHistoryWhole(t *testing.T) {

@@ -4,9 +4,11 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"path"
+	"slices"
 	"testing"
 	"testing/synctest"
 
+	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/vfs/faultfs"
 )
 
@@ -55,10 +57,17 @@ func (w workload) crashPoints(t *testing.T) []crashPoint {
 		t.Fatalf("the workload made %d flushes, %d merges and %d manifests, and left %d files open",
 			r.flushes, r.merges, len(manifests), r.OpenHandles())
 	}
+	if w.valueBytes > base.LargeValueBytes && !w.small && !slices.ContainsFunc(points, crashPoint.hasBothKindsOfValueFile) {
+		t.Fatal("the workload never had both a kept log and a copy of values")
+	}
 	if w.small && r.refusals < 2 {
 		t.Fatalf("the disk refused only %d writes", r.refusals)
 	}
 	return points
+}
+
+func (p crashPoint) hasBothKindsOfValueFile() bool {
+	return len(p.image.paths("*.val")) > 0 && len(p.image.paths("*.log")) > 4
 }
 
 // inBubble runs a subtest beside its siblings, on a simulated clock.
@@ -71,7 +80,7 @@ func inBubble(t *testing.T, name string, test func(*testing.T)) {
 
 func TestAcknowledgedWritesSurviveACrashAtEveryOperation(t *testing.T) {
 	t.Parallel()
-	for _, w := range []workload{adaptive, leveled, longKeys, smallDisk} {
+	for _, w := range []workload{adaptive, leveled, longKeys, smallDisk, largeValues, manyPieces, smallDiskOfValues} {
 		inBubble(t, w.name, func(t *testing.T) {
 			points, tried, images := w.crashPoints(t), 0, 0
 			for i := 0; i < len(points); i += stride(17) {
@@ -94,23 +103,25 @@ func TestRecoverySurvivesACrashAtEveryOperation(t *testing.T) {
 		},
 	}
 	for name, crash := range firstCrashes {
-		inBubble(t, name, func(t *testing.T) {
-			points, recoveries, tried, images := adaptive.crashPoints(t), 0, 0, 0
-			for i := 0; i < len(points); i += stride(53) {
-				image, from := crash(points[i], i)
-				_, nested := adaptive.record(image, from, []step{(*run).open, (*run).write})
-				for j, p := range nested {
-					p.when += ", in the recovery from a crash " + points[i].when
-					p.copied, p.copyPromised = points[i].copied, points[i].copyPromised
-					for _, cut := range []faultfs.Survival{{}, randomSurvival(i*len(points) + j)} {
-						p.checkImage(fmt.Sprintf("a power cut %+v", cut), p.image.powerCut(cut), p.afterPowerCut())
-						images++
+		for _, w := range []workload{adaptive, largeValues} {
+			inBubble(t, w.name+" "+name, func(t *testing.T) {
+				points, recoveries, tried, images := w.crashPoints(t), 0, 0, 0
+				for i := 0; i < len(points); i += stride(53) {
+					image, from := crash(points[i], i)
+					_, nested := w.record(image, from, []step{(*run).open, (*run).write})
+					for j, p := range nested {
+						p.when += ", in the recovery from a crash " + points[i].when
+						p.copied, p.copyPromised = points[i].copied, points[i].copyPromised
+						for _, cut := range []faultfs.Survival{{}, randomSurvival(i*len(points) + j)} {
+							p.checkImage(fmt.Sprintf("a power cut %+v", cut), p.image.powerCut(cut), p.afterPowerCut())
+							images++
+						}
 					}
+					recoveries, tried = recoveries+1, tried+len(nested)
 				}
-				recoveries, tried = recoveries+1, tried+len(nested)
-			}
-			t.Logf("%d recoveries, %d crash points, %d images", recoveries, tried, images)
-		})
+				t.Logf("%d recoveries, %d crash points, %d images", recoveries, tried, images)
+			})
+		}
 	}
 }
 

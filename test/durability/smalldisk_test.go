@@ -31,6 +31,10 @@ var smallDisk = workload{
 	),
 }
 
+var smallDiskOfValues = workload{
+	name: "small disk of large values", strategy: sift.Leveled, keys: 15, keyBytes: 6, valueBytes: 5000, small: true, script: smallDisk.script,
+}
+
 func (r *run) limitDisk() error     { r.SetCapacity(smallDiskBytes); return nil }
 func (r *run) fillByAnother() error { r.squeeze(); return nil }
 func (r *run) openFull() error      { r.squeeze(); return r.open() }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/siftkv/sift"
+	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/vfs/faultfs"
 )
 
@@ -50,9 +51,21 @@ var (
 	// The rekeys follow an unsynced write, and then none.
 	withRekeys = slices.Insert(slices.Clone(everything), 18, (*run).rekey, (*run).rekey)
 
+	// A few large values fill a memtable, so this is everything in fewer writes.
+	fewWrites = slices.Concat(
+		[]step{(*run).open},
+		repeat(4, (*run).write, (*run).writeNoSync, (*run).writeNoSync),
+		[]step{(*run).flush, (*run).writeNoSync, (*run).checkpoint, (*run).compact, (*run).writeNoSync, (*run).close, (*run).open},
+		[]step{(*run).write, (*run).writeNoSync, (*run).waitIdle, (*run).writeNoSync, (*run).close},
+	)
+
 	adaptive = workload{"adaptive", sift.Adaptive, false, 40, 6, 120, everything, false, nil}
 	leveled  = workload{"leveled and encrypted, on Windows", sift.Leveled, true, 40, 6, 120, withRekeys, false, storeKey}
 	longKeys = workload{"long keys, encrypted", sift.Tiered, false, 6, 6000, 40, manifestTurnover, false, storeKey}
+
+	// Some logs are kept as value files, the others are copied from, and merges evict both kinds.
+	largeValues = workload{"large values", sift.Leveled, false, 8, 6, 3 * base.LargeValueBytes / 2, fewWrites, false, nil}
+	manyPieces  = workload{"values of several pieces, encrypted, on Windows", sift.Adaptive, true, 5, 6, base.PieceBytes, manifestTurnover, false, storeKey}
 )
 
 func repeat(n int, steps ...step) []step { return slices.Repeat(steps, n) }
@@ -80,7 +93,7 @@ type run struct {
 func (w workload) start(d disk, inject func(*run, faultfs.Op) faultfs.Fault) *run {
 	d.key = w.key
 	r := &run{disk: d, generator: newGenerator(uint64(w.strategy), w.keys, w.keyBytes, w.valueBytes), options: tiny}
-	r.options.Compaction = w.strategy
+	r.options.Compaction, r.options.MemtableBytes = w.strategy, max(tiny.MemtableBytes, 4*int64(w.valueBytes))
 	r.settle(state{})
 	slowly, hurry := context.WithCancel(context.Background())
 	if r.hurry, r.small = hurry, w.small; r.small {

@@ -39,7 +39,7 @@ func TestSpaceOfAFewLargeValuesAmongSmallOnesComesBack(t *testing.T) {
 					ok(t, s.Put([]byte("clock"), nil))
 					time.Sleep(time.Second)
 				}
-				if stats := s.Stats().Disk; stats.TableBytes > 2*mib {
+				if stats := s.Stats().Disk; stats.TableBytes+stats.ValueBytes > 2*mib {
 					t.Errorf("under 1 MiB is live in %+v", stats)
 				}
 			})

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/siftkv/sift"
+	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/vfs/faultfs"
 )
 
@@ -38,6 +39,21 @@ func TestDeletedLastKeyOfATableIsInNoFileAfterCompact(t *testing.T) {
 	})
 }
 
+func TestErasedNeighbourOfLargeValuesIsInNoFile(t *testing.T) {
+	for name, n := range map[string]int{"in a value file": 1, "in a kept log": 20} {
+		t.Run(name, func(t *testing.T) {
+			inBubble(t, func(t *testing.T) {
+				disk, secret := faultfs.New(), []byte("zoe@example.com")
+				s := openSimulated(t, disk, sift.Options{}, 5*kib)
+				s.fill(n)
+				ok(t, s.Put(secret, make([]byte, 2*kib)), s.Flush(), s.Delete(secret), s.Compact(t.Context(), sift.Prefix(secret)))
+				findsNo(t, disk, "after Compact", secret)
+				s.check()
+			})
+		})
+	}
+}
+
 // Keys are stored without the prefix that they share, so each ends in a tag of its own to look for.
 func TestErasedKeysAndValuesAreInNoFile(t *testing.T) {
 	tag := func(i int) []byte { return fmt.Appendf(nil, "<%016x>", rand.NewPCG(uint64(i), 2).Uint64()) }
@@ -50,18 +66,27 @@ func TestErasedKeysAndValuesAreInNoFile(t *testing.T) {
 				s := openSimulated(t, disk, sift.Options{
 					NoSync: true, MemtableBytes: 8 * kib, Compression: sift.NoCompression, Compaction: sift.Strategy(1 + seed%3),
 				}, 0)
-				for range 12 {
+				valueBytes := func(i int) int {
+					if seed%2 == 1 && i%20 == 0 {
+						return base.LargeValueBytes << (i / 20 % 3)
+					}
+					return 40
+				}
+				for round := range 12 {
 					for range 300 {
 						if i := random.IntN(n); random.IntN(40) == 0 {
 							ok(t, s.DeleteRange(sift.Range{Start: tagged(i), End: tagged(i + 1 + random.IntN(20))}))
 						} else {
-							ok(t, s.Put(tagged(i), append(tag(-i-1), make([]byte, 40)...)))
+							ok(t, s.Put(tagged(i), append(tag(-i-1), make([]byte, valueBytes(i))...)))
 						}
 					}
 					if random.IntN(3) == 0 {
 						time.Sleep(5 * time.Second)
 					}
 					i := random.IntN(n)
+					if round%2 == 0 {
+						i -= i % 20
+					}
 					ok(t, s.Delete(tagged(i)), s.Compact(t.Context(), sift.Prefix(tagged(i))))
 					findsNo(t, disk, "after Compact", tag(i), tag(-i-1))
 				}

@@ -114,7 +114,7 @@ func (l *Listing) CheckOpenable(mayCreate bool) error {
 // removeFrom removes the files that are numbered first or later. Manifests go first, and
 // durably, so that none is ever left naming a missing file.
 func (l *Listing) removeFrom(first base.FileNum) error {
-	for _, kind := range [...]base.FileKind{base.ManifestFile, base.LogFile, base.TableFile, base.KeysFile, base.PartialFile} {
+	for _, kind := range [...]base.FileKind{base.ManifestFile, base.LogFile, base.TableFile, base.ValueFile, base.KeysFile, base.PartialFile} {
 		from, _ := slices.BinarySearch(l.Files[kind], first)
 		for _, num := range l.Files[kind][from:] {
 			if err := l.Dir.Remove(kind.Name(num)); err != nil {

@@ -81,8 +81,8 @@ type Value struct {
 
 // Open returns a reader of the value, which keeps its file until Close.
 func (f Found) Open() (v *Value, err error) {
-	own := *f.Record
-	if own.Value = bytes.Clone(own.Value); !f.Large {
+	own := base.Record{Value: bytes.Clone(f.Value)}
+	if !f.Large {
 		return &Value{small: bytes.NewReader(own.Value)}, nil
 	}
 	v = &Value{handle: own.Handle()}
@@ -92,8 +92,9 @@ func (f Found) Open() (v *Value, err error) {
 	if err != nil {
 		return nil, err
 	}
-	v.file.Retain()
-	v.cleanup = runtime.AddCleanup(v, (*files.ValueFile).Release, v.file)
+	if v.file.Retain(); !inBubble() {
+		v.cleanup = runtime.AddCleanup(v, (*files.ValueFile).Release, v.file)
+	}
 	return v, nil
 }
 

@@ -24,7 +24,7 @@ type valueOutput struct {
 	entry  *compaction.ValueFile
 	file   *files.File
 	writer *wal.Writer
-	record base.Record
+	record base.Record // the last, whose key is a copy
 }
 
 // full keeps a value file to about the size of a memtable, which is eight tables.
@@ -56,7 +56,8 @@ func (w *RunWriter) place(t *task, out *output, record *base.Record) (*base.Reco
 		return nil, err
 	}
 	h.File, v.entry.ValueBytes = v.entry.File, v.entry.ValueBytes+h.StoredBytes
-	v.record = base.Record{Key: record.Key, Value: h.Append(v.record.Value[:0]), Expires: record.Expires, Kind: record.Kind, Large: true}
+	v.record.Key, v.record.Value = append(v.record.Key[:0], record.Key...), h.Append(v.record.Value[:0])
+	v.record.Kind, v.record.Expires, v.record.Large = record.Kind, record.Expires, true
 	return &v.record, w.pace(int(h.StoredBytes))
 }
 
@@ -74,11 +75,12 @@ func (w *RunWriter) beginValues(out *output, first []byte) (err error) {
 	return nil
 }
 
-// finish makes the file durable, and closes it. Its last key is at most the table's.
-func (v *valueOutput) finish(table *compaction.Table) error {
+// finish makes the file durable, and closes it.
+func (v *valueOutput) finish(*compaction.Table) error {
 	if v.entry == nil {
 		return nil
 	}
-	v.entry.FileBytes, v.entry.Keys.End = v.writer.Size(), table.Bounds.End
+	// The bounds are the file's own keys, so that erasing one takes it out of the manifest too.
+	v.entry.FileBytes, v.entry.Keys.End = v.writer.Size(), base.Successor(v.record.Key)
 	return errors.Join(v.writer.Sync(), v.file.Close())
 }
