@@ -19,6 +19,7 @@ type TraceStep struct {
 	Filter     Verdict
 	BlocksRead int
 	Outcome    Outcome
+	ValueFile  string `json:",omitempty"` // where the value that was found lies, if it is large
 }
 
 // Verdict is a filter's answer.
@@ -68,12 +69,12 @@ func (o Outcome) MarshalText() ([]byte, error) { return outcomes.marshal(o) }
 func (o *Outcome) UnmarshalText(text []byte) error { return outcomes.unmarshal(o, text) }
 
 // Explain reads key as Get does, and tells what each memtable and table did. An absent key
-// is no error. The read is left out of Stats.
+// is no error. The read is left out of Stats, and fetches no large value.
 func (db *DB) Explain(key []byte) (Trace, error) {
 	steps, reached, err := db.view.Explain(key)
 	var trace Trace
 	for i, s := range steps {
-		step := TraceStep{Run: s.Run, InRange: s.Run < 0 || s.Table != nil, Outcome: Outcome(s.Outcome)}
+		step := TraceStep{Run: s.Run, InRange: s.Run < 0 || s.Table != nil, Outcome: Outcome(s.Outcome), ValueFile: s.ValueFile}
 		if s.Table != nil {
 			step.File = base.TableFile.Name(s.Table.File)
 		}

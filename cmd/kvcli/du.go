@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"cmp"
+	"iter"
 	"slices"
 
 	"github.com/siftkv/sift"
@@ -12,12 +13,10 @@ import (
 
 const (
 	defaultUsageRows = 30
-	// A search for prefixes gives up after this many seeks. One that lands on a large value counts as several.
-	maxSeeks     = 4096
-	bytesPerSeek = 16 << 10
+	// A search for prefixes gives up after this many seeks.
+	maxSeeks = 4096
 	// Estimates are rough for few keys, so these are counted.
-	maxCountedKeys  = 2000
-	maxCountedBytes = 4 << 20
+	maxCountedKeys = 2000
 	// An estimate takes in whole blocks, which is most of a size like this.
 	maxMeasuredBytes = 4 << 10
 
@@ -41,11 +40,32 @@ func (g *group) keys() sift.Range {
 }
 
 // A grouper finds groups by seeking past each, so its work does not grow with their keys.
-type grouper struct{ *sift.Cursor }
+type grouper struct {
+	sift.Reader
+	err error // the first, after which it finds no key
+}
+
+// list is List, which keeps its error.
+func (c *grouper) list(keys sift.Range) iter.Seq[sift.Info] {
+	return func(yield func(sift.Info) bool) {
+		for info, err := range c.List(keys) {
+			if c.err = cmp.Or(c.err, err); c.err != nil || !yield(info) {
+				return
+			}
+		}
+	}
+}
+
+func (c *grouper) first(keys sift.Range) (key []byte, ok bool) {
+	for info := range c.list(keys) {
+		return info.Key, true
+	}
+	return nil, false
+}
 
 // groups divides the keys under prefix at their next separator. Where that gives too many
 // groups, it joins those that go on with the same byte.
-func (c grouper) groups(prefix []byte) []group {
+func (c *grouper) groups(prefix []byte) []group {
 	if groups, ok := c.split(prefix, maxSeeks, afterSeparator(len(prefix), mainSeparators)); ok {
 		return groups
 	}
@@ -79,50 +99,41 @@ func afterSeparator(offset int, separators string) func(key []byte) int {
 
 // split groups the keys under prefix by their first cut(key) bytes, unless that takes too many
 // seeks. A negative number of seeks is no limit.
-func (c grouper) split(prefix []byte, seeks int, cut func(key []byte) int) (groups []group, ok bool) {
-	spent := 0
-	for c.Seek(prefix); c.Valid() && bytes.HasPrefix(c.Key(), prefix); {
-		if spent += 1 + len(c.Value())/bytesPerSeek; seeks >= 0 && spent > seeks && len(groups) > 0 {
+func (c *grouper) split(prefix []byte, seeks int, cut func(key []byte) int) (groups []group, ok bool) {
+	rest := sift.Prefix(prefix)
+	for key, more := c.first(rest); more; key, more = c.first(rest) {
+		if seeks >= 0 && len(groups) >= max(seeks, 1) {
 			return nil, false
 		}
-		key := c.Key()
 		n := cut(key)
 		g := group{prefix: bytes.Clone(key[:min(n, len(key))]), wholeKey: n > len(key)}
 		groups = append(groups, g)
-		end := g.keys().End
-		if len(end) == 0 {
+		if rest.Start = g.keys().End; len(rest.Start) == 0 || !bytes.HasPrefix(rest.Start, prefix) {
 			break
 		}
-		c.Seek(end)
 	}
 	return groups, true
 }
 
 // commonPrefix returns all that the keys under prefix share.
-func (c grouper) commonPrefix(prefix []byte) []byte {
-	c.Seek(prefix)
-	first := bytes.Clone(c.Key())
-	if end := sift.Prefix(prefix).End; len(end) == 0 {
-		c.Last()
-	} else {
-		c.Seek(end)
-		c.Prev()
+func (c *grouper) commonPrefix(prefix []byte) []byte {
+	first, _ := c.first(sift.Prefix(prefix))
+	for last, err := range c.ScanBackward(sift.Prefix(prefix)) {
+		if c.err = cmp.Or(c.err, err); c.err == nil {
+			return first[:base.SharedPrefix(first, last.Key)]
+		}
 	}
-	if !c.Valid() { // The caller finds the error.
-		return prefix
-	}
-	return first[:base.SharedPrefix(first, c.Key())]
+	return prefix
 }
 
 // countIfSmall replaces the estimate of a small group's keys with their number.
-func (c grouper) countIfSmall(g *group) {
-	if g.counted || g.Keys > maxCountedKeys || g.DiskBytes > maxCountedBytes {
+func (c *grouper) countIfSmall(g *group) {
+	if g.counted || g.Keys > maxCountedKeys {
 		return
 	}
 	var n, plainBytes int64
-	keys := base.Range(g.keys())
-	for c.Seek(keys.Start); c.Valid() && keys.EndsAfter(c.Key()); c.Next() {
-		plainBytes += int64(len(c.Key()) + len(c.Value()))
+	for info := range c.list(g.keys()) {
+		plainBytes += int64(len(info.Key) + info.ValueBytes)
 		if n++; n > 2*maxCountedKeys {
 			g.Keys = n
 			return
@@ -142,12 +153,12 @@ func (s *session) du(c *call) error {
 	if err != nil {
 		return err
 	}
-	cursor, err := db.NewCursor(total.keys())
+	snapshot, err := db.NewSnapshot()
 	if err != nil {
 		return err
 	}
-	defer cursor.Close()
-	finder := grouper{cursor}
+	defer snapshot.Close()
+	finder := &grouper{Reader: snapshot}
 	groups := finder.groups(total.prefix)
 	for i := range groups {
 		g := &groups[i]
@@ -169,8 +180,8 @@ func (s *session) du(c *call) error {
 	for i := range shown {
 		finder.countIfSmall(&shown[i])
 	}
-	if finder.countIfSmall(&total); cursor.Err() != nil {
-		return cursor.Err()
+	if finder.countIfSmall(&total); finder.err != nil {
+		return finder.err
 	}
 	if s.json {
 		return s.writeGroups(shown)

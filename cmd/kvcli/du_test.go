@@ -33,14 +33,9 @@ func TestGroupsHoldEveryKeyOnceHoweverKeysAreNamed(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		cursor, err := db.NewCursor(sift.Range{})
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer cursor.Close()
 		var got []string
 		var covered base.Ranges
-		for _, g := range (grouper{cursor}).groups(nil) {
+		for _, g := range (&grouper{Reader: db}).groups(nil) {
 			if len(covered.Overlapping(base.Range(g.keys()))) > 0 {
 				t.Errorf("%s: %q overlaps another group", name, g.prefix)
 			}

@@ -63,6 +63,8 @@ func describeStep(step sift.TraceStep) string {
 		way += counted(step.BlocksRead, "block") + " read" + then
 	}
 	switch {
+	case step.ValueFile != "":
+		return way + bold("found") + then + "value in " + step.ValueFile
 	case step.Outcome == sift.Found:
 		return way + bold("found")
 	case step.Outcome == sift.Deleted:

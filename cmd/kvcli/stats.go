@@ -99,8 +99,12 @@ func (s *session) drawState(st sift.Stats) {
 	s.printf("%s\n", bold("Store"))
 	s.figure("tree", "%s; %v compaction", describeRuns(st.Runs), st.Options.Compaction)
 	s.figure("filters", "%v, %s, %s", st.Options.Filter.Kind, size(st.Filter.Bytes), bitsPerKey(st.Filter.BitsPerKey))
-	s.figure("disk", "%s: tables %s (%s dead), logs %s, pinned %s; %s more in reserve", size(disk.Bytes),
-		size(disk.TableBytes), size(disk.DeadBytes), size(disk.LogBytes), size(disk.PinnedBytes), size(disk.ReserveBytes))
+	stored := "tables " + size(disk.TableBytes)
+	if disk.ValueBytes > 0 {
+		stored += " and large values " + size(disk.ValueBytes)
+	}
+	s.figure("disk", "%s: %s (%s dead), logs %s, pinned %s; %s more in reserve", size(disk.Bytes),
+		stored, size(disk.DeadBytes), size(disk.LogBytes), size(disk.PinnedBytes), size(disk.ReserveBytes))
 	s.figure("memory", "of %s: memtables %s, indexes %s, cache %s",
 		size(memory.BudgetBytes), size(memory.MemtableBytes), size(memory.IndexBytes), size(memory.CacheBytes))
 	if views := st.Views; views.MemtableBytes > 0 || views.SpilledBytes > 0 {

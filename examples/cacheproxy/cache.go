@@ -2,9 +2,9 @@ package main
 
 import (
 	"bufio"
-	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"log"
 	"net/http"
 	"net/http/httputil"
@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	maxBodyBytes = 1 << 20
+	maxBodyBytes = 32 << 20
 	rememberURLs = 1_000_000
 )
 
@@ -51,10 +51,10 @@ func (c *cache) RoundTrip(req *http.Request) (*http.Response, error) {
 	case req.Method == http.MethodHead || hasAny(req.Header, "Authorization", "Cookie", "Range", "Cache-Control", "Pragma"):
 		return http.DefaultTransport.RoundTrip(req)
 	}
-	stored, err := c.db.Get(key)
+	stored, err := c.db.OpenValue(key)
 	if err == nil {
 		c.hits.Add(1)
-		return http.ReadResponse(bufio.NewReader(bytes.NewReader(stored)), req)
+		return readStored(stored, req)
 	}
 	if !errors.Is(err, sift.ErrNotFound) {
 		return nil, err
@@ -84,9 +84,25 @@ func (c *cache) RoundTrip(req *http.Request) (*http.Response, error) {
 	return resp, nil
 }
 
+// readStored reads only the head. The body comes from the store as the client takes it.
+func readStored(stored *sift.ValueReader, req *http.Request) (*http.Response, error) {
+	resp, err := http.ReadResponse(bufio.NewReader(stored), req)
+	if err != nil {
+		return nil, errors.Join(err, stored.Close())
+	}
+	resp.Body = struct {
+		io.Reader
+		io.Closer
+	}{resp.Body, stored}
+	return resp, nil
+}
+
 // change passes on a request that may alter a page, and then forgets the page.
 func (c *cache) change(key []byte, req *http.Request) (*http.Response, error) {
 	resp, err := http.DefaultTransport.RoundTrip(req)
+	if _, statErr := c.db.Stat(key); errors.Is(statErr, sift.ErrNotFound) {
+		return resp, err // Most pages are not stored, and a delete is a write too.
+	}
 	if err := c.db.Delete(key); err != nil {
 		log.Print(err) // the origin has acted, so the client must hear its answer
 	}
@@ -97,6 +113,17 @@ func (c *cache) seen(key []byte) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.door.Seen(key)
+}
+
+// contents counts the stored responses and their bytes, and reads none of them.
+func (c *cache) contents() (pages, bytes int, _ error) {
+	for info, err := range c.db.List(sift.Range{}) {
+		if err != nil {
+			return 0, 0, err
+		}
+		pages, bytes = pages+1, bytes+info.ValueBytes
+	}
+	return pages, bytes, nil
 }
 
 // String compares the writes with those of a cache that stores every URL at first sight.

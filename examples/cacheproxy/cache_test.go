@@ -6,8 +6,10 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/siftkv/sift"
 )
@@ -82,6 +84,26 @@ func TestChangedPageIsFetchedAgain(t *testing.T) {
 	}
 	if got != "0011" {
 		t.Errorf("the versions were %s, want 0011", got)
+	}
+}
+
+func TestLargePageIsServedFromTheStore(t *testing.T) {
+	page := strings.Repeat("a large page ", 200_000)
+	origin := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Cache-Control", "max-age=3600")
+		http.ServeContent(w, r, "", time.Time{}, strings.NewReader(page))
+	}))
+	defer origin.Close()
+	c := testCache(t)
+	proxy := c.proxyTo(&url.URL{Scheme: "http", Host: origin.Listener.Addr().String()})
+	for range 3 {
+		reply := httptest.NewRecorder()
+		if proxy.ServeHTTP(reply, httptest.NewRequest(http.MethodGet, "/a", nil)); reply.Body.String() != page {
+			t.Fatalf("got status %d and %d bytes", reply.Code, reply.Body.Len())
+		}
+	}
+	if pages, bytes, err := c.contents(); err != nil || pages != 1 || bytes < len(page) || c.hits.Load() != 1 {
+		t.Errorf("%d pages in %d bytes, %v; %v", pages, bytes, err, c)
 	}
 }
 

@@ -40,10 +40,11 @@ func main() {
 	} else {
 		err = serve(c, *origin, *listen)
 	}
-	if err := errors.Join(err, db.Close()); err != nil {
+	pages, bytes, listErr := c.contents()
+	if err := errors.Join(err, listErr, db.Close()); err != nil {
 		log.Fatal(err)
 	}
-	fmt.Println(c)
+	fmt.Printf("%v\n%d pages are stored, in %d bytes\n", c, pages, bytes)
 }
 
 func serve(c *cache, origin, listen string) error {

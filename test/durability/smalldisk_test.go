@@ -32,10 +32,16 @@ var smallDisk = workload{
 }
 
 var smallDiskOfValues = workload{
-	name: "small disk of large values", strategy: sift.Leveled, keys: 15, keyBytes: 6, valueBytes: 5000, small: true, script: smallDisk.script,
+	name: "small disk of large values", strategy: sift.Leveled, keys: 60, keyBytes: 6, valueBytes: 5000, small: true, script: smallDisk.script,
 }
 
-func (r *run) limitDisk() error     { r.SetCapacity(smallDiskBytes); return nil }
+func (r *run) limitDisk() error {
+	if r.SetCapacity(smallDiskBytes); r.valueBytes > base.LargeValueBytes {
+		r.SetCapacity(2 * smallDiskBytes) // The reserve also covers a value file.
+	}
+	return nil
+}
+
 func (r *run) fillByAnother() error { r.squeeze(); return nil }
 func (r *run) openFull() error      { r.squeeze(); return r.open() }
 func (r *run) writeIfRoom() error   { return unlessRefused(r.write()) }

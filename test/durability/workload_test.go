@@ -65,7 +65,7 @@ var (
 
 	// Some logs are kept as value files, the others are copied from, and merges evict both kinds.
 	largeValues = workload{"large values", sift.Leveled, false, 8, 6, 3 * base.LargeValueBytes / 2, fewWrites, false, nil}
-	manyPieces  = workload{"values of several pieces, encrypted, on Windows", sift.Adaptive, true, 5, 6, base.PieceBytes, manifestTurnover, false, storeKey}
+	manyPieces  = workload{"values of several pieces, encrypted, on Windows", sift.Adaptive, true, 8, 6, base.PieceBytes, slices.Insert(slices.Clone(fewWrites), 6, (*run).rekey), false, storeKey}
 )
 
 func repeat(n int, steps ...step) []step { return slices.Repeat(steps, n) }

@@ -51,7 +51,7 @@ func TestLargeValuesThatAreOnlyAddedAreWrittenOnce(t *testing.T) {
 }
 
 func TestSpaceOfLargeValuesComesBackUnasked(t *testing.T) {
-	const n, size = 400, 20 * kib
+	const n, size = 300, 20 * kib
 	// Each leaves a tenth of the first values, spread over all their files.
 	for name, kill := range map[string]func(s *store, i int) error{
 		"deleted":       (*store).delete,
@@ -59,13 +59,13 @@ func TestSpaceOfLargeValuesComesBackUnasked(t *testing.T) {
 		"range-deleted": func(s *store, i int) error { s.deleteRange(i, i+1); return nil },
 		"expired":       func(s *store, i int) error { delete(s.versions, i); return nil },
 	} {
-		for _, smallKeys := range []int{0, 20_000} { // which make the tables that refer to the files large and cold
+		for _, smallKeys := range []int{0, 8000} { // which make the tables that refer to the files large and cold
 			t.Run(fmt.Sprint(name, " among ", smallKeys), func(t *testing.T) {
 				inBubble(t, func(t *testing.T) {
 					s := openSimulated(t, faultfs.New(), smallMemtables, size)
-					small := func(i int) []byte { return fmt.Append(key(i%n), i) }
+					small, filler := func(i int) []byte { return fmt.Append(key(i%n), i) }, s.value(0)[:100]
 					for i := range smallKeys {
-						ok(t, s.Put(small(i), s.value(0)[:50]))
+						ok(t, s.Put(small(i), filler))
 					}
 					for i := range n {
 						if name == "expired" && i%10 != 0 {

@@ -93,6 +93,14 @@ func (vs Values) File(h base.Handle) (*ValueFile, error) {
 	return nil, base.Corrupt(base.ValueFile.Name(h.File), 0, "a handle leads to a file that is not the store's")
 }
 
+// Name returns the name of the file with a number. One that is no value file is a log.
+func (vs Values) Name(num base.FileNum) string {
+	if f := vs[num]; f != nil && !f.log {
+		return f.Entry.Name()
+	}
+	return base.LogFile.Name(num)
+}
+
 // Open returns the reader of the file that a handle leads to.
 func (vs Values) Open(h base.Handle) (*wal.Values, error) {
 	f, err := vs.File(h)

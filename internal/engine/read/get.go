@@ -46,6 +46,8 @@ type Step struct {
 	Run     int               // -1 for a memtable
 	Table   *compaction.Table // whose bounds hold the key, if any does
 	Outcome base.Outcome      // if it decided the key
+	// ValueFile names the file that has the value, if that is live and large.
+	ValueFile string
 }
 
 // Find passes key's live record to found and returns its error, or returns ErrNotFound.
@@ -138,7 +140,9 @@ func (r *Reader) Explain(key []byte) (steps []Step, reached int, err error) {
 		return nil, 0, err
 	}
 	reached = len(steps)
-	steps[reached-1].Outcome = q.outcome
+	if steps[reached-1].Outcome = q.outcome; err == nil && q.Record.Large {
+		steps[reached-1].ValueFile = f.view.Tree.Values.Name(q.Record.Handle().File)
+	}
 	for len(steps) < len(f.view.Memtables) {
 		steps = append(steps, Step{Run: -1})
 	}

@@ -197,6 +197,10 @@ func (f *flusher) writeRun(writer *RunWriter, clones []*memtable.Memtable, activ
 	tree := f.Catalog.RetainTree()
 	run, err := writer.Flush(f.Policy, f.merges.situation(tree), tree, kept, clones...)
 	tree.Release()
+	if num, ok := unreadableTable(err); ok && f.Logs.MustKeep(num) {
+		f.Logger.Warn("sift: keeping a log whose values cannot all be read", "error", err)
+		return f.writeRun(writer, clones, active, all, top)
+	}
 	if err != nil {
 		return 0, err
 	}

@@ -296,7 +296,7 @@ func (w *RunWriter) finish(t *task, out *output, older *older) (err error) {
 
 func (w *RunWriter) land(t *task, out *output, commit Commit) error {
 	if out.table != nil {
-		err := out.values.finish(out.table)
+		err := out.values.finish()
 		if err == nil && !t.scratch {
 			err = out.file.Sync()
 		}

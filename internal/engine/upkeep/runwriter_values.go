@@ -76,7 +76,7 @@ func (w *RunWriter) beginValues(out *output, first []byte) (err error) {
 }
 
 // finish makes the file durable, and closes it.
-func (v *valueOutput) finish(*compaction.Table) error {
+func (v *valueOutput) finish() error {
 	if v.entry == nil {
 		return nil
 	}

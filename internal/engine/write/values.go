@@ -23,6 +23,8 @@ type logValues struct {
 	bytes int64
 	keys  base.Range
 	mixed bool
+	// unreadable says that a flush could not copy one of them. Only flushes use it.
+	unreadable bool
 }
 
 func (v *logValues) add(key []byte, h base.Handle) {
@@ -68,6 +70,18 @@ func (ls *Logs) AddValues(r wal.Record) (_ []byte, storedBytes int64, _ error) {
 	return withHandles, storedBytes, nil
 }
 
+// MustKeep has Keep return a log whatever it holds, so that one damaged value does not stop every
+// flush. It reports whether that changes anything.
+func (ls *Logs) MustKeep(num base.FileNum) bool {
+	for _, l := range ls.list() {
+		if l.File == num && l.writer != nil && !l.values.unreadable {
+			l.values.unreadable = true
+			return true
+		}
+	}
+	return false
+}
+
 // Keep finishes those of the logs about to be retired that are mostly live values, and returns
 // them as value files. From the others the flush must copy. all is as for RetireAll.
 func (ls *Logs) Keep(all bool, liveBytes func() map[base.FileNum]int64) (kept []*compaction.ValueFile, _ error) {
@@ -75,7 +89,9 @@ func (ls *Logs) Keep(all bool, liveBytes func() map[base.FileNum]int64) (kept []
 	if !all {
 		named = named[:len(named)-1]
 	}
-	mostOf := func(l *log, bytes int64) bool { return bytes > 0 && bytes >= l.writer.Size()-l.writer.Size()/8 }
+	mostOf := func(l *log, bytes int64) bool {
+		return bytes > 0 && (bytes >= l.writer.Size()-l.writer.Size()/8 || l.values.unreadable)
+	}
 	named = slices.DeleteFunc(named, func(l *log) bool { return !mostOf(l, l.values.bytes) || l.file.Check() != nil })
 	if len(named) == 0 || ls.dir.Health.Err() != nil {
 		return nil, nil

@@ -24,7 +24,7 @@ type Inspector struct {
 	settings base.Settings // the last emitted
 }
 
-// File describes a table, log or manifest. Damage is returned as an error after all
+// File describes a table, log, value file or manifest. Damage is returned as an error after all
 // that could be read has been emitted.
 func (in *Inspector) File(path string) error {
 	dir, err := vfs.OS.OpenDir(filepath.Dir(path))
@@ -41,9 +41,12 @@ func (in *Inspector) File(path string) error {
 	if err != nil {
 		return err
 	}
-	if kind == base.TableFile {
+	switch kind {
+	case base.TableFile:
 		err = in.table(file, path)
-	} else {
+	case base.ValueFile:
+		err = in.values(file, path)
+	default:
 		err = in.log(kind, file, path)
 	}
 	if in.err != nil {
@@ -59,7 +62,7 @@ func (in *Inspector) kindOf(file vfs.Reader, path string) (base.FileKind, error)
 		return "", err
 	}
 	var named base.FileKind
-	for _, kind := range []base.FileKind{base.TableFile, base.LogFile, base.ManifestFile} {
+	for _, kind := range []base.FileKind{base.TableFile, base.LogFile, base.ValueFile, base.ManifestFile} {
 		if parsed, err := kind.ParseHeader(path, header); err == nil {
 			return kind, in.Keys.Check(path, parsed)
 		} else if errors.Is(err, base.ErrInvalid) {
@@ -92,11 +95,15 @@ func (in *Inspector) entry(depth int, r base.Record) {
 	if !in.Entries {
 		return
 	}
+	put := []field{text("key", r.Key), text("value", r.Value)}
+	if h := r.Handle(); r.Large {
+		put = append(put[:1], number("value_bytes", h.Bytes), number("in_file", h.File), number("offset", h.Offset), number("stored_bytes", h.StoredBytes))
+	}
 	switch r.Kind {
 	case base.KindValue:
-		in.emit(depth, "put", text("key", r.Key), text("value", r.Value))
+		in.emit(depth, "put", put...)
 	case base.KindExpiring:
-		in.emit(depth, "put", text("key", r.Key), text("value", r.Value), moment("expires", r.Expires))
+		in.emit(depth, "put", append(put, moment("expires", r.Expires))...)
 	case base.KindTombstone:
 		in.emit(depth, "del", text("key", r.Key))
 	case base.KindRangeDelete:

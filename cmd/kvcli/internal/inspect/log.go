@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"context"
 	"errors"
 	"time"
 
@@ -40,12 +41,15 @@ func (in *Inspector) log(kind base.FileKind, file vfs.Reader, path string) error
 		}
 		if first {
 			before, first = found.Number-1, false
-			if found.Offset > end && before > 0 {
+			if found.Start > end && before > 0 {
 				before-- // at least one record was lost before it
 			}
 		}
-		if end >= 0 && found.Offset > end {
-			in.emit(1, "unreadable", number("offset", end), number("bytes", found.Offset-end))
+		if end >= 0 && found.Start > end {
+			in.emit(1, "unreadable", number("offset", end), number("bytes", found.Start-end))
+		}
+		if found.Start < found.Offset {
+			in.emit(1, "pieces", number("offset", found.Start), number("bytes", found.Offset-found.Start))
 		}
 		head := []field{number("number", found.Number), number("offset", found.Offset)}
 		if end = found.End(); !found.Intact || !valid(found.Payload) {
@@ -64,6 +68,16 @@ func (in *Inspector) log(kind base.FileKind, file vfs.Reader, path string) error
 	// Whether a bad record is damage or only a torn tail is for recovery's rule to say.
 	_, err = wal.Replay([]*wal.File{log}, before, func(r wal.Record) bool { return valid(r.Payload) })
 	return err
+}
+
+// values checks a value file. Only the tables know its keys, and where one value ends.
+func (in *Inspector) values(file vfs.Reader, path string) error {
+	values, err := wal.OpenValues(base.ValueFile, path, file, in.Keys)
+	if err != nil {
+		return err
+	}
+	in.emit(0, "values", number("bytes", file.Size()), identity("identity", values.Identity))
+	return values.Check(context.Background(), file.Size())
 }
 
 func (in *Inspector) commit(head []field, payload []byte) {
@@ -104,5 +118,11 @@ func (in *Inspector) edit(head []field, payload []byte) {
 	for _, t := range e.Added {
 		in.emit(2, "add", number("run_id", t.Run), text("from", t.Bounds.Start), text("to", t.Bounds.End),
 			text("file", base.TableFile.Name(t.File)), number("bytes", t.Bytes))
+	}
+	for _, f := range e.RemovedValues {
+		in.emit(2, "remove_values", number("file", f.File))
+	}
+	for _, f := range e.AddedValues {
+		in.emit(2, "add_values", text("file", f.Name()), number("bytes", f.FileBytes), number("value_bytes", f.ValueBytes))
 	}
 }

@@ -28,6 +28,9 @@ func (in *Inspector) table(file vfs.Reader, path string) error {
 	in.emit(1, "filter", number("keys", props.FilterKeys), number("bytes", props.FilterBlockBytes))
 	in.emit(1, "contents", number("keys", props.Keys), number("tombstones", props.Tombstones),
 		number("range_deletes", props.RangeDeletes), number("raw_bytes", props.RawBytes))
+	for file, bytes := range props.References.All() {
+		in.emit(1, "refers", number("file", file), number("bytes", bytes))
+	}
 	if props.ExpiringKeys > 0 {
 		in.emit(1, "expiring", number("keys", props.ExpiringKeys),
 			moment("first", props.Expiries[0]), moment("last", props.Expiries[len(props.Expiries)-1]))
