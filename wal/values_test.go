@@ -7,7 +7,10 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/golang/snappy"
+
 	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/base/formattest"
 	"github.com/siftkv/sift/internal/base/vfs"
 )
 
@@ -120,5 +123,54 @@ func FuzzHandle(f *testing.F) {
 		if err := log.Values().Read(value, h, 0); err != nil && !errors.Is(err, base.ErrCorrupt) {
 			t.Error(err)
 		}
+	})
+}
+
+func TestLayoutOfPieces(t *testing.T) {
+	file := new(grownFile)
+	w := NewWriter(file, base.LogFile, nil)
+	w.Identity = 0x1122334455667788
+	r := Record{Number: 7, Synced: 5, Payload: []byte("abc")}
+	_, firstErr := w.AddValue(r, true)
+	r.Payload = bytes.Repeat([]byte("a"), 40)
+	h, laterErr := w.AddValue(r, true)
+	h.File = 9
+	r.Payload = (&base.Record{Kind: base.KindValue, Key: []byte("k"), Value: h.Append(nil), Large: true}).Append(nil, 0)
+	if err := errors.Join(firstErr, laterErr, w.Add(r), w.Flush()); err != nil {
+		t.Fatal(err)
+	}
+	formattest.Golden(t, file.data[base.HeaderBytes:], `
+		00042269 d984be0a 03000000 02000000 07000000000000 01 616263          # the first piece
+		a71170e9 50c59103 06000000 02000000 07000000000000 02 2800619a0100    # a later one, compressed
+		d4b7bf0f d4c197c5 08000000 02000000 07000000000000 03 050104 6b 093b281e # the record, with a handle`)
+
+	h = base.Handle{File: 9, Offset: 32}
+	h.AddPiece(base.PieceBytes, 300, false)
+	h.AddPiece(1, 25, true)
+	formattest.Golden(t, h.Append(nil), `09 20 818002 c502 ac02 # file, offset, size, stored size, that of the first piece`)
+}
+
+// FuzzValueFile gives any payload sound checksums, so that it reaches the decompressor.
+func FuzzValueFile(f *testing.F) {
+	f.Add(snappy.Encode(nil, make([]byte, 5000)), uint16(5000), []byte{})
+	f.Add([]byte("abc"), uint16(3), logOfValues(f, nil, 5000)[base.HeaderBytes:])
+	f.Fuzz(func(t *testing.T, payload []byte, size uint16, rest []byte) {
+		file, h := new(grownFile), base.Handle{Offset: base.HeaderBytes}
+		w := NewWriter(file, base.ValueFile, nil)
+		if err := errors.Join(w.addPiece(&h, &Record{Number: 1, Payload: payload}, int(size), int(size)), w.Flush()); err != nil {
+			t.Fatal(err)
+		}
+		data := append(file.data, rest...)
+		values, err := OpenValues(base.ValueFile, "val", contents(data), nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		formattest.BoundAllocation(t, len(data), 4, func() {
+			for _, err := range []error{values.Read(make([]byte, size), h, 0), values.Check(t.Context(), int64(len(data)))} {
+				if err != nil && !errors.Is(err, base.ErrCorrupt) {
+					t.Error(err)
+				}
+			}
+		})
 	})
 }

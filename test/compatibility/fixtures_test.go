@@ -35,6 +35,7 @@ var (
 		{"torn-manifest", stages(4, usersStage), usersOptions},
 		{"deleted-all", slices.Concat(usersStage(0), history{deleteAll()}, usersStage(2)), usersOptions},
 		{"three-formats", stages(4, threeFormatsStage), threeFormatsOptions},
+		{"large-values", largeValues(), defaultOptions},
 		{"binary-keys", stages(3, binaryKeysStage), stored(sift.Bloom, 10, 3, sift.Tiered)},
 	}
 	streams = []fixture{

@@ -137,3 +137,12 @@ func binaryKeys() [][]byte {
 	}
 	return keys
 }
+
+// largeValues has four writes for a table and two for a log, which format 1 kept there whatever their size.
+func largeValues() (h history) {
+	for _, w := range [][2]int{{1, 4095}, {2, 4096}, {3, 40000}, {4, 5000}, {4, 6000}, {5, 4097}} {
+		key, size := w[0], w[1]
+		h = append(h, put(fmt.Append(nil, "large", key), bytes.Repeat(fmt.Append(nil, key, ":", size, " "), size)[:size], never))
+	}
+	return h
+}

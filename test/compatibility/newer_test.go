@@ -27,7 +27,7 @@ type laterHeader struct {
 
 var laterHeaders = map[string]laterHeader{
 	"next version":  {base.FormatVersion + 1, 0, fmt.Sprint("format version ", base.FormatVersion+1)},
-	"large values":  {base.FormatVersion, 2, "header flags 0x2"},
+	"a low flag":    {base.FormatVersion, 2, "header flags 0x2"},
 	"ingested runs": {base.FormatVersion, 8, "header flags 0x8"},
 }
 

@@ -122,6 +122,21 @@ func TestAnOlderStreamRestoresWhole(t *testing.T) {
 }
 
 // The other tests prove little unless the fixtures are what their README says.
+func TestAnOlderStoresLargeValuesLeaveItsTablesInAMerge(t *testing.T) {
+	f := fixture{"large-values", largeValues(), defaultOptions}
+	dir := f.copy(t)
+	db := open(t, dir, sift.Options{})
+	ok(t, db.Compact(t.Context(), sift.Range{}))
+	for key, apart := range map[string]bool{"large1": false, "large2": true, "large3": true, "large4": true} {
+		trace, err := db.Explain([]byte(key))
+		if ok(t, err); (trace.Steps[len(trace.Steps)-1].ValueFile != "") != apart {
+			t.Errorf("%s: %+v", key, trace)
+		}
+	}
+	ok(t, db.Close())
+	f.check(t, dir, readOnly)
+}
+
 func TestTheFixturesHaveEveryFeature(t *testing.T) {
 	seen := map[string]bool{}
 	note := func(feature string, has bool) { seen[feature] = seen[feature] || has }

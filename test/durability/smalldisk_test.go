@@ -32,7 +32,7 @@ var smallDisk = workload{
 }
 
 var smallDiskOfValues = workload{
-	name: "small disk of large values", strategy: sift.Leveled, keys: 60, keyBytes: 6, valueBytes: 5000, small: true, script: smallDisk.script,
+	name: "small disk of large values", strategy: sift.Leveled, keys: 80, keyBytes: 6, valueBytes: 5000, small: true, script: smallDisk.script,
 }
 
 func (r *run) limitDisk() error {

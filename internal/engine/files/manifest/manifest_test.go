@@ -183,10 +183,32 @@ func TestALaterReleasesFieldsAreSkippedOrRefusedByName(t *testing.T) {
 }
 
 // The inputs are the edits themselves, which get sound checksums.
+func valueEdit() *Edit {
+	e := &Edit{Summary: summary}
+	e.RemovedValues = []*compaction.ValueFile{{File: 2}}
+	e.AddedValues = []*compaction.ValueFile{{
+		File: 4, Identity: 0xa4, DataKey: 0xd1, FileBytes: 90, ValueBytes: 50,
+		Keys: base.Range{Start: []byte("a"), End: []byte("b")}, Log: true, Mixed: true,
+	}}
+	return e
+}
+
+func TestLayoutOfValueFiles(t *testing.T) {
+	encoded := valueEdit().Encode()
+	formattest.Golden(t, encoded[len((&Edit{Summary: summary}).Encode()):], `
+		07 03 010102                             # removed: file
+		08 1b 010104 0201a4 0301d1 04015a 050132 # added: file, identity, data key, sizes,
+		      060161 070162 080101 090101        # keys, kept log, mixed`)
+	if got, err := DecodeEdit(encoded); err != nil || !reflect.DeepEqual(got, valueEdit()) {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}
+
 func FuzzRead(f *testing.F) {
 	first := table(1, "a", "m")
 	f.Add(edit(nil, first, table(1, "m", "")).Encode(), edit([]*compaction.Table{first}, table(2, "", "b")).Encode())
 	f.Add(formattest.Bytes(f, version1Edit), []byte{})
+	f.Add(valueEdit().Encode(), valueEdit().Encode())
 	f.Fuzz(func(t *testing.T, first, second []byte) {
 		file := fileOf(t, first, second)
 		var err error
