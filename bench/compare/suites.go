@@ -46,6 +46,7 @@ type part struct {
 	time      time.Duration // 0 leaves it to each workload
 	oneCore   bool
 	once      bool // it is too long to repeat by default
+	uncut     bool // its time does not cut overwrites short
 }
 
 var floorWorkloads = []string{
@@ -78,6 +79,12 @@ var suites = map[string]suite{
 		{data: []string{"10M"}, workloads: []string{"ingest-sorted", "ingest-unsorted"}, once: true},
 		{data: []string{"2M"}, workloads: []string{"feed", "follow-refresh", "follow-changes"}},
 		{data: []string{"base"}, workloads: []string{"encrypted", "save"}, time: time.Second, once: true},
+	}},
+	"large": {engines: separating, parts: []part{
+		{data: sizedData("large", 1000<<20, largeSizes), workloads: []string{"fill", "get", "seek", "scan", "list", "overwrite"}, time: time.Second / 2, once: true, uncut: true},
+	}},
+	"sweep": {engines: separating, parts: []part{
+		{data: sizedData("sweep", 256<<20, sweepSizes), workloads: sweepRows, time: time.Second / 5, once: true},
 	}},
 	"oversize": {engines: engine.InService, oversize: true, parts: []part{
 		{data: []string{"6GB"}, workloads: []string{"oversize-load", "oversize-overwrite", "oversize-get", "oversize-seek"}, once: true},
