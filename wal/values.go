@@ -13,6 +13,7 @@ import (
 	"github.com/golang/snappy"
 
 	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/base/cpu"
 	"github.com/siftkv/sift/internal/base/vfs"
 )
 
@@ -76,6 +77,7 @@ type Values struct {
 	Cipher   *base.Cipher
 	timed    bool
 	file     vfs.Reader
+	cold     vfs.ColdFile // the same, if it is mapped; the system reads ahead of any other
 }
 
 // OpenValues checks a file's header. The caller must keep the file open.
@@ -95,7 +97,8 @@ func OpenValues(kind base.FileKind, path string, file vfs.Reader, keys *base.Key
 const maxFileHeaderBytes = 256
 
 func (f *File) valuesIn(file vfs.Reader) *Values {
-	return &Values{f.Path, f.Identity, f.Cipher, f.Timed, file}
+	cold, _ := file.(vfs.ColdFile)
+	return &Values{f.Path, f.Identity, f.Cipher, f.Timed, file, cold}
 }
 
 // Values reads the values in the file's contents.
@@ -157,18 +160,32 @@ func expand(dst, compressed []byte) bool {
 	return err == nil && n == len(dst)
 }
 
+// aheadBytes is how much one hint asks the disk for.
+const aheadBytes = 256 << 10
+
+// Cold reports whether reads seem to be going to the disk.
+func (v *Values) Cold() bool { return v.cold != nil && v.cold.Cold() }
+
+// Prefetch starts the first part of a value on its way from the disk, or from memory.
+func (v *Values) Prefetch(h base.Handle) {
+	if v.Cold() {
+		v.cold.Hint(h.Offset, min(h.StoredBytes, aheadBytes))
+	} else {
+		v.file.Prefetch(h.Offset, min(h.StoredBytes, cpu.MaxPrefetchBytes))
+	}
+}
+
 // prefetch keeps the disk ahead of a read that has reached p and goes on to the given end.
 func (v *Values) prefetch(h base.Handle, p base.Piece, end int) {
-	const aheadBytes = 256 << 10
-	if p.Start%aheadBytes != 0 || end-p.Start <= base.PieceBytes {
+	if p.Start%aheadBytes != 0 || end-p.Start <= base.PieceBytes || !v.Cold() {
 		return
 	}
 	stop := p.Offset + min(h.Offset+h.StoredBytes-p.Offset, int64(end-p.Start+base.PieceBytes))
 	if p.Start == 0 {
-		v.file.Prefetch(p.Offset, min(stop-p.Offset, aheadBytes))
+		v.cold.Hint(p.Offset, min(stop-p.Offset, aheadBytes))
 	}
 	if next := p.Offset + aheadBytes; next < stop {
-		v.file.Prefetch(next, min(stop-next, aheadBytes))
+		v.cold.Hint(next, min(stop-next, aheadBytes))
 	}
 }
 

@@ -80,6 +80,9 @@ func (it *Iter) Err() error { return it.err }
 // Source returns the index of the source that the last record came from.
 func (it *Iter) Source() int { return it.tree[1].input }
 
+// Following returns the records that the last one's source has ready after it. Some may be hidden.
+func (it *Iter) Following() []base.Record { return it.inputs[it.Source()].records[1:] }
+
 // Seek starts a walk of keys, which must stay unchanged until the next Seek, and
 // returns the first record. It returns nil at the end and after an error. A record is
 // valid until the next move.

@@ -75,6 +75,22 @@ func (m *mappedReader) Prefetch(off, n int64) {
 	}
 }
 
+// ColdFile is a Reader that guesses whether its bytes are in memory. If they are, a hint is a system
+// call for nothing.
+type ColdFile interface {
+	Cold() bool
+	// Hint is Prefetch for a file that seems cold, and tests that guess.
+	Hint(off, n int64)
+}
+
+func (m *mappedReader) Cold() bool { return m.cold.Load() > 0 }
+
+func (m *mappedReader) Hint(off, n int64) {
+	if m.Cold() && off >= 0 && off < m.Size() && n > 0 {
+		m.cold.hint(m.data[pageStart(off) : off+min(n, m.Size()-off)])
+	}
+}
+
 func (m *mappedReader) Close() error {
 	data := m.data
 	m.data = nil

@@ -45,6 +45,7 @@ type walker struct {
 	pivot      []byte             // a bound of keys
 	key, value []byte             // copies to lend
 	fetched    base.Record        // the current one, with its large value
+	hinted     []hinted           // for each source
 	boundKeys  []byte             // the memory of bounds
 	memtables  [4]memtable.Source // the frame's, then the overlay
 	runs       []*runSource

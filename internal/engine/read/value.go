@@ -48,8 +48,43 @@ func (f Found) fetch(room []byte) (whole base.Record, err error) {
 	return whole, err
 }
 
-// Found returns the current record.
-func (c *Cursor) Found() Found { return Found{c.Record, c.walker.frame.view.Tree.Values} }
+// Found returns the current record, for a caller that fetches every value on its way.
+func (c *Cursor) Found() Found {
+	found := Found{c.Record, c.walker.frame.view.Tree.Values}
+	if c.Record.Large && c.walker.yielded > 1 {
+		c.walker.readAhead(found)
+	}
+	return found
+}
+
+// hinted is how far a source's values have been asked for, in records before the end of its batch.
+type hinted struct{ current, last int }
+
+// readAhead asks for the next value, and from a disk for as many as the walk has already used.
+// Neighbouring keys' values may lie anywhere, so a scan would otherwise wait for each in turn.
+func (w *walker) readAhead(current Found) {
+	const maxValues, maxBytes = 32, 2 << 20
+	h, depth := current.Handle(), 1
+	if file, err := current.values.Open(h); err == nil && file.Cold() {
+		depth = max(int(min(w.yielded, maxValues, maxBytes/max(h.StoredBytes, 1)))/len(w.sources), 1)
+	}
+	for len(w.hinted) < len(w.sources) {
+		w.hinted = append(w.hinted, hinted{})
+	}
+	following, done := w.iter.Following(), &w.hinted[w.iter.Source()]
+	if len(following) >= done.current { // It is another batch.
+		done.last = len(following)
+	}
+	done.current, done.last = len(following), min(done.last, len(following))
+	for ; done.last > max(len(following)-depth, 0); done.last-- {
+		if next := &following[len(following)-done.last]; next.Large {
+			h := next.Handle()
+			if file, err := current.values.Open(h); err == nil {
+				file.Prefetch(h)
+			}
+		}
+	}
+}
 
 // Fetch, after a move that found a record, puts a large value in place of its handle. It reports
 // false if that fails, which stops the cursor.
