@@ -7,32 +7,31 @@ import (
 	"github.com/siftkv/sift/internal/base"
 )
 
-// bulkItems leaves a page that is made of keys in order a little room for others.
-const bulkItems = pageItems * 7 / 8
+// bulkItems is the size of a page that is made of keys in order. Two fit in a backlog's window.
+const bulkItems = pageItems / 2
 
 // addAscending makes whole pages of the first entries, if those are in order and follow all
 // of one page's keys. It returns how many it took.
 func (x *index) addAscending(entries []entry) (taken int) {
+	if x.ascending(entries, nil, make([][]byte, 3)) < 3 { // as with most random keys
+		return 0
+	}
 	var keys [bulkItems][]byte
 	if x.ascending(entries, nil, keys[:]) < bulkItems {
 		return 0
 	}
 	l, room := firstLeaf(x.pages, base.Range{Start: keys[0]}, false)
-	items := x.settle(l)
-	if len(items) == 0 || !room.EndsAfter(keys[bulkItems-1]) {
+	if l.page == nil || !room.EndsAfter(keys[bulkItems-1]) || x.holdsAny(l, room) {
 		return 0
 	}
+	items := x.settle(l, base.Range{})
 	last := x.arena.key(items[len(items)-1].at)
-	if bytes.Compare(last, keys[0]) >= 0 {
-		return 0
-	}
 	x.replace(l, items) // Its range is about to shrink, which the shortcut must notice.
 	for more := true; more; {
-		p := &page{prefix: sharedBy(keys[0], keys[bulkItems-1]), sorted: bulkItems}
+		p := emptyPage(sharedBy(keys[0], keys[bulkItems-1]), bulkItems)
 		for i, key := range keys {
 			p.items[i] = item{base.Head(key[len(p.prefix):]), entries[taken+i].at}
 		}
-		p.length.Store(bulkItems)
 		x.pages.ReplaceOrInsert(leaf{separator(last, keys[0]), p})
 		taken, last = taken+bulkItems, keys[bulkItems-1]
 		more = x.ascending(entries[taken:], last, keys[:]) == bulkItems && room.EndsAfter(keys[bulkItems-1])

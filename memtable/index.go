@@ -104,7 +104,7 @@ func (x *index) addWaiting(n int) int {
 
 // add takes entries a few at a time, so that their cache misses overlap.
 func (x *index) add(entries []entry) {
-	const together = 16
+	const together = 32
 	for ; len(entries) >= together; entries = entries[together:] {
 		if entries = entries[x.addAscending(entries):]; len(entries) < together {
 			break
@@ -145,16 +145,21 @@ func (x *index) addTo(l leaf, key []byte, at address) {
 	x.next.limit = at.place() + 1
 	if l.page != nil {
 		if x.next.items++; l.page.append(key, at) {
-			x.replace(l, x.settle(l))
+			x.replace(l, x.settle(l, base.Range{}))
 		}
 	} else if !at.erases() {
 		x.replace(l, []item{{base.Head(key), at}})
 	}
 }
 
-func (x *index) settle(l leaf) []item {
-	x.scratch = l.page.settle(x.arena, x.next.limit, x.scratch)
+func (x *index) settle(l leaf, r base.Range) []item {
+	x.scratch = l.page.settle(x.arena, x.next.limit, r, x.scratch)
 	return x.scratch
+}
+
+func (x *index) holdsAny(l leaf, r base.Range) bool {
+	lo, hi := l.page.within(x.arena, x.settle(l, r), r)
+	return lo < hi
 }
 
 // replace gives a leaf's range new pages, of sorted items with the heads of its old page.
@@ -184,9 +189,11 @@ func (x *index) replace(l leaf, items []item) {
 func (x *index) visit(r base.Range, fn func(l leaf, items []item, lo, hi int) bool) {
 	for more := true; more; {
 		l, part := firstLeaf(x.pages, r, false)
-		items := x.settle(l)
-		if lo, hi := l.page.within(x.arena, items, part); lo < hi && !fn(l, items, lo, hi) {
-			return
+		if x.holdsAny(l, part) {
+			items := x.settle(l, base.Range{})
+			if lo, hi := l.page.within(x.arena, items, part); !fn(l, items, lo, hi) {
+				return
+			}
 		}
 		r, more = r.Beyond(part)
 	}

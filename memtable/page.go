@@ -18,8 +18,11 @@ type item struct {
 }
 
 const (
-	pageItems      = 69 // fills one of the allocator's sizes
+	// Larger pages would cost a read more to sort. With smaller ones, their ends and the tree
+	// would not stay in the processor's cache.
+	pageItems      = 256
 	maxSortedItems = pageItems * 2 / 3
+	maxErasures    = 24
 )
 
 // page holds the writes to a range of keys. It is made with sorted items, and later ones are
@@ -28,17 +31,25 @@ const (
 type page struct {
 	prefix   []byte // that most of its keys share
 	length   atomic.Int32
-	sorted   uint8
-	erasures uint8 // among the appended items
+	sorted   int16
+	erasures int16 // among the appended items
 	replaced bool
-	items    [pageItems]item
+	items    []item // of which length are in use
+}
+
+// emptyPage returns a page for the caller to put so many sorted items in.
+func emptyPage(prefix []byte, sorted int) *page {
+	const leastRoom = 15
+	p := &page{prefix: prefix, sorted: int16(sorted), items: make([]item, min(2*sorted+leastRoom, pageItems))}
+	p.length.Store(int32(sorted))
+	return p
 }
 
 // newPage takes sorted items whose heads follow prefix. If that leaves some of them
 // alike, it looks for a better one.
 func newPage(a *arena, prefix []byte, items []item) *page {
-	p := &page{prefix: prefix, sorted: uint8(len(items))}
-	p.length.Store(int32(copy(p.items[:], items)))
+	p := emptyPage(prefix, len(items))
+	copy(p.items, items)
 	alike := false
 	for i := 1; i < len(items); i++ {
 		alike = alike || items[i].head == items[i-1].head
@@ -90,7 +101,7 @@ func (p *page) append(key []byte, at address) (replace bool) {
 	if at.erases() {
 		p.erasures++
 	}
-	return n+1 == pageItems || 2*p.erasures > p.sorted
+	return int(n)+1 == len(p.items) || p.erasures > min(p.sorted/2, maxErasures)
 }
 
 // upTo returns the items that are older than limit.
@@ -123,16 +134,40 @@ func (p *page) find(a *arena, key []byte, limit address) (address, bool) {
 	return 0, false
 }
 
-// settle returns, in the memory of dst, each key's newest item older than limit, in order.
-func (p *page) settle(a *arena, limit address, dst []item) []item {
+// settle returns, in the memory of dst, each key's newest item older than limit, in order. It has
+// all the keys in r, and perhaps a few around them.
+func (p *page) settle(a *arena, limit address, r base.Range, dst []item) []item {
 	if p == nil {
 		return dst[:0]
 	}
-	dst = append(dst[:0], p.items[:p.sorted]...)
+	sorted, least, most := p.items[:p.sorted], p.head(r.Start), uint64(math.MaxUint64)
+	if len(r.End) > 0 {
+		most = p.head(r.End)
+		_, end := ties(sorted, most)
+		sorted = sorted[:end]
+	}
+	start, _ := ties(sorted, least)
+	dst = append(dst[:0], sorted[start:]...)
 	for _, each := range p.upTo(limit)[p.sorted:] {
-		dst = a.place(dst, each)
+		if each.head-least <= most-least {
+			dst = a.place(dst, each)
+		}
 	}
 	return dst
+}
+
+// near narrows r to about its first n items in a walk's direction.
+func (p *page) near(a *arena, r base.Range, n int, backward bool) base.Range {
+	if p == nil {
+		return r
+	}
+	sorted := p.items[:p.sorted]
+	if lo, hi := p.within(a, sorted, r); hi-lo > n && backward {
+		r.Start = a.key(sorted[hi-n].at)
+	} else if hi-lo > n {
+		r.End = a.key(sorted[lo+n].at)
+	}
+	return r
 }
 
 // within returns the interval of a page's settled items that lies in r.

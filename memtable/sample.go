@@ -6,10 +6,11 @@ import "github.com/siftkv/sift/internal/base"
 // few hundred all count for themselves. After those it passes over ever more pages, so a full
 // memtable takes about a thousand visits.
 func (m *Memtable) Sample(r base.Range, visit func(record *base.Record, weight int)) {
-	const wholePages, maxStep = 16, 5
+	const wholePages, maxStep = 8, 9
 	var record base.Record
 	s := Source{table: m}
 	s.Seek(r, false)
+	s.narrow = false
 	for passed := 0; s.fill(); s.items = nil {
 		pages := 1
 		if len(s.items) <= pageItems { // Otherwise the backlog has swollen it, and it is like no other.

@@ -19,7 +19,7 @@ const groupLeaves = 64
 
 // refresh copies the leaves again, once the misses have cost more than that does.
 func (s *shortcut) refresh(pages *pageTree) {
-	if pages == nil || s.misses <= 2*pages.Len() {
+	if pages == nil || s.misses <= pages.Len() {
 		return
 	}
 	clear(s.leaves)

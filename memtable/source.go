@@ -39,6 +39,7 @@ func (m *Memtable) Divide(n int) []base.Range {
 // Each record costs a cache miss, so batches start small, for short scans, and grow.
 const (
 	firstBatch      = 4
+	firstSorted     = 16
 	maxBatch        = 128
 	usualValueBytes = 112
 )
@@ -48,6 +49,7 @@ type Source struct {
 	table    *Memtable
 	rest     base.Range
 	backward bool
+	narrow   bool   // sort only the start of the first page, which is all that a short scan needs
 	more     bool   // rest is not empty
 	items    []item // of the current page, in the walk's order
 	page     []item // their memory
@@ -65,13 +67,17 @@ func (s *Source) Reset(clone *Memtable) {
 // Seek implements merge.Source.
 func (s *Source) Seek(r base.Range, backward bool) {
 	s.rest, s.backward, s.more, s.items, s.want = r, backward, true, nil, firstBatch
+	s.narrow = true
 }
 
 // fill moves on through the pages until there are items, and reports whether there are.
 func (s *Source) fill() bool {
 	for m := s.table; len(s.items) == 0 && s.more; {
 		l, part := firstLeaf(m.fixed.pages, s.rest, s.backward)
-		s.page = l.page.settle(m.arena, m.fixed.limit, s.page)
+		if s.narrow {
+			part, s.narrow = l.page.near(m.arena, part, firstSorted, s.backward), false
+		}
+		s.page = l.page.settle(m.arena, m.fixed.limit, part, s.page)
 		for _, e := range m.waitingIn(part) {
 			s.page = m.arena.place(s.page, item{l.page.head(m.arena.key(e.at)), e.at})
 		}
