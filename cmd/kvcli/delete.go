@@ -66,12 +66,25 @@ func (s *session) countPresent(c *call, keys [][]byte) (n int64, err error) {
 		return 0, err
 	}
 	reader, err := s.store.reader()
-	for i := 0; i < len(keys) && err == nil; i++ {
-		var present bool
-		if present, err = reader.Has(keys[i]); present {
-			n++
+	// The keys are sorted, so one walk serves those that lie close together, and a gap starts another.
+	const longestGap = 32
+	for len(keys) > 0 && err == nil {
+		rest, gap := sift.Range{Start: keys[0], End: sift.Prefix(keys[len(keys)-1]).End}, 0
+		err = eachKey(reader, rest, func(r *row) error {
+			for gap++; len(keys) > 0 && bytes.Compare(keys[0], r.key) <= 0; keys = keys[1:] {
+				if bytes.Equal(keys[0], r.key) {
+					n, gap = n+1, 0
+				}
+			}
+			if len(keys) == 0 || gap > longestGap {
+				return errEnough
+			}
+			return c.ctx.Err()
+		})
+		if !errors.Is(err, errEnough) {
+			break
 		}
-		err = errors.Join(err, c.ctx.Err())
+		err = nil
 	}
 	return n, err
 }

@@ -1,12 +1,11 @@
 package main
 
 import (
-	"bufio"
-	"compress/gzip"
 	"io"
 	"strings"
 
 	"github.com/siftkv/sift/cmd/kvcli/internal/jsonl"
+	"github.com/siftkv/sift/cmd/kvcli/internal/pack"
 	"github.com/siftkv/sift/cmd/kvcli/internal/sheet"
 )
 
@@ -47,15 +46,12 @@ func (s *session) export(c *call) error {
 	})
 }
 
-// gzipped compresses what fill writes. A failure leaves the stream unfinished, so that no reader takes it for whole.
+// gzipped compresses what fill writes.
 func gzipped(fill func(io.Writer) error) func(io.Writer) error {
 	return func(w io.Writer) error {
-		packer, _ := gzip.NewWriterLevel(w, gzip.BestSpeed) // Only a bad level is an error.
-		buffer := bufio.NewWriterSize(packer, 64<<10)
-		if err := fill(buffer); err != nil {
-			return err
-		}
-		if err := buffer.Flush(); err != nil {
+		packer := pack.NewWriter(w)
+		if err := fill(packer); err != nil {
+			packer.Abort()
 			return err
 		}
 		return packer.Close()

@@ -68,7 +68,7 @@ func findHeader(head []byte, usual rune, wanted []string) (header, error) {
 				h.names = append(h.names, strings.TrimSpace(cell))
 			}
 			if !slices.ContainsFunc(wanted, func(name string) bool { return h.index(name) < 0 }) {
-				if len(h.names) > len(found.names) {
+				if found.names == nil || h.end < found.end || h.end == found.end && len(h.names) > len(found.names) {
 					found = h
 				}
 				break

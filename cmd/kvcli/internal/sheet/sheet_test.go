@@ -91,6 +91,12 @@ func TestSavedFormsReadAlike(t *testing.T) {
 	}
 }
 
+func TestDataDoesNotPassForTheHeader(t *testing.T) {
+	if got, d, err := read("id,tags\n1,a|id|b\n2,c\n", "id"); err != nil || len(got) != 2 || d.Skipped != 0 {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
+
 func TestErrorsNameTheLineAndTheCause(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                                     "empty",
