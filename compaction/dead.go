@@ -80,7 +80,7 @@ func (s Situation) maxDeadShare() float64 {
 // deadSpace rewrites the key range with the most to free among those that are dead enough.
 // Large values count in what it frees and not in its size, since they stay where they are.
 func (p picker) deadSpace() []*Job {
-	const maxIdleShare = 1.0 / 4
+	const maxIdleShare, partMargin = 1.0 / 4, 1.25
 	// This merge holds every run and may remove none, so too many runs come first.
 	if len(p.below) > 0 || len(p.Runs) >= p.limits(p.Situation).slowRuns {
 		return nil
@@ -91,7 +91,15 @@ func (p picker) deadSpace() []*Job {
 	}
 	inTables := DeadBytes(p.Runs, p.Now)
 	deadBytes := p.freeable(func(t *Table) float64 { return inTables(t) + p.eviction.deadBytes(t) })
-	keys, ok := bestRange(p.free, deadBytes, func(dead, size float64) bool { return dead > max(share*size, least) })
+	whole := float64(totalBytes(p.free))
+	keys, ok := bestRange(p.free, deadBytes, func(dead, size float64) bool {
+		// Under even overwrites, some part always seems the deadest. Merging it cuts files, whose
+		// remains then make its neighbours seem so. One merge of the whole writes far less.
+		if size < whole && !p.Idle && len(p.Damaged) == 0 {
+			size *= partMargin
+		}
+		return dead > max(share*size, least)
+	})
 	if !ok {
 		return nil
 	}
