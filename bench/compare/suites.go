@@ -17,6 +17,7 @@ var (
 var dataSets = map[string]dataset.Spec{
 	"base":       baseData,
 	"json":       jsonData,
+	"10M":        {Keys: 10e6, KeyShape: dataset.Random, ValueBytes: 100, ValueKind: dataset.Half},
 	"2M":         {Keys: 2e6, KeyShape: dataset.Random, ValueBytes: 100, ValueKind: dataset.Half},
 	"13k":        {Keys: 13e3, KeyShape: dataset.Random, ValueBytes: 100, ValueKind: dataset.Half},
 	"6GB":        {Keys: 6e6, KeyShape: dataset.Random, ValueBytes: 1 << 10, ValueKind: dataset.Incompressible},
@@ -45,6 +46,7 @@ type part struct {
 	time      time.Duration // 0 leaves it to each workload
 	oneCore   bool
 	once      bool // it is too long to repeat by default
+	uncut     bool // its time does not cut overwrites short
 }
 
 var floorWorkloads = []string{
@@ -74,8 +76,15 @@ var suites = map[string]suite{
 	"calls": {engines: []string{engine.Sift, engine.Pebble, engine.Badger, engine.Bolt}, parts: []part{
 		{data: []string{"100k"}, workloads: []string{"add-one", "add-many"}, time: time.Second},
 		{data: []string{"1M"}, workloads: []string{"sequence", "batch-sorted", "batch-unsorted"}, time: time.Second},
+		{data: []string{"10M"}, workloads: []string{"ingest-sorted", "ingest-unsorted"}, once: true},
 		{data: []string{"2M"}, workloads: []string{"feed", "follow-refresh", "follow-changes"}},
 		{data: []string{"base"}, workloads: []string{"encrypted", "save"}, time: time.Second, once: true},
+	}},
+	"large": {engines: separating, parts: []part{
+		{data: sizedData("large", 1000<<20, largeSizes), workloads: []string{"fill", "get", "seek", "scan", "list", "overwrite"}, time: time.Second / 2, once: true, uncut: true},
+	}},
+	"sweep": {engines: separating, parts: []part{
+		{data: sizedData("sweep", 256<<20, sweepSizes), workloads: sweepRows, time: time.Second / 5, once: true},
 	}},
 	"oversize": {engines: engine.InService, oversize: true, parts: []part{
 		{data: []string{"6GB"}, workloads: []string{"oversize-load", "oversize-overwrite", "oversize-get", "oversize-seek"}, once: true},

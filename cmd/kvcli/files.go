@@ -29,6 +29,16 @@ func interruptibly[Result any](ctx context.Context, work func() (Result, error))
 	}
 }
 
+// expandHome resolves ~ and ~/, for where the user's shell has not.
+func expandHome(path string) string {
+	if path == "~" || len(path) > 1 && path[0] == '~' && os.IsPathSeparator(path[1]) {
+		if home, err := os.UserHomeDir(); err == nil {
+			return home + path[1:]
+		}
+	}
+	return path
+}
+
 // openInput opens a file that the user named, where - is standard input.
 func (s *session) openInput(ctx context.Context, path string) (*os.File, error) {
 	if path != "-" {
@@ -74,8 +84,12 @@ func leadsTo(path string, f *os.File) bool {
 	return err == nil && openErr == nil && os.SameFile(named, open)
 }
 
-// isTerminalPath opens only a character device, since opening a pipe would end its reader's input.
-func isTerminalPath(path string) bool {
+// isScreen reports whether output to path would reach a terminal. It opens only a character
+// device, since opening a pipe would end its reader's input.
+func (s *session) isScreen(path string) bool {
+	if path == "-" {
+		return s.terminal
+	}
 	if info, err := os.Stat(path); err != nil || info.Mode()&fs.ModeCharDevice == 0 {
 		return false
 	}

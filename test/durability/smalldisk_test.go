@@ -31,7 +31,17 @@ var smallDisk = workload{
 	),
 }
 
-func (r *run) limitDisk() error     { r.SetCapacity(smallDiskBytes); return nil }
+var smallDiskOfValues = workload{
+	name: "small disk of large values", strategy: sift.Leveled, keys: 80, keyBytes: 6, valueBytes: 5000, small: true, script: smallDisk.script,
+}
+
+func (r *run) limitDisk() error {
+	if r.SetCapacity(smallDiskBytes); r.valueBytes > base.LargeValueBytes {
+		r.SetCapacity(2 * smallDiskBytes) // The reserve also covers a value file.
+	}
+	return nil
+}
+
 func (r *run) fillByAnother() error { r.squeeze(); return nil }
 func (r *run) openFull() error      { r.squeeze(); return r.open() }
 func (r *run) writeIfRoom() error   { return unlessRefused(r.write()) }
