@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/siftkv/sift"
 	"github.com/siftkv/sift/internal/base/vfs/faultfs"
@@ -68,7 +69,7 @@ func TestWhatAnIngestOverwritesIsFreedUnasked(t *testing.T) {
 			for range 4 {
 				ok(t, s.ingest(rand.New(rand.NewPCG(1, 0)).Perm(n)))
 			}
-			if synctest.Wait(); s.Stats().Disk.Bytes > 2*s.liveBytes() {
+			if time.Sleep(time.Minute); s.Stats().Disk.Bytes > s.liveBytes()*3/2 {
 				t.Errorf("for %d live bytes: %+v", s.liveBytes(), s.Stats().Disk)
 			}
 			s.check()
