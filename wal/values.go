@@ -197,7 +197,7 @@ func (v *Values) stored(p base.Piece, room []byte, s *scratch) ([]byte, error) {
 	}
 	// The payload first, since a disk then brings the header's page along.
 	payload := room[:p.StoredBytes-len(header)]
-	_, err := v.file.ReadAt(payload, p.Offset+int64(len(header)))
+	sum, err := v.readSummed(payload, p.Offset+int64(len(header)), v.Identity.Seed(p.Offset))
 	if err == nil {
 		_, err = v.file.ReadAt(header, p.Offset)
 	}
@@ -207,13 +207,32 @@ func (v *Values) stored(p base.Piece, room []byte, s *scratch) ([]byte, error) {
 		return nil, fmt.Errorf("sift: read %s: %w", v.Path, err)
 	}
 	length, ok := v.Identity.CheckFrame(p.Offset, header)
-	if !ok || length != int64(len(payload)) || !frameKind(header[kindOffset]).isPiece() || !v.Identity.CheckPayload(p.Offset, header, payload) {
+	if !ok || length != int64(len(payload)) || !frameKind(header[kindOffset]).isPiece() || base.PayloadSum(header) != sum {
 		return nil, base.Corrupt(v.Path, p.Offset, "checksum mismatch in a value")
 	}
 	if payload, ok = v.Cipher.Open(payload, p.Offset, header[lagOffset:], payload); !ok {
 		return nil, base.Corrupt(v.Path, p.Offset, base.Altered)
 	}
 	return payload, nil
+}
+
+// readSummed fills dst and extends a checksum with it. From a mapping in memory it goes in steps,
+// so that the processor fetches each while it sums the one before.
+func (v *Values) readSummed(dst []byte, offset int64, sum uint32) (uint32, error) {
+	step := len(dst)
+	if v.cold != nil && !v.cold.Cold() {
+		step = cpu.MaxPrefetchBytes
+	}
+	for part := range slices.Chunk(dst, step) {
+		if _, err := v.file.ReadAt(part, offset); err != nil {
+			return 0, err
+		}
+		if offset += int64(len(part)); len(part) == step && step < len(dst) {
+			v.file.Prefetch(offset, int64(step))
+		}
+		sum = base.Extend(sum, part)
+	}
+	return sum, nil
 }
 
 // Check reads the first size bytes of the file, which must be sound frames from end to end.

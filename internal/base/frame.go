@@ -28,5 +28,8 @@ func (id Identity) CheckFrame(offset int64, header []byte) (length int64, ok boo
 
 // CheckPayload reports whether payload is that of a sound header.
 func (id Identity) CheckPayload(offset int64, header, payload []byte) bool {
-	return binary.LittleEndian.Uint32(header[4:]) == id.Checksum(offset, payload)
+	return PayloadSum(header) == id.Checksum(offset, payload)
 }
+
+// PayloadSum returns the checksum that a header has for its payload.
+func PayloadSum(header []byte) uint32 { return binary.LittleEndian.Uint32(header[4:]) }

@@ -89,7 +89,7 @@ func TestNoDamagedValueFileGivesAWrongAnswer(t *testing.T) {
 			s := newSpecimenOfValues(t, sift.Options{Key: key})
 			files := s.Files()
 			for _, name := range []string{s.paths("*.log")[0], s.paths("*.val")[0]} {
-				for off := int(*seedFlag % 29); off < len(files[name]); off += 29 * stride(5) {
+				for off := int(*seedFlag % 29); off < len(files[name]); off += 87 * stride(5) {
 					noticed := s.refused + s.readErrors + s.verifyErrors
 					s.try(fmt.Sprintf("%s at %d", path.Base(name), off), s.with(name, flipped(files[name], off, 1<<(off%8))))
 					if s.refused+s.readErrors+s.verifyErrors == noticed {

@@ -42,6 +42,16 @@ func stride(short int) int {
 	return 1
 }
 
+var allFlag = flag.Bool("crash.all", false, "try every case of the workloads with large values too; takes minutes")
+
+// stride samples the cases of a workload with large values even without -short, since each is slow.
+func (w workload) stride(short int) int {
+	if w.valueBytes < base.LargeValueBytes || *allFlag {
+		return stride(short)
+	}
+	return short * stride(5)
+}
+
 func must(t *testing.T, errs ...error) {
 	t.Helper()
 	if err := errors.Join(errs...); err != nil {

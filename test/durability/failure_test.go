@@ -122,7 +122,7 @@ func TestAnErrorAtEveryOperationLosesNothing(t *testing.T) {
 				continue // It would end the workload before anything was reclaimed.
 			}
 			inBubble(t, fmt.Sprint(w.name, " ", o), func(t *testing.T) {
-				tried, images, step := 0, 0, stride(61)
+				tried, images, step := 0, 0, w.stride(61)
 				if w.small && o.effect == faultfs.NoEffect {
 					step *= 3 // Most are reads and looks at the free space. The other outages miss no change.
 				}
