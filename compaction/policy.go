@@ -91,8 +91,9 @@ func (p Policy) Pressure(s Situation) int {
 	const slope, most = 160, 32
 	// Half a flush, which can be most of a small store, but at most a quarter of the free disk.
 	slack := min(4*p.TableBytes, 8*s.maxTableBytes())
-	dead := sum(slices.Concat(s.Runs...), s.freeable(func(t *Table) float64 { return deadRecordBytes(t, s.Now) }))
-	excess := (dead-float64(slack))/float64(max(totalBytes(s.Runs), 1)) - s.maxDeadShare()
+	tables := slices.Concat(s.Runs...)
+	dead := sum(tables, s.freeable(func(t *Table) float64 { return deadRecordBytes(t, s.Now) }))
+	excess := (dead-float64(slack))/float64(max(sum(tables, (*Table).WeightBytes), 1)) - s.maxDeadShare()
 	return max(len(s.Runs)+1-p.limits(s).slowRuns, int(math.Ceil(min(max(slope*excess, 0), most))))
 }
 
