@@ -55,6 +55,7 @@ func batchOf(payload []byte) *Batch {
 	for r := (batch.Reader{Rest: payload}); r.Next(); {
 		b.writes.Count++
 		b.writes.UserBytes += len(r.Record.Key) + len(r.Record.Value)
+		b.writes.AnyLarge = b.writes.AnyLarge || r.Record.IsLarge()
 	}
 	return b
 }

@@ -29,11 +29,12 @@ func (at address) place() address { return at &^ erasure }
 // arena holds encoded records in chunks, which the garbage collector need not trace.
 // Records never change or move.
 type arena struct {
-	chunks atomic.Pointer[[][]byte]
-	_      [56]byte // keeps the writer's stores off the line that searches load
-	free   []byte   // the rest of the chunk being filled
-	next   address  // of free
-	filled int      // that chunk's size
+	chunks  atomic.Pointer[[][]byte]
+	_       [56]byte // keeps the writer's stores off the line that searches load
+	free    []byte   // the rest of the chunk being filled
+	next    address  // of free
+	filled  int      // that chunk's size
+	keeping bool     // next is in a batch that is being kept
 }
 
 // add copies an encoded record.
@@ -51,6 +52,20 @@ func (a *arena) add(encoded []byte) address {
 	at := a.next
 	a.free = a.free[copy(a.free, encoded):]
 	a.next += address(len(encoded))
+	return at
+}
+
+// keep is add for the first n bytes of rest, with no copy. It must be called for all of rest in turn.
+func (a *arena) keep(rest []byte, n int) address {
+	if !a.keeping {
+		a.next = a.addChunk(rest)
+	}
+	at := a.next
+	a.next += address(n)
+	// A chunk ends where its offsets would overflow, and the next goes on in the same memory.
+	if a.keeping = n < len(rest) && a.next>>offsetBits == at>>offsetBits; n == len(rest) {
+		a.next = a.addChunk(a.free)
+	}
 	return at
 }
 

@@ -62,7 +62,7 @@ func TestBacklogsBatchesAndErasuresMatchAModel(t *testing.T) {
 				var batch []byte
 				first, deletes := random.IntN(keys), random.IntN(3) == 0
 				for i := range []int{1, 1, 2, 3, 5, 20, 20, 40, 300, 1100}[random.IntN(9)+random.IntN(20)/19] {
-					r := base.Record{Kind: base.KindValue, Key: []byte(shape((first + i) % keys)), Value: fmt.Append(nil, commit, i)}
+					r := base.Record{Kind: base.KindValue, Key: []byte(shape((first + i) % keys)), Value: fmt.Appendf(nil, "%d %60d", commit, i)}
 					if random.IntN(5000) == 0 && len(r.Key) > 2 {
 						r = base.RangeDelete(base.Prefix(r.Key[:len(r.Key)-2]))
 					} else if deletes {
@@ -73,7 +73,11 @@ func TestBacklogsBatchesAndErasuresMatchAModel(t *testing.T) {
 						delete(m.records, string(r.Key))
 					}
 				}
-				table.Apply(commit, batch, older)
+				if commit%2 == 0 {
+					table.Apply(commit, batch, older)
+				} else {
+					table.Take(commit, batch, older)
+				}
 				if commit%37 == 0 {
 					m.checkGet(t, table, []byte(shape(first)))
 				}

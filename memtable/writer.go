@@ -50,6 +50,15 @@ func (m *Memtable) Prefetch(batch []byte) {
 // Apply applies a valid batch, which readers see all or none of. If older is not nil,
 // a delete that would hide nothing leaves no tombstone.
 func (m *Memtable) Apply(commit base.Commit, batch []byte, older Older) {
+	m.apply(commit, batch, older, false)
+}
+
+// Take is Apply for a batch whose memory the memtable may keep.
+func (m *Memtable) Take(commit base.Commit, batch []byte, older Older) {
+	m.apply(commit, batch, older, true)
+}
+
+func (m *Memtable) apply(commit base.Commit, batch []byte, older Older, keep bool) {
 	w, locked := m.writer, false
 	indexStaged := func() {
 		if !locked {
@@ -66,7 +75,12 @@ func (m *Memtable) Apply(commit base.Commit, batch []byte, older Older) {
 	var r base.Record
 	for ; len(batch) > 0; size += indexBytesPerKey {
 		n := r.Parse(batch)
-		at := m.arena.add(batch[:n])
+		var at address
+		if keep {
+			at = m.arena.keep(batch, n)
+		} else {
+			at = m.arena.add(batch[:n])
+		}
 		if batch = batch[n:]; r.Kind == base.KindRangeDelete {
 			indexStaged()
 			m.arena.read(at, &r)

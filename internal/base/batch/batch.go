@@ -19,7 +19,8 @@ const minBytes = 144
 type Batch struct {
 	Data      []byte
 	Count     int
-	UserBytes int // of keys and values
+	UserBytes int  // of keys and values
+	AnyLarge  bool // spares the log a search for large values
 }
 
 // Reset empties the batch and keeps its memory.
@@ -48,6 +49,7 @@ func (b *Batch) Append(other *Batch) error {
 		return err
 	}
 	b.Data, b.Count, b.UserBytes = append(b.Data, other.Data...), b.Count+other.Count, b.UserBytes+other.UserBytes
+	b.AnyLarge = b.AnyLarge || other.AnyLarge
 	return nil
 }
 
@@ -124,7 +126,7 @@ func (b *Batch) Add(r *base.Record) error {
 	}
 	b.Data = r.Append(b.Data, 0)
 	b.Count++
-	b.UserBytes += userBytes
+	b.UserBytes, b.AnyLarge = b.UserBytes+userBytes, b.AnyLarge || r.IsLarge()
 	return nil
 }
 

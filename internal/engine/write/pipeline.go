@@ -5,6 +5,7 @@
 package write
 
 import (
+	"bytes"
 	"errors"
 	"slices"
 	"sync"
@@ -46,7 +47,7 @@ type Config struct {
 	Admit func(batch []byte) error
 	// AddValues, if not nil, logs the large values of a record that is about to be added. It returns
 	// the batch with handles in their place, and the bytes that they took.
-	AddValues func(wal.Record) (batch []byte, storedBytes int64, err error)
+	AddValues func(r wal.Record, anyLarge bool) (batch []byte, storedBytes int64, err error)
 	// SyncBytes is about the most that shares one sync. Admit knows only of what has been
 	// applied, so this is how far a memtable can overfill.
 	SyncBytes int
@@ -312,10 +313,10 @@ func (p *Pipeline) log(writes []*Write, sync bool) error {
 		record := wal.Record{Number: number, Synced: synced, Payload: w.Data}
 		var err error
 		if p.config.AddValues != nil {
-			record.Payload, w.valueBytes, err = p.config.AddValues(record)
+			record.Payload, w.valueBytes, err = p.config.AddValues(record, w.AnyLarge)
 		}
 		if w.logged = record.Payload; err == nil {
-			err = p.config.Log.Add(record)
+			err = p.add(w, record)
 		}
 		if err != nil {
 			return err
@@ -336,6 +337,18 @@ func (p *Pipeline) log(writes []*Write, sync bool) error {
 
 const maxJoinedBytes = 24 << 10
 
+// minGivenBytes is the size from which the memtable's copy of a batch is made while it is logged.
+const minGivenBytes = 1 << 20
+
+func (p *Pipeline) add(w *Write, record wal.Record) error {
+	if len(w.logged) >= minGivenBytes {
+		var copying sync.WaitGroup
+		defer copying.Wait()
+		copying.Go(func() { w.logged = bytes.Clone(w.logged) })
+	}
+	return p.config.Log.Add(record)
+}
+
 func (p *Pipeline) apply(writes []*Write, synced bool) {
 	number, active := p.Last(), p.config.Memtables.Active()
 	var userBytes, logBytes int64
@@ -346,6 +359,8 @@ func (p *Pipeline) apply(writes []*Write, synced bool) {
 		data := w.logged
 		if next := i + 1; next < len(writes) && len(joined)+len(data)+len(writes[next].logged) <= maxJoinedBytes {
 			joined = append(joined, data...)
+		} else if len(data) >= minGivenBytes {
+			active.Take(number, data, p.config.Memtables)
 		} else {
 			if len(joined) > 0 {
 				data = append(joined, data...)

@@ -39,11 +39,8 @@ func (v *logValues) add(key []byte, h base.Handle) {
 }
 
 // AddValues is Config.AddValues. It must come before each Add.
-func (ls *Logs) AddValues(r wal.Record) (_ []byte, storedBytes int64, _ error) {
-	l, large := ls.current, false
-	for b := (batch.Reader{Rest: r.Payload}); len(b.Rest) > base.LargeValueBytes && !large && b.Next(); {
-		large = b.Record.IsLarge()
-	}
+func (ls *Logs) AddValues(r wal.Record, large bool) (_ []byte, storedBytes int64, _ error) {
+	l := ls.current
 	// Should the log not open, as when descriptors are short, the values wait for the flush.
 	if large && !l.values.open {
 		l.values.open = ls.Large.OpenLog(l.File) == nil
