@@ -2,6 +2,7 @@ package behaviour
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -9,6 +10,7 @@ import (
 	"net/http/httptest"
 	"runtime"
 	"slices"
+	"sync"
 	"testing"
 	"testing/iotest"
 	"time"
@@ -100,5 +102,60 @@ func TestAVeryLargeValueIsCopiedOnceAndServedInParts(t *testing.T) {
 			t.Errorf("serving a range allocated %d bytes, and gave %d with status %d", n, response.Body.Len(), response.Code)
 		}
 		ok(t, errors.Join(db.DeleteAll(), db.Close()))
+	}
+}
+
+// Each value's file changes under the readers: a log is kept or copied from, evicted, and removed.
+func TestLargeValuesAreReadWhileTheirFilesComeAndGo(t *testing.T) {
+	t.Parallel()
+	const keys, rounds = 12, 12
+	dir, opts := t.TempDir(), sift.Options{Key: storeKey(0), NoSync: true, MemtableBytes: 128 * kib}
+	valueOf := func(i, round int) []byte { return noise(i, 5*kib+round*4*kib) }
+	db, err := sift.Open(dir, opts)
+	ok(t, err)
+	for i := range keys {
+		ok(t, db.Put(key(i), valueOf(i, 0)))
+	}
+	opts.ReadOnly = true
+	follower, err := sift.Open(dir, opts)
+	ok(t, err)
+	read := func(r *sift.DB, i int) error {
+		value, err := r.OpenValue(key(i))
+		if err != nil {
+			return err
+		}
+		got, getErr := r.Get(key(i))
+		refreshErr := r.Refresh()
+		streamed, err := io.ReadAll(value)
+		if err := errors.Join(getErr, refreshErr, err, value.Close()); err != nil {
+			return err
+		}
+		if !bytes.Equal(got, noise(i, len(got))) || !bytes.Equal(streamed, noise(i, len(streamed))) {
+			return fmt.Errorf("key %d has another's value", i)
+		}
+		return nil
+	}
+	ctx, stop := context.WithCancel(t.Context())
+	var readers sync.WaitGroup
+	defer func() { stop(); readers.Wait(); ok(t, errors.Join(follower.Close(), db.Close())) }()
+	for _, r := range []*sift.DB{db, follower} {
+		readers.Go(func() {
+			for i := 0; ctx.Err() == nil; i++ {
+				if err := read(r, i%keys); err != nil {
+					t.Error(err)
+					return
+				}
+			}
+		})
+	}
+	for round := range rounds {
+		for i := round % 2; i < keys; i += 1 + round%3 {
+			ok(t, db.Put(key(i), valueOf(i, round)))
+		}
+		if round%4 == 1 {
+			ok(t, db.Rekey(ctx, storeKey(0)))
+		} else if round%4 == 3 {
+			ok(t, db.Compact(ctx, everything))
+		}
 	}
 }

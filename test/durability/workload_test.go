@@ -151,7 +151,7 @@ func (r *run) compact() error     { return r.covered(r.db.Compact(context.Backgr
 func (r *run) waitIdle() error    { return r.covered(r.db.WaitIdle(context.Background())) }
 
 // rekey changes the data key, the logs and the manifest. With the same key, every image opens alike.
-func (r *run) rekey() error { return r.covered(r.db.Rekey(context.Background(), r.disk.key)) }
+func (r *run) rekey() error { return r.covered(r.db.Rekey(context.Background(), r.key)) }
 
 func (r *run) close() error {
 	db, work := r.db, r.db.Stats().Compaction

@@ -68,7 +68,7 @@ func (c *Changes) Next() ([]base.Record, error) {
 // stillShows reports whether the older record of a key that both clones have can stand for the newer.
 func (c *Changes) stillShows() bool {
 	_, hidden := c.Deletes.Find(c.is.Key)
-	return !hidden && c.was.Kind == c.is.Kind && c.was.Large == c.is.Large && c.was.Large == c.is.Large && c.was.Expires == c.is.Expires &&
+	return !hidden && c.was.Kind == c.is.Kind && c.was.Large == c.is.Large && c.was.Expires == c.is.Expires &&
 		bytes.Equal(c.was.Value, c.is.Value)
 }
 

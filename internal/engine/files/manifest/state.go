@@ -75,8 +75,8 @@ type Edit struct {
 
 // Apply returns the state after an edit, or false if the edit does not fit it.
 func (s State) Apply(e *Edit) (State, bool) {
-	tables, ok := e.Change.Apply(s.Tables)
-	values, found := e.ValueChange.apply(s.Values)
+	tables, ok := e.Apply(s.Tables)
+	values, found := e.apply(s.Values)
 	history, fits := s.History.apply(e.Retention)
 	if !ok || !found || !fits {
 		return s, false

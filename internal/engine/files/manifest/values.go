@@ -38,7 +38,7 @@ func (e *Edit) FollowTables(before *State) bool {
 	if !refers {
 		return true
 	}
-	tables, ok := e.Change.Apply(before.Tables)
+	tables, ok := e.Apply(before.Tables)
 	unplaced := compaction.ReferredBytes(tables)
 	e.ValueChange = ValueChange{}
 	for i, f := range slices.Concat(before.Values, candidates) {
