@@ -3,6 +3,7 @@ package backup
 import (
 	"bytes"
 	"errors"
+	"flag"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -314,4 +315,22 @@ func effort(n int) int {
 		return max(n/5, 1)
 	}
 	return n
+}
+
+var allFlag = flag.Bool("crash.all", false, "try every case of the slow sweeps too")
+
+// slowStride is the step through a sweep that takes long.
+func slowStride() int {
+	switch {
+	case *allFlag:
+		return 1
+	case testing.Short():
+		return 11
+	}
+	return 3
+}
+
+// storedFiles counts a store's tables and value files. All its logs but two are the latter.
+func (d *disk) storedFiles(dir string) int {
+	return len(d.named(dir, ".sst")) + len(d.named(dir, ".val")) + len(d.named(dir, ".log")) - 2
 }

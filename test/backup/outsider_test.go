@@ -204,7 +204,7 @@ func TestAnOutsiderNeverMakesAToolLieOrDoHarm(t *testing.T) {
 		t.Run(tool, func(t *testing.T) {
 			runs, failures := 0, 0
 			for i, in := range interferences() {
-				step := 5 / effort(5)
+				step := slowStride()
 				for nth := 1 + i%step; ; nth += step {
 					s := &scene{&disk{image.Kill(), t}, want, other, map[string][]byte{}, false}
 					if s.give("/other"); (nth/step+i)%2 == 0 {

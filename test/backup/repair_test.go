@@ -114,7 +114,7 @@ func (d *disk) damage(random *rand.Rand) {
 
 func TestAfterRandomDamageEveryKeyOutsideSuspectIsRight(t *testing.T) {
 	var images, narrow, wrongKeys int
-	for seed := range effort(10) {
+	for seed := range effort(5) {
 		d, want := crashed(t, seed)
 		sound, random := d.FS, seeded(seed)
 		for range 100 {

@@ -213,7 +213,7 @@ func TestInterruptedSaveHarmsNothingAndIsResumed(t *testing.T) {
 				}
 				checkMoments(t, r, old, s.save(r))
 				const tails = 2
-				if files := b.named("file_"); len(files) > len(s.named("/src", ".sst"))+tails {
+				if files := b.named("file_"); len(files) > s.storedFiles("/src")+tails {
 					t.Errorf("a table was sent twice: %v", files)
 				}
 			})

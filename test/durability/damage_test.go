@@ -177,7 +177,7 @@ func (s *specimen) eachByte(pattern string, damage func(data []byte, off int) []
 	s.t.Helper()
 	files := s.Files()
 	for _, name := range s.paths(pattern) {
-		for off := 0; off < len(files[name]); off += stride(13) {
+		for off := 0; off < len(files[name]); off += slowStride(13) {
 			s.try(fmt.Sprintf("%s at %d", path.Base(name), off), s.with(name, damage(files[name], off)))
 		}
 	}

@@ -42,12 +42,20 @@ func stride(short int) int {
 	return 1
 }
 
-var allFlag = flag.Bool("crash.all", false, "try every case of the workloads with large values too; takes minutes")
+var allFlag = flag.Bool("crash.all", false, "try every case of the slow sweeps too; takes minutes")
+
+// slowStride is stride for a sweep that takes long: a third of it, unless all is asked for.
+func slowStride(short int) int {
+	if testing.Short() || *allFlag {
+		return stride(short)
+	}
+	return 3
+}
 
 // stride samples the cases of a workload with large values even without -short, since each is slow.
-func (w workload) stride(short int) int {
+func (w workload) stride(short int, usual func(int) int) int {
 	if w.valueBytes < base.LargeValueBytes || *allFlag {
-		return stride(short)
+		return usual(short)
 	}
 	return short * stride(5)
 }

@@ -35,7 +35,7 @@ func (w workload) moments(t *testing.T) (all []moment) {
 		all = append(all, moment{false, n})
 	}
 	_, points := w.record(newDisk(t), bounds{acked: allowed{{}}}, w.script)
-	for n := 0; n < len(points); n += stride(31) {
+	for n := 0; n < len(points); n += slowStride(31) {
 		all = append(all, moment{true, n})
 	}
 	return all

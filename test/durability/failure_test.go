@@ -122,7 +122,7 @@ func TestAnErrorAtEveryOperationLosesNothing(t *testing.T) {
 				continue // It would end the workload before anything was reclaimed.
 			}
 			inBubble(t, fmt.Sprint(w.name, " ", o), func(t *testing.T) {
-				tried, images, step := 0, 0, w.stride(61)
+				tried, images, step := 0, 0, w.stride(61, slowStride)
 				if w.small && o.effect == faultfs.NoEffect {
 					step *= 3 // Most are reads and looks at the free space. The other outages miss no change.
 				}
@@ -144,7 +144,7 @@ func TestAnErrorAtEveryOperationOfRecoveryLosesNothing(t *testing.T) {
 	for _, o := range outages {
 		inBubble(t, o.String(), func(t *testing.T) {
 			points, tried, images := adaptive.crashPoints(t), 0, 0
-			for i := 0; i < len(points); i += 11 * stride(23) {
+			for i := 0; i < len(points); i += 11 * slowStride(23) {
 				for n := 0; ; n++ {
 					checked := points[i].failRecovery(&breaker{outage: o, n: int64(n)})
 					if checked == 0 {

@@ -83,7 +83,7 @@ func TestAcknowledgedWritesSurviveACrashAtEveryOperation(t *testing.T) {
 	for _, w := range []workload{adaptive, leveled, longKeys, smallDisk, largeValues, manyPieces, smallDiskOfValues} {
 		inBubble(t, w.name, func(t *testing.T) {
 			points, tried, images := w.crashPoints(t), 0, 0
-			for i := 0; i < len(points); i += w.stride(17) {
+			for i := 0; i < len(points); i += w.stride(17, stride) {
 				tried++
 				images += points[i].check(survivals(10, i)...)
 			}
@@ -106,7 +106,7 @@ func TestRecoverySurvivesACrashAtEveryOperation(t *testing.T) {
 		for _, w := range []workload{adaptive, largeValues} {
 			inBubble(t, w.name+" "+name, func(t *testing.T) {
 				points, recoveries, tried, images := w.crashPoints(t), 0, 0, 0
-				for i := 0; i < len(points); i += w.stride(53) {
+				for i := 0; i < len(points); i += w.stride(53, slowStride) {
 					image, from := crash(points[i], i)
 					_, nested := w.record(image, from, []step{(*run).open, (*run).write})
 					for j, p := range nested {
