@@ -152,9 +152,10 @@ func TestLargeValuesAreReadWhileTheirFilesComeAndGo(t *testing.T) {
 		for i := round % 2; i < keys; i += 1 + round%3 {
 			ok(t, db.Put(key(i), valueOf(i, round)))
 		}
-		if round%4 == 1 {
+		switch round % 4 {
+		case 1:
 			ok(t, db.Rekey(ctx, storeKey(0)))
-		} else if round%4 == 3 {
+		case 3:
 			ok(t, db.Compact(ctx, everything))
 		}
 	}
