@@ -386,6 +386,21 @@ func TestCursorDroppedInABubbleIsLeftAlone(t *testing.T) {
 	})
 }
 
+func TestTransactionDroppedInABubbleIsLeftAlone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := open(t, sift.Options{InMemory: true})
+		s.overwrite(10, 0)
+		s.flush()
+		s.begin(t.Context())
+		s.overwrite(10, 1)
+		s.compact(everything)
+		time.Sleep(time.Minute)
+		if liveHeapBytes(); s.Stats().Views.Pinned != 1 {
+			t.Errorf("%+v", s.Stats().Views)
+		}
+	})
+}
+
 func TestReadingAheadStaysInTheBudget(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const budget, n = 16 * mib, 15_000 // The store about fits, so scans fill the cache too.

@@ -75,6 +75,9 @@ func inBubble() bool {
 	return now == now.Round(0) //nolint:staticcheck // Equal would ignore the monotonic reading.
 }
 
+// ReleasesDropped reports whether a cleanup may close a snapshot that was dropped.
+func (vs *Views) ReleasesDropped() bool { return !vs.inBubble }
+
 // lease stands for a walker in the pool and in a cursor. The walker does not point back to it, so
 // the collector finds it unreachable when its cursor is. Being pooled, it costs a cursor nothing.
 type lease struct{ *walker }

@@ -92,7 +92,10 @@ func (m *Manager) Begin(ctx context.Context) (*Txn, error) {
 	snapshot := t.snapshot // Nothing below may refer to t, or it would never be collected.
 	release := func() { _ = snapshot.Close() }
 	stop := context.AfterFunc(ctx, release)
-	cleanup := runtime.AddCleanup(t, func(release func()) { stop(); release() }, release)
+	var cleanup runtime.Cleanup
+	if m.views.ReleasesDropped() {
+		cleanup = runtime.AddCleanup(t, func(release func()) { stop(); release() }, release)
+	}
 	t.disarm = func() { stop(); cleanup.Stop() }
 	return t, nil
 }
