@@ -75,7 +75,7 @@ func absolute(files vfs.FS, dir string) (string, error) {
 // writable returns why the store takes no writes, unless that is a failure.
 func (db *DB) writable() error {
 	switch {
-	case db.closed.Load():
+	case db == nil || db.closed.Load(): // A zero Txn has none.
 		return ErrClosed
 	case db.options.ReadOnly:
 		return ErrReadOnly

@@ -61,16 +61,26 @@ func (db *DB) Begin(ctx context.Context) (*Txn, error) {
 // something that the transaction read has changed, and [ErrClosed] if it has ended already.
 // Inside Update it is [ErrInvalid].
 func (t *Txn) Commit() error {
+	if t.txn == nil {
+		return ErrClosed
+	}
 	t.chooseSync()
 	return t.txn.Commit()
 }
 
 // Rollback ends the transaction and drops its writes. After its end it does nothing, so it is safe
 // to defer. Inside Update it makes Update fail, with [ErrInvalid] unless fn returns an error.
-func (t *Txn) Rollback() { t.txn.Rollback() }
+func (t *Txn) Rollback() {
+	if t != nil && t.txn != nil {
+		t.txn.Rollback()
+	}
+}
 
 // Apply adds all of b's writes to the transaction, or none. It leaves b as it is, and ignores b.NoSync.
 func (t *Txn) Apply(b *Batch) error {
+	if t.txn == nil {
+		return ErrClosed
+	}
 	own, err := t.txn.Batch()
 	if err = cmp.Or(err, b.ready(t.db.store.Views.Clock)); err != nil {
 		return err

@@ -29,7 +29,7 @@ func (w writer) PutTTL(key, value []byte, ttl time.Duration) error {
 // PutEntry sets a value with its expiry. One in the past deletes the key, and one after the
 // year 2554 is brought forward to it.
 func (w writer) PutEntry(e Entry) error {
-	if !e.Expires.IsZero() && base.TimeOf(e.Expires) <= w.db.store.Views.Clock.Confirmed() && len(e.Value) <= MaxValueBytes {
+	if !e.Expires.IsZero() && w.db != nil && base.TimeOf(e.Expires) <= w.db.store.Views.Clock.Confirmed() && len(e.Value) <= MaxValueBytes {
 		return w.Delete(e.Key)
 	}
 	return w.write(len(e.Value), func(b *batch.Batch) error { return b.Put(e.Key, e.Value, e.Expires) })

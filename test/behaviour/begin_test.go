@@ -54,6 +54,24 @@ func TestBegunTransactionEndsOnce(t *testing.T) {
 	wantError(t, "Add", errorOf(s.Add(k, 1)), sift.ErrReadOnly)
 }
 
+func TestZeroTransactionAndBucketAreClosed(t *testing.T) {
+	t.Parallel()
+	var txn sift.Txn
+	var bucket sift.Bucket
+	k := []byte("k")
+	for i, err := range []error{
+		errorOf(txn.Get(k)), errorOf(txn.NewCursor(everything)), errorOf(txn.Add(k, 1)), txn.PutTTL(k, k, time.Hour),
+		txn.PutEntry(sift.Entry{Key: k, Expires: time.Now()}), txn.Apply(new(sift.Batch)), txn.Commit(),
+		txn.Bucket("b").DeleteAll(), errorOf(bucket.Get(k)), errorOf(bucket.NewCursor(everything)),
+	} {
+		if !errors.Is(err, sift.ErrClosed) {
+			t.Errorf("call %d: %v", i, err)
+		}
+	}
+	txn.Rollback()
+	(*sift.Txn)(nil).Rollback() // as when it is deferred before Begin's error is checked
+}
+
 func TestUpdateEndsItsOwnTransaction(t *testing.T) {
 	t.Parallel()
 	s := open(t, unsynced)

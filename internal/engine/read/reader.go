@@ -89,8 +89,11 @@ func (r *Reader) Contents() ([]*memtable.Memtable, *files.Tree) {
 // Commit returns the last commit that a snapshot sees.
 func (r *Reader) Commit() base.Commit { return r.commit }
 
-// pin fills f, whose view the caller must unpin.
+// pin fills f, whose view the caller must unpin. The nil reader is closed.
 func (r *Reader) pin(f *frame, stripe base.Stripe) error {
+	if r == nil {
+		return base.ErrClosed
+	}
 	if r.fixed == nil {
 		v, err := r.views.pin(stripe)
 		if err == nil {
