@@ -23,6 +23,7 @@ import (
 	"github.com/siftkv/sift/internal/base/vfs/faultfs"
 	"github.com/siftkv/sift/internal/engine"
 	"github.com/siftkv/sift/internal/engine/files"
+	"github.com/siftkv/sift/internal/engine/files/manifest"
 )
 
 var farFuture = time.Date(2200, 1, 1, 0, 0, 0, 0, time.UTC)
@@ -238,7 +239,9 @@ func crashedMidMerge(t *testing.T, seed int) (d *disk, want model) {
 	return d, want
 }
 
-func (d *disk) tables(path string) []*compaction.Table {
+func (d *disk) tables(path string) []*compaction.Table { return d.state(path).Tables }
+
+func (d *disk) state(path string) manifest.State {
 	dir, err := d.OpenDir(path)
 	ok(d.t, err)
 	defer dir.Close()
@@ -246,7 +249,7 @@ func (d *disk) tables(path string) []*compaction.Table {
 	ok(d.t, err)
 	state, err := listed.State(nil)
 	ok(d.t, err)
-	return state.Tables
+	return state
 }
 
 func clipped(t *compaction.Table) bool { return t.Bytes < t.FileBytes }
@@ -330,7 +333,8 @@ func slowStride() int {
 	return 3
 }
 
-// storedFiles counts a store's tables and value files. All its logs but two are the latter.
+// storedFiles counts a store's tables and value files.
 func (d *disk) storedFiles(dir string) int {
-	return len(d.named(dir, ".sst")) + len(d.named(dir, ".val")) + len(d.named(dir, ".log")) - 2
+	state := d.state(dir)
+	return len(slices.Collect(files.StoredFiles(state.Tables, state.Values)))
 }
