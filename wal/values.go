@@ -21,6 +21,10 @@ import (
 // like a record's, so a log can be kept as a value file, and a value file is a log of pieces alone.
 // A piece whose payload is shorter than its part of the value is compressed with Snappy.
 
+// TakesValues reports false where pieces were taken back. A reader in another process may still
+// have their handles, which must lead to an error and not to other values.
+func (w *Writer) TakesValues() bool { return w.size >= w.handlesEnd }
+
 // AddValue queues the pieces of r's payload, for a record to come that has r's numbers. It returns
 // a handle that lacks only the file's number.
 func (w *Writer) AddValue(r Record, compress bool) (base.Handle, error) {

@@ -174,3 +174,22 @@ func FuzzValueFile(f *testing.F) {
 		})
 	})
 }
+
+func TestNoValueTakesThePlaceOfOneThatWasTakenBack(t *testing.T) {
+	disk, w, _ := newLog(t)
+	if err := w.Sync(); err != nil {
+		t.Fatal(err)
+	}
+	disk.SetCapacity(disk.UsedBytes() + 6000)
+	large := Record{Number: 1, Payload: testValue(5000)}
+	_, err := w.AddValue(large, false)
+	if err = errors.Join(err, w.Add(record(1, 0)), w.Add(Record{Number: 2, Payload: large.Payload}), w.Sync()); !errors.Is(err, ErrNoRoom) {
+		t.Fatalf("got %v", err)
+	}
+	if w.TakesValues() {
+		t.Error("a value could go where the last one was")
+	}
+	if err := errors.Join(w.Add(large), w.Sync()); err != nil || !w.TakesValues() {
+		t.Errorf("no value can go past it: %v", err)
+	}
+}

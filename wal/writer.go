@@ -32,6 +32,7 @@ type Writer struct {
 
 	inPieces   bool // the last frame was a piece
 	compressed []byte
+	handlesEnd int64 // of the pieces of the last record that had any, even if it was taken back
 }
 
 // NewWriter starts a log or manifest in an empty file. The header waits for the first Flush or Sync.
@@ -49,6 +50,7 @@ func NewTimedWriter(file vfs.File, kind base.FileKind, keys *base.Keys, clock *b
 // Add queues a record for the next Flush or Sync.
 func (w *Writer) Add(r Record) error {
 	if w.inPieces {
+		w.handlesEnd = w.size
 		return w.addFrame(&r, recordAfterPieces)
 	}
 	return w.addFrame(&r, recordAlone)

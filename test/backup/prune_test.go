@@ -57,7 +57,7 @@ func TestPruneKeepsThatTimeAndAllLater(t *testing.T) {
 		ok(t, r.Prune(t.Context(), farFuture))
 		checkMoments(t, r, last)
 		const pointAndFloorWithHeads = 4
-		if names := start.named(""); len(names) != s.storedFiles("/src")+pointAndFloorWithHeads {
+		if names := start.named(""); len(names) != len(s.named("/src", ".sst"))+len(s.named("/src", ".val"))+pointAndFloorWithHeads {
 			t.Errorf("more than one point is left: %v", names)
 		}
 	})

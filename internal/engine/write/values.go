@@ -45,7 +45,7 @@ func (ls *Logs) AddValues(r wal.Record, large bool) (_ []byte, storedBytes int64
 	if large && !l.values.open {
 		l.values.open = ls.Large.OpenLog(l.File) == nil
 	}
-	if !large || !l.values.open {
+	if !large || !l.values.open || !l.writer.TakesValues() {
 		l.values.mixed = true
 		return r.Payload, 0, nil
 	}
