@@ -83,12 +83,12 @@ func encryptionStats(keys *base.Keys, tree *files.Tree) EncryptionStats {
 	s, current := EncryptionStats{Enabled: keys != nil}, keys.Current()
 	for _, t := range tree.Tables {
 		if t.Props.DataKey != current {
-			s.OldKeyTableBytes += t.Bytes
+			s.OldKeyBytes += t.Bytes
 		}
 	}
 	for _, f := range tree.ValueFiles {
 		if f.DataKey != current {
-			s.OldKeyTableBytes += f.FileBytes
+			s.OldKeyBytes += f.FileBytes
 		}
 	}
 	return s

@@ -131,8 +131,8 @@ type RecoveryStats struct {
 // EncryptionStats tells whether a store is encrypted, and how far a change of key has come.
 type EncryptionStats struct {
 	Enabled bool
-	// OldKeyTableBytes is the size of the tables that date from before the last Rekey.
-	OldKeyTableBytes int64
+	// OldKeyBytes is the size of the tables and value files that date from before the last Rekey.
+	OldKeyBytes int64
 }
 
 // RunStats describes a sorted run: tables whose key ranges do not overlap.

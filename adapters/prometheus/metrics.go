@@ -75,7 +75,7 @@ func measure(s sift.Stats) []measurement {
 		gauge("disk_pinned_bytes", s.Disk.PinnedBytes, "Size of replaced and temporary tables that a snapshot or cursor holds."),
 		gauge("disk_dead_bytes", s.Disk.DeadBytes, "Estimated deleted, overwritten and expired part of live tables."),
 		gauge("disk_reserve_bytes", s.Disk.ReserveBytes, "Space held so that the store can delete and merge on a full disk."),
-		gauge("old_key_table_bytes", s.Encryption.OldKeyTableBytes, "Size of the tables that date from before the last Rekey."),
+		gauge("old_key_bytes", s.Encryption.OldKeyBytes, "Size of the tables and value files that date from before the last Rekey."),
 		gauge("recovery_batches", s.Recovery.Batches, "Batches that Open replayed from the logs."),
 		gauge("recovery_dropped_bytes", s.Recovery.DroppedBytes, "Size of the torn or damaged end of the log that Open dropped."),
 

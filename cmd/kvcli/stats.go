@@ -114,7 +114,7 @@ func (s *session) drawState(st sift.Stats) {
 		s.figure("history", "%s kept; the option asks for %s", size(disk.HistoryBytes), size(wanted))
 	}
 	if st.Encryption.Enabled {
-		s.figure("encrypted", "AES-256-GCM; %s of tables under older keys", size(st.Encryption.OldKeyTableBytes))
+		s.figure("encrypted", "AES-256-GCM; %s under older keys", size(st.Encryption.OldKeyBytes))
 	}
 	if dropped := st.Recovery.DroppedBytes; dropped > 0 {
 		s.figure("dropped", "%s", describeDropped(dropped))

@@ -130,7 +130,7 @@ func TestRekeyWritesNoData(t *testing.T) {
 				written += len(bytes.TrimRight(data, "\x00"))
 			}
 		}
-		if stats := db.Stats(); written > 2<<10 || !stats.Encryption.Enabled || stats.Encryption.OldKeyTableBytes != stats.Disk.TableBytes {
+		if stats := db.Stats(); written > 2<<10 || !stats.Encryption.Enabled || stats.Encryption.OldKeyBytes != stats.Disk.TableBytes {
 			t.Errorf("wrote %d bytes, and Stats has %+v", written, stats.Encryption)
 		}
 		for i := range 30 {
@@ -197,7 +197,7 @@ func TestAfterRekeyAndCompactTheOldKeyAndManifestOpenNothing(t *testing.T) {
 			}
 		}
 		ok(t, db.Compact(t.Context(), sift.Range{}))
-		if names, stats := d.opened(stolen), db.Stats().Encryption; len(names) > 0 || stats.OldKeyTableBytes > 0 {
+		if names, stats := d.opened(stolen), db.Stats().Encryption; len(names) > 0 || stats.OldKeyBytes > 0 {
 			t.Errorf("the old key and manifest open %v, and Stats has %+v", names, stats)
 		}
 		d.holds(home, newKey, want)
