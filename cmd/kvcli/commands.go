@@ -89,7 +89,7 @@ var dataCommands = []*command{{
 }, {
 	name: "edit", params: []string{"KEY"}, flags: []string{"force"}, run: (*session).edit,
 	summary: "change a value in $EDITOR",
-	detail:  "The key keeps its expiry. Nothing is saved if it changed meanwhile. A value that is not text needs --force.",
+	detail:  "The key keeps its expiry. Nothing is saved if it changed meanwhile. A value that is encrypted or not text needs --force.",
 	example: "edit user:1",
 }, {
 	name: "del", params: []string{"[KEY...]"}, flags: []string{"file", "null"}, run: (*session).del, worksInBatch: true,

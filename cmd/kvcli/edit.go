@@ -25,6 +25,9 @@ func (s *session) edit(c *call) error {
 	if err != nil {
 		return err
 	}
+	if !c.force && s.store.encrypted() {
+		return errors.New("the store is encrypted, and an editor needs the value in clear in a temporary file; --force opens it anyway")
+	}
 	if !c.force && (!utf8.Valid(before.Value) || bytes.IndexByte(before.Value, 0) >= 0) {
 		return fmt.Errorf("the value of %s is not text, and an editor may damage it; --force opens it anyway", brief(before.Key))
 	}

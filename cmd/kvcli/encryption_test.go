@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/peterh/liner"
@@ -37,5 +38,17 @@ func TestKeyFileNamedByTheEnvironment(t *testing.T) {
 	sh := newTestShell(t, t.TempDir())
 	if err := sh.takeKey(new(call)); err != nil || !bytes.Equal(sh.store.options.Key, key) {
 		t.Errorf("got %q, %v", sh.store.options.Key, err)
+	}
+}
+
+func TestEditPutsNoEncryptedValueInAFileUnlessForced(t *testing.T) {
+	t.Setenv("EDITOR", "kvcli-no-such-editor")
+	sh := newTestShell(t, t.TempDir())
+	sh.store.options.Key = bytes.Repeat([]byte{1}, 32)
+	sh.enter("put a secret")
+	for line, want := range map[string]string{"edit a": "in clear", "edit a --force": "the editor failed"} {
+		if err := sh.interact(line); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", line, err, want)
+		}
 	}
 }
