@@ -276,14 +276,14 @@ func ExampleDB_Checkpoint() {
 	dir, remove := scratchDir()
 	defer remove()
 
-	backupDir := filepath.Join(dir, "backup")
-	check(db.Checkpoint(context.Background(), backupDir))
+	checkpointDir := filepath.Join(dir, "checkpoint")
+	check(db.Checkpoint(context.Background(), checkpointDir))
 
-	backup, err := sift.Open(backupDir, sift.Options{ReadOnly: true})
+	checkpoint, err := sift.Open(checkpointDir, sift.Options{ReadOnly: true})
 	check(err)
-	defer backup.Close()
-	check(backup.Verify(context.Background()))
-	printKeys(backup)
+	defer checkpoint.Close()
+	check(checkpoint.Verify(context.Background()))
+	printKeys(checkpoint)
 	// Output: [fruit/apple fruit/lemon fruit/plum veg/leek]
 }
 
