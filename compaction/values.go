@@ -83,7 +83,7 @@ func (s Situation) evict() eviction {
 	if len(s.Values) == 0 {
 		return eviction{}
 	}
-	const maxShare, maxIdleShare, manySmall = 1.0 / 3, 1.0 / 8, 32
+	const maxShare, maxIdleShare, manySmall = 1.0 / 4, 1.0 / 8, 32
 	referred := ReferredBytes(slices.Concat(s.Runs...))
 	deadOf := func(f *ValueFile) int64 { return max(f.ValueBytes-referred[f.File], 0) }
 	files := slices.DeleteFunc(slices.Clone(s.Values), func(f *ValueFile) bool { return s.Damaged[f.File] })

@@ -16,7 +16,7 @@ import (
 
 const (
 	// syncPause follows a feed's own sync, so that it leaves the disk to others most of the time.
-	syncPause = 4 * time.Millisecond
+	syncPause = 3 * time.Millisecond
 	// Nothing tells another process of a write to a mapped log, so a feed there has to look. It
 	// does so less often while the store is idle.
 	minPoll = 10 * time.Millisecond

@@ -23,7 +23,7 @@ const (
 	maxZeroedWriteBytes = 32 << 10
 
 	// A longer Append is quicker as a system call.
-	maxMappedAppendBytes = 8 << 10
+	maxMappedAppendBytes = 64 << 10
 
 	// A store into a mapping dirties a whole folio, up to a window long, and a Sync writes all of
 	// it, zeros too. So appends are mapped only once this much is unsynced, and a window is only
