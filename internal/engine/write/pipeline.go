@@ -91,6 +91,8 @@ type Pipeline struct {
 	userBytes, logBytes, syncs atomic.Int64
 	changed                    atomic.Pointer[chan struct{}]
 
+	pausing sync.Mutex // held across Pause, and taken before the turn
+
 	turn     sync.Mutex // held by whoever is writing to the log, across its I/O
 	accepted []*Write
 	joined   []byte // empty between groups
@@ -383,8 +385,13 @@ func (p *Pipeline) apply(writes []*Write, synced bool) {
 
 // Pause runs fn between writes, and holds them back until it returns.
 func (p *Pipeline) Pause(fn func() error) error {
-	p.turn.Lock()
-	defer p.turn.Unlock()
+	p.pausing.Lock()
+	defer p.pausing.Unlock()
+	if p.turn.Lock(); p.closed {
+		p.turn.Unlock() // Writers need it only to be refused, which must not wait for Close's flush.
+	} else {
+		defer p.turn.Unlock()
+	}
 	return fn()
 }
 

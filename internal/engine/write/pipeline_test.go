@@ -197,3 +197,13 @@ func TestStopRefusesWrites(t *testing.T) {
 	}
 	r.expect(t, "add 1/0, flush, applied 1")
 }
+
+func TestWritesAreRefusedDuringAPauseAfterStop(t *testing.T) {
+	r := newRig()
+	r.Stop()
+	for _, sync := range []bool{false, true} {
+		if err := r.Pause(func() error { return r.Commit(put(sync)) }); !errors.Is(err, base.ErrClosed) {
+			t.Errorf("got %v", err)
+		}
+	}
+}
