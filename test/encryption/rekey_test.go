@@ -204,6 +204,39 @@ func TestAfterRekeyAndCompactTheOldKeyAndManifestOpenNothing(t *testing.T) {
 	}
 }
 
+func TestIngestThatSpansRekeyAndCompactLeavesNothingUnderTheOldKey(t *testing.T) {
+	t.Parallel()
+	const n = 1000
+	for name, stride := range map[string]int{"in order": 1, "out of order": 7} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				d, want := newDisk(t), model{}
+				db := d.open(home, sift.Options{Key: oldKey, MemtableBytes: 16 << 10, MemoryBytes: 256 << 10})
+				stolen, err := base.NewKeys(oldKey)
+				ok(t, err)
+				_, _, err = stolen.Open(base.ManifestFile, "manifest", d.Files()[d.named(".manifest")[0]])
+				ok(t, err, db.Ingest(t.Context(), func(yield func(sift.Entry, error) bool) {
+					for i := range n {
+						key, value := keyOf(i*stride%n), valueOf(i)
+						if i%100 == 0 {
+							value = bytes.Repeat(value, 200)
+						}
+						if want[string(key)] = string(value); !yield(sift.Entry{Key: key, Value: value}, nil) {
+							return
+						}
+					}
+					synctest.Wait()
+					ok(t, db.Rekey(t.Context(), newKey), db.Compact(t.Context(), sift.Range{}))
+				}))
+				if names, stats := d.opened(stolen), db.Stats(); len(names) > 0 || stats.Encryption.OldKeyBytes > 0 || stats.Writes.Ingests != 1 {
+					t.Errorf("the old key and manifest open %v, and Stats has %+v and %+v", names, stats.Encryption, stats.Writes)
+				}
+				d.holds(home, newKey, want)
+			})
+		})
+	}
+}
+
 func TestCopiesKeepTheKeyThatTheyWereMadeUnder(t *testing.T) {
 	t.Parallel()
 	d := newDisk(t)

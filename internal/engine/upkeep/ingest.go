@@ -3,6 +3,7 @@ package upkeep
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/batch"
 	"github.com/siftkv/sift/internal/base/cache"
+	"github.com/siftkv/sift/internal/engine/files"
 	"github.com/siftkv/sift/internal/engine/files/manifest"
 	"github.com/siftkv/sift/internal/engine/write"
 )
@@ -19,6 +21,15 @@ import (
 type ingested struct {
 	tables []*compaction.Table
 	values []*compaction.ValueFile
+}
+
+// errRekeyed refuses a run that a Rekey overtook. A Compact may have passed too, after which no
+// file under the old data key may appear.
+var errRekeyed = errors.New("the data key has changed")
+
+func (in *ingested) isUnder(dataKey base.Identity) bool {
+	return !slices.ContainsFunc(in.tables, func(t *compaction.Table) bool { return t.Props.DataKey != dataKey }) &&
+		!slices.ContainsFunc(in.values, func(f *compaction.ValueFile) bool { return f.DataKey != dataKey })
 }
 
 // addTo puts the run above all others, as the commit after those that the edit flushes. No log
@@ -118,21 +129,26 @@ func (u *Upkeep) ingest(f *feeder, cancel context.CancelCauseFunc, commit func(*
 		}
 		return context.Cause(ctx)
 	}}
+	defer func() { u.ingestBytes.Add(l.writtenBytes) }()
 	run, err := l.load(f, cancel)
-	if u.ingestBytes.Add(l.writtenBytes); err != nil {
-		return err
-	}
-	l.takeValues(run)
-	// From here on the files go with the last tree that has them: this one, unless they are installed.
-	tree, err := u.Tables.OpenState(&manifest.State{Tables: run, Values: l.values})
-	if err != nil {
-		l.discard(run)
-		return err
-	}
-	defer tree.Release()
-	if err = u.commitRun(ctx, &ingested{run, l.values}, commit); err == nil {
-		u.ingests.Add(1)
-		u.ingestUserBytes.Add(l.userBytes)
+	for err == nil {
+		l.takeValues(run)
+		// From here on the files go with the last tree that has them: this one, unless they are installed.
+		var tree *files.Tree
+		if tree, err = u.Tables.OpenState(&manifest.State{Tables: run, Values: l.values}); err != nil {
+			l.discard(run)
+			break
+		}
+		if err = u.commitRun(ctx, &ingested{run, l.values}, commit); errors.Is(err, errRekeyed) {
+			run, err = l.rewrite(tree)
+			tree.Release()
+			continue
+		}
+		if tree.Release(); err == nil {
+			u.ingests.Add(1)
+			u.ingestUserBytes.Add(l.userBytes)
+		}
+		break
 	}
 	return err
 }
@@ -164,6 +180,9 @@ func (u *Upkeep) commitRun(ctx context.Context, in *ingested, commit func(*write
 	}
 	touched := base.RangeDelete(in.tables[0].Bounds.Hull(in.tables[len(in.tables)-1].Bounds))
 	return commit(&write.Write{Batch: batch.Batch{Data: touched.Append(nil, 0)}, Sync: true, Install: func() error {
+		if !in.isUnder(u.Dir.Keys.Current()) {
+			return errRekeyed
+		}
 		if _, err := u.flusher.awaitFlushed(ctx, u.writers.Last()+1); err != nil { // It adds a run too.
 			return err
 		}

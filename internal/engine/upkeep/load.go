@@ -194,6 +194,21 @@ func (l *loader) mergeFrom(first int, scratch bool) error {
 	return err
 }
 
+// rewrite copies a finished run, and its large values, into new files. The tree owns the old ones.
+func (l *loader) rewrite(tree *files.Tree) ([]*compaction.Table, error) {
+	keys, count := tree.Tables[0].Bounds, int64(0)
+	for _, t := range tree.Tables {
+		keys, count = keys.Hull(t.Bounds), count+t.Props.Keys
+	}
+	t, done := l.plan(keys, count, l.totalBytes)
+	defer done()
+	t.sources = []merge.Source{read.NewMergeSource(&tree.Runs[0])}
+	t.handles = Handles{tree.Values.Open, func(base.FileNum) bool { return true }}
+	run, err := (&RunWriter{Files: l.dir, Yield: l.yield}).writeRun(t)
+	l.values, l.writtenBytes = nil, l.writtenBytes+fileBytes(run)
+	return run, err
+}
+
 // Load writes the values in sources, newest first, as the only run of a new store whose
 // last commit is the given one. It keeps expired values, for that store's clock to judge.
 // The sources must have no handles.
