@@ -6,7 +6,6 @@ import (
 	"io"
 
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/base/vfs"
 	"github.com/siftkv/sift/internal/engine/files"
 	"github.com/siftkv/sift/internal/engine/read"
 	"github.com/siftkv/sift/internal/tools/checkpoint"
@@ -53,17 +52,12 @@ func (s *Snapshot) WriteTo(w io.Writer) (int64, error) {
 	defer c.Close() //nolint:errcheck // Its error is returned below.
 	c.KeepUnconfirmed()
 	settings, _ := s.db.store.Settings()
-	access := files.AccessOf(s.db.store.Dir)
-	out := stream.NewWriter(w, base.NewIdentity(), s.db.store.Keys, stream.Preamble{
-		Settings: settings, DirMode: access.Dir.Mode, FileMode: access.File.Mode,
-	})
-	for c.Step(false) && c.Fetch() {
-		if err := out.Add(c.Record); err != nil {
-			return out.Written, err
-		}
+	preamble := stream.Preamble{Settings: settings, Access: files.AccessOf(s.db.store.Dir)}
+	out, err := stream.NewWriter(w, base.NewIdentity(), s.db.store.Keys, preamble)
+	for err == nil && c.Step(false) && c.Fetch() {
+		err = out.Add(c.Record)
 	}
-	err := c.Err()
-	if err == nil {
+	if err = cmp.Or(err, c.Err()); err == nil {
 		err = out.Finish()
 	}
 	return out.Written, err
@@ -91,8 +85,7 @@ func (o Options) Restore(ctx context.Context, dir string, r io.Reader) error {
 	}
 	in, err := stream.NewReader(r, to.Keys.Clone())
 	if err == nil {
-		access := files.Access{Dir: vfs.Access{Mode: in.DirMode}, File: vfs.Access{Mode: in.FileMode}}
-		_, err = to.Load(ctx, in.Settings, access, in)
+		_, err = to.Load(ctx, in.Settings, in.Access, in.Records)
 	}
 	return err
 }

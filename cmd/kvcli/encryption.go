@@ -168,5 +168,5 @@ func (s *store) copyTo(ctx context.Context, db *sift.DB, dst string, key []byte)
 	if err != nil {
 		return 0, err
 	}
-	return to.Load(ctx, in.Settings, files.AccessOf(source), in)
+	return to.Load(ctx, in.Settings, files.AccessOf(source), in.Records)
 }

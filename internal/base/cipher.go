@@ -46,6 +46,12 @@ func ExtensionBytes(start []byte) int {
 	return ExtensionLengthBytes + int(min(binary.LittleEndian.Uint32(start), maxExtensionBytes)) + extensionChecksumBytes
 }
 
+// CheckExtension reports whether the whole extension that starts src passes its checksum.
+func (id Identity) CheckExtension(src []byte) bool {
+	end := ExtensionBytes(src) - extensionChecksumBytes
+	return binary.LittleEndian.Uint32(src[end:]) == id.Checksum(HeaderBytes, src[:end])
+}
+
 // Cipher encrypts and authenticates the parts of one file. A nil *Cipher is that of a plain file,
 // and passes bytes through. It is safe for concurrent use.
 type Cipher struct {
@@ -143,13 +149,10 @@ func (ks *Keys) Check(file string, h Header) error {
 // parseExtension also returns the start of src, up to the extension's end.
 func parseExtension(id Identity, src []byte) (e *extension, header []byte, err error) {
 	rest := src[HeaderBytes:]
-	if len(rest) < ExtensionLengthBytes || len(rest) < ExtensionBytes(rest) {
+	if len(rest) < ExtensionLengthBytes || len(rest) < ExtensionBytes(rest) || !id.CheckExtension(rest) {
 		return nil, nil, ErrMalformed
 	}
 	end := ExtensionBytes(rest) - extensionChecksumBytes
-	if binary.LittleEndian.Uint32(rest[end:]) != id.Checksum(HeaderBytes, rest[:end]) {
-		return nil, nil, ErrMalformed
-	}
 	e = new(extension)
 	if err = ParseFields(rest[ExtensionLengthBytes:end], "a header's extension", e.fields); err == nil && len(e.salt) != KeyBytes {
 		err = ErrMalformed

@@ -15,6 +15,13 @@ const groupSearch, otherSearch = 0o010, 0o001
 // Access says who may use a store. Its zero value leaves that to the system.
 type Access struct{ Dir, File vfs.Access }
 
+// Fields lists what a stream or a backup keeps of it: the permission bits, or 0 if they are not known.
+func (a *Access) Fields(f *base.Fields) {
+	base.IntField(f, base.Ignorable, &a.Dir.Mode)
+	base.IntField(f, base.Ignorable+1, &a.File.Mode)
+	a.Dir.Mode, a.File.Mode = a.Dir.Mode.Perm(), a.File.Mode.Perm() // Nobody may ask for setuid files.
+}
+
 // Access returns who may use the listed store. Its files count as its manifest does.
 func (l *Listing) Access() (a Access) {
 	a.Dir, _ = l.Dir.Access(".") // Failing that, it is the system's choice.

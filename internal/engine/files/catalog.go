@@ -261,7 +261,7 @@ func (c *Catalog) VerifyManifest() error {
 	}
 	num := c.manifest.file.Num
 	stored, _, err := readManifest(c.dir, c.dir.Keys, num)
-	if err == nil && !bytes.Equal(firstEdit(stored).Encode(), firstEdit(c.state).Encode()) {
+	if err == nil && !bytes.Equal(stored.Edit().Encode(), c.state.Edit().Encode()) {
 		return base.Corrupt(PathOf(c.dir, base.ManifestFile, num), 0, "the last edit is missing or damaged")
 	}
 	return err

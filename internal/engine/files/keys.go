@@ -3,7 +3,6 @@ package files
 import (
 	"cmp"
 	"errors"
-	"io/fs"
 	"math"
 	"slices"
 
@@ -114,20 +113,19 @@ func readStart(dir vfs.Dir, name string, n int64) ([]byte, error) {
 // Unlock teaches keys the data keys of a store whose manifest may be damaged or lost. It returns
 // ErrKey unless keys fit the store, as far as any file shows.
 func (l *Listing) Unlock(keys *base.Keys) error {
-	unreadable := func(err error) bool { return errors.Is(err, base.ErrCorrupt) || errors.Is(err, fs.ErrNotExist) }
 	if manifests := l.Files[base.ManifestFile]; len(manifests) > 0 {
-		if _, err := ReadLog(l.Dir, keys, base.ManifestFile, slices.Max(manifests)); !unreadable(err) {
+		if _, err := ReadLog(l.Dir, keys, base.ManifestFile, slices.Max(manifests)); !IsLost(err) {
 			return err
 		}
 	}
-	if err := l.learnSpareKeys(keys); len(l.Files[base.KeysFile]) > 0 && !unreadable(err) {
+	if err := l.learnSpareKeys(keys); len(l.Files[base.KeysFile]) > 0 && !IsLost(err) {
 		return err
 	}
 	var misfit error
 	for _, kind := range [...]base.FileKind{base.LogFile, base.TableFile} {
 		for _, num := range l.Files[kind] {
 			start, err := readStart(l.Dir, kind.Name(num), base.HeaderBytes)
-			if err != nil && !unreadable(err) {
+			if err != nil && !IsLost(err) {
 				return err
 			}
 			path := PathOf(l.Dir, kind, num)

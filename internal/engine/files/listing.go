@@ -57,8 +57,7 @@ func UntilStable(dir vfs.Dir, read func(*Listing) error) error {
 			return err
 		}
 		err = read(l)
-		if !errors.Is(err, base.ErrCorrupt) && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, io.EOF) ||
-			previous != nil && previous.Error() == err.Error() {
+		if !IsLost(err) && !errors.Is(err, io.EOF) || previous != nil && previous.Error() == err.Error() {
 			return err
 		}
 		if try == maxTries {

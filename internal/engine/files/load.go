@@ -21,6 +21,9 @@ func missing(path string, err error) error {
 	return err
 }
 
+// IsLost reports whether err says that a file is damaged or missing.
+func IsLost(err error) bool { return errors.Is(err, base.ErrCorrupt) || errors.Is(err, fs.ErrNotExist) }
+
 // ReadLog reads a log or a manifest.
 func ReadLog(dir vfs.Dir, keys *base.Keys, kind base.FileKind, num base.FileNum) (*wal.File, error) {
 	file, err := dir.Open(kind.Name(num))
@@ -78,7 +81,7 @@ func (l *Listing) checkNotStale(keys *base.Keys, manifestNum base.FileNum, state
 			continue
 		}
 		log, err := ReadLog(l.Dir, keys, base.LogFile, num)
-		if errors.Is(err, base.ErrCorrupt) || errors.Is(err, fs.ErrNotExist) {
+		if IsLost(err) {
 			continue
 		}
 		if err != nil {

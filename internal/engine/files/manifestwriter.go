@@ -6,19 +6,11 @@ import (
 	"fmt"
 	"io/fs"
 
-	"github.com/siftkv/sift/compaction"
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/vfs"
 	"github.com/siftkv/sift/internal/engine/files/manifest"
 	"github.com/siftkv/sift/wal"
 )
-
-func firstEdit(s manifest.State) *manifest.Edit {
-	return &manifest.Edit{
-		Summary: s.Summary, Change: compaction.Change{Added: s.Tables},
-		ValueChange: manifest.ValueChange{AddedValues: s.Values}, Retention: manifest.Retention{Kept: s.History},
-	}
-}
 
 // manifestWriter writes a store's manifests, one after another. It fails the store when it
 // cannot know which state is in force.
@@ -113,7 +105,7 @@ func (w *manifestWriter) writeWhole(state manifest.State) (err error) {
 		return err
 	}
 	log, named := wal.NewWriter(file, base.ManifestFile, w.keys), &File{File: file.File, Kind: base.ManifestFile, Num: w.dir.newNumber()}
-	if err = addEdit(log, 1, firstEdit(state)); err == nil {
+	if err = addEdit(log, 1, state.Edit()); err == nil {
 		err = w.putInForce(file, named)
 	}
 	if err != nil {

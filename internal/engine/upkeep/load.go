@@ -2,7 +2,6 @@ package upkeep
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"slices"
 
@@ -209,10 +208,9 @@ func (l *loader) rewrite(tree *files.Tree) ([]*compaction.Table, error) {
 	return run, err
 }
 
-// Load writes the values in sources, newest first, as the only run of a new store whose
-// last commit is the given one. It keeps expired values, for that store's clock to judge.
-// The sources must have no handles.
-func Load(ctx context.Context, dir *files.Directory, p compaction.Policy, last base.Commit, sources ...merge.Source) (run []*compaction.Table, err error) {
+// Load writes the values that records passes to add, in key order and with no handles, as the only run
+// of a new store whose last commit is the given one. It keeps expired values, for that store's clock to judge.
+func Load(ctx context.Context, dir *files.Directory, p compaction.Policy, last base.Commit, records func(add func(*base.Record) error) error) (run []*compaction.Table, err error) {
 	const chunkBytes = 16 << 20
 	inner, cancel := context.WithCancelCause(ctx)
 	f := newFeeder(inner, chunkBytes, func(int64) {})
@@ -224,16 +222,8 @@ func Load(ctx context.Context, dir *files.Directory, p compaction.Policy, last b
 		defer close(loaded)
 		run, err = l.load(f, cancel)
 	}()
-	defer func() { cancel(errAbandoned); <-loaded }() // A source may panic.
-	var iter merge.Iter
-	var failure error
-	iter.Reset(sources)
-	for r := iter.Seek(base.Range{}, false); r != nil && failure == nil; r = iter.Next() {
-		if r.Outcome(0) == base.Live {
-			failure = f.add(r)
-		}
-	}
-	if failure = cmp.Or(failure, iter.Err()); failure != nil {
+	defer func() { cancel(errAbandoned); <-loaded }() // records may panic.
+	if failure := records(f.add); failure != nil {
 		cancel(failure)
 	}
 	f.end()

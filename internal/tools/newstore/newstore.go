@@ -15,7 +15,6 @@ import (
 
 	"github.com/siftkv/sift/compaction"
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/base/merge"
 	"github.com/siftkv/sift/internal/base/vfs"
 	"github.com/siftkv/sift/internal/engine"
 	"github.com/siftkv/sift/internal/engine/files"
@@ -180,12 +179,12 @@ func (d Destination) checkHolds(written manifest.State) error {
 	return err
 }
 
-// Load makes a store of the values in sources, newest first, and returns how many there are.
-func (d Destination) Load(ctx context.Context, settings base.Settings, source files.Access, sources ...merge.Source) (keys int64, err error) {
+// Load makes a store of the values that records passes to add, in key order, and returns how many there are.
+func (d Destination) Load(ctx context.Context, settings base.Settings, source files.Access, records func(add func(*base.Record) error) error) (keys int64, err error) {
 	settings = d.Settings(settings)
 	summary := manifest.Summary{Settings: settings, Flushed: 1, Lineage: base.NewIdentity(), Store: base.NewIdentity()}
 	err = d.Build(ctx, summary, source, func(dir *files.Directory, _ *upkeep.RunWriter) ([]*compaction.Table, error) {
-		run, err := upkeep.Load(ctx, dir, d.Policy(settings), summary.Flushed, sources...)
+		run, err := upkeep.Load(ctx, dir, d.Policy(settings), summary.Flushed, records)
 		for _, t := range run {
 			keys += t.Props.Keys
 		}

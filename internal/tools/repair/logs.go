@@ -3,7 +3,6 @@ package repair
 import (
 	"context"
 	"errors"
-	"io/fs"
 	"slices"
 
 	"github.com/siftkv/sift/internal/base"
@@ -63,7 +62,7 @@ func (r *repairer) replayLogs() error {
 func (r *repairer) salvageLog(num base.FileNum) error {
 	path := r.path(base.LogFile, num)
 	log, err := r.loadLog(num, path)
-	if errors.Is(err, base.ErrCorrupt) || errors.Is(err, fs.ErrNotExist) {
+	if files.IsLost(err) {
 		r.blame(path)
 		return nil
 	}

@@ -53,6 +53,8 @@ type repairer struct {
 
 	layers   []layer // of two with the same age, the first is newer
 	open     []vfs.Reader
+	buffer   []byte                       // for salvaging tables
+	values   map[base.FileNum]*wal.Values // nil for a file that is lost
 	damaged  map[string]bool
 	referred compaction.FileSet // by the tables so far
 	// incomplete says that a whole file is lost, so those that no manifest names may have its data.
@@ -74,7 +76,10 @@ func Store(ctx context.Context, src string, dst newstore.Destination) (Report, e
 	if err := dir.LockShared(); err != nil {
 		return Report{}, err
 	}
-	r := &repairer{dir: &lenientDir{dir, map[string]bool{}}, keys: dst.Keys.Clone(), damaged: map[string]bool{}, referred: compaction.FileSet{}}
+	r := &repairer{
+		dir: &lenientDir{dir, map[string]bool{}}, keys: dst.Keys.Clone(),
+		values: map[base.FileNum]*wal.Values{}, damaged: map[string]bool{}, referred: compaction.FileSet{},
+	}
 	defer r.close()
 	if err := r.readManifest(); err != nil {
 		return Report{}, err
@@ -89,13 +94,7 @@ func Store(ctx context.Context, src string, dst newstore.Destination) (Report, e
 			return Report{}, err
 		}
 	}
-	slices.SortStableFunc(r.layers, func(a, b layer) int { return cmp.Compare(b.newest, a.newest) })
-	sources := make([]merge.Source, len(r.layers))
-	for i, l := range r.layers {
-		sources[i] = l.Source
-	}
-	whole := &fetcher{repairer: r, sources: sources, files: map[base.FileNum]*wal.Values{}}
-	if r.report.Keys, err = dst.Load(ctx, cmp.Or(r.settings, base.DefaultSettings), files.AccessOf(dir), whole); err != nil {
+	if r.report.Keys, err = dst.Load(ctx, cmp.Or(r.settings, base.DefaultSettings), files.AccessOf(dir), r.newestValues); err != nil {
 		return Report{}, err
 	}
 	for path := range r.dir.unreadable {

@@ -33,11 +33,10 @@ func (r *repairer) readTables(ctx context.Context) error {
 	for _, f := range files {
 		byIdentity[f.identity] = f
 	}
-	var buffer []byte
 	for _, tables := range compaction.Runs(named) {
 		source := new(run)
 		for _, t := range tables {
-			if err := r.addNamed(ctx, source, t, byIdentity[t.Identity], &buffer); err != nil {
+			if err := r.addNamed(ctx, source, t, byIdentity[t.Identity]); err != nil {
 				return err
 			}
 		}
@@ -46,7 +45,7 @@ func (r *repairer) readTables(ctx context.Context) error {
 	r.report.Suspect = base.Union(r.report.Suspect)
 	for _, f := range slices.Backward(files) {
 		if r.incomplete && f.salvaged == nil {
-			if err := r.addStray(ctx, f, &buffer); err != nil {
+			if err := r.addStray(ctx, f); err != nil {
 				return err
 			}
 		}
@@ -84,11 +83,11 @@ func (r *repairer) openTables(named []*compaction.Table) (files []*tableFile, er
 	return files, nil
 }
 
-func (r *repairer) salvage(ctx context.Context, f *tableFile, buffer *[]byte) (err error) {
+func (r *repairer) salvage(ctx context.Context, f *tableFile) (err error) {
 	if err := ctx.Err(); err != nil || f.salvaged != nil {
 		return err
 	}
-	if f.salvaged, err = sstable.Salvage(f.Reader, f.path, f.identity, r.keys, buffer); err != nil {
+	if f.salvaged, err = sstable.Salvage(f.Reader, f.path, f.identity, r.keys, &r.buffer); err != nil {
 		return err
 	}
 	if f.salvaged.Damaged {
@@ -105,7 +104,7 @@ func (r *repairer) salvage(ctx context.Context, f *tableFile, buffer *[]byte) (e
 }
 
 // addNamed adds a table that the manifest names to its run. f is nil if it is missing.
-func (r *repairer) addNamed(ctx context.Context, source *run, t *compaction.Table, f *tableFile, buffer *[]byte) error {
+func (r *repairer) addNamed(ctx context.Context, source *run, t *compaction.Table, f *tableFile) error {
 	if path := r.path(base.TableFile, t.File); f == nil || f.path != path {
 		r.blame(path)
 	}
@@ -113,7 +112,7 @@ func (r *repairer) addNamed(ctx context.Context, source *run, t *compaction.Tabl
 		r.incomplete, r.report.Suspect = true, append(r.report.Suspect, t.Bounds)
 		return nil
 	}
-	if err := r.salvage(ctx, f, buffer); err != nil {
+	if err := r.salvage(ctx, f); err != nil {
 		return err
 	}
 	source.add(f.salvaged, t.Bounds)
@@ -123,8 +122,8 @@ func (r *repairer) addNamed(ctx context.Context, source *run, t *compaction.Tabl
 
 // addStray adds a table that no manifest names. It may be obsolete, so it counts only where
 // keys are in doubt already.
-func (r *repairer) addStray(ctx context.Context, f *tableFile, buffer *[]byte) error {
-	if err := r.salvage(ctx, f, buffer); err != nil {
+func (r *repairer) addStray(ctx context.Context, f *tableFile) error {
+	if err := r.salvage(ctx, f); err != nil {
 		return err
 	}
 	source := new(run)

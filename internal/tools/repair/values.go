@@ -1,78 +1,67 @@
 package repair
 
 import (
+	"cmp"
 	"errors"
-	"io/fs"
 	"slices"
 
 	"github.com/siftkv/sift/compaction"
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/merge"
 	"github.com/siftkv/sift/internal/base/vfs"
+	"github.com/siftkv/sift/internal/engine/files"
 	"github.com/siftkv/sift/wal"
 )
 
-// fetcher is a merge.Source, forward only, of each key's newest record, with large values in place
-// of their handles. It leaves out a key whose value is lost, since any older one is out of date.
-type fetcher struct {
-	*repairer
-	sources []merge.Source
-	files   map[base.FileNum]*wal.Values // nil for one that is lost
-
-	iter   merge.Iter
-	next   func() *base.Record
-	record [1]base.Record
-	value  []byte
-}
-
-func (f *fetcher) Seek(keys base.Range, _ bool) {
-	f.iter.Reset(f.sources)
-	f.next = func() *base.Record {
-		f.next = f.iter.Next
-		return f.iter.Seek(keys, false)
+// newestValues passes add the value of each key that has one, with a large value in place of its
+// handle. It leaves out a key whose value is lost, since any older one is out of date.
+func (r *repairer) newestValues(add func(*base.Record) error) error {
+	slices.SortStableFunc(r.layers, func(a, b layer) int { return cmp.Compare(b.newest, a.newest) })
+	sources := make([]merge.Source, len(r.layers))
+	for i, l := range r.layers {
+		sources[i] = l.Source
 	}
-}
-
-func (f *fetcher) Next() ([]base.Record, error) {
-	for r := f.next(); r != nil; r = f.next() {
-		if f.record[0] = *r; !r.Large {
-			return f.record[:], nil
+	var iter merge.Iter
+	var whole base.Record
+	iter.Reset(sources)
+	for record := iter.Seek(base.Range{}, false); record != nil; record = iter.Next() {
+		if record.Outcome(0) != base.Live {
+			continue
 		}
-		err := f.fetch(r.Handle())
-		if err == nil {
-			f.record[0].Value, f.record[0].Large = f.value, false
-			return f.record[:], nil
+		if record.Large {
+			err := r.fetch(&whole, record)
+			if corrupt, damaged := errors.AsType[*base.CorruptError](err); damaged {
+				r.blame(corrupt.File)
+				r.report.Suspect = append(r.report.Suspect, base.Range{Start: record.Key, End: base.Successor(record.Key)}.Clone())
+				continue
+			} else if err != nil {
+				return err
+			}
+			record = &whole
 		}
-		corrupt, damaged := errors.AsType[*base.CorruptError](err)
-		if !damaged {
-			return nil, err
-		}
-		f.blame(corrupt.File)
-		f.report.Suspect = append(f.report.Suspect, base.Range{Start: r.Key, End: base.Successor(r.Key)}.Clone())
-	}
-	f.report.Suspect = base.Union(f.report.Suspect)
-	return nil, f.iter.Err()
-}
-
-func (*fetcher) HasRangeDeletes() bool                    { return false }
-func (*fetcher) Deleted([]byte) (base.Range, bool, error) { return base.Range{}, false, nil }
-
-func (f *fetcher) fetch(h base.Handle) (err error) {
-	file, tried := f.files[h.File]
-	if !tried {
-		if file, err = f.openValues(f.entryOf(h.File)); err != nil && !errors.Is(err, base.ErrCorrupt) && !errors.Is(err, fs.ErrNotExist) {
+		if err := add(record); err != nil {
 			return err
 		}
-		f.files[h.File] = file
+	}
+	r.report.Suspect = base.Union(r.report.Suspect)
+	return iter.Err()
+}
+
+// fetch sets whole to a large record with its value. It reuses the memory of the last.
+func (r *repairer) fetch(whole, large *base.Record) (err error) {
+	h := large.Handle()
+	file, tried := r.values[h.File]
+	if !tried {
+		if file, err = r.openValues(r.entryOf(h.File)); err != nil && !files.IsLost(err) {
+			return err
+		}
+		r.values[h.File] = file
 	}
 	if file == nil {
-		return base.Corrupt(f.entryOf(h.File).Name(), 0, "the file is lost")
+		return base.Corrupt(r.entryOf(h.File).Name(), 0, "the file is lost")
 	}
-	if cap(f.value) < h.Bytes {
-		f.value = make([]byte, h.Bytes)
-	}
-	f.value = f.value[:h.Bytes]
-	return file.Read(f.value, h, 0)
+	*whole = base.Record{Kind: large.Kind, Key: large.Key, Expires: large.Expires, Value: slices.Grow(whole.Value[:0], h.Bytes)[:h.Bytes]}
+	return file.Read(whole.Value, h, 0)
 }
 
 // entryOf returns what is known of a file that handles lead to.

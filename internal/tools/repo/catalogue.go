@@ -3,10 +3,8 @@ package repo
 import (
 	"context"
 	"io"
-	"io/fs"
 	"slices"
 
-	"github.com/siftkv/sift/compaction"
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/engine/files"
 	"github.com/siftkv/sift/internal/engine/files/manifest"
@@ -14,21 +12,19 @@ import (
 
 // catalogue is a point's data.
 type catalogue struct {
-	state             manifest.State // without logs; the point's tails stand for them
-	dirMode, fileMode fs.FileMode
+	state  manifest.State // without logs; the point's tails stand for them
+	access files.Access
 }
 
 func (c *catalogue) fields(edit *[]byte) func(*base.Fields) {
 	return func(f *base.Fields) {
 		f.Bytes(1, edit)
-		base.IntField(f, base.Ignorable, &c.dirMode)
-		base.IntField(f, base.Ignorable+1, &c.fileMode)
+		c.access.Fields(f)
 	}
 }
 
 func (c *catalogue) write(w io.Writer) error {
-	edit := manifest.Edit{Summary: c.state.Summary, Change: compaction.Change{Added: c.state.Tables}}
-	edit.AddedValues = c.state.Values
+	edit := c.state.Edit()
 	edit.Logs = make([]manifest.Log, 2) // No edit has fewer.
 	_, err := w.Write(base.AppendFields(nil, c.fields(new(edit.Encode()))))
 	return err
@@ -48,14 +44,14 @@ func decodeCatalogue(data []byte) (*catalogue, error) {
 	if c.state, ok = c.state.Apply(edit); !ok {
 		return nil, base.ErrMalformed
 	}
-	c.state.Logs, c.dirMode, c.fileMode = nil, c.dirMode.Perm(), c.fileMode.Perm()
+	c.state.Logs = nil
 	return c, nil
 }
 
 // readPoint also teaches keys all that the point's files need.
 func (r Repo) readPoint(ctx context.Context, e entry, keys *base.Keys) (c *catalogue, h front, err error) {
 	err = r.read(ctx, e.name(), func(o *object) error {
-		if err := o.unlock(keys); err != nil {
+		if err := o.Unlock(keys); err != nil {
 			return err
 		}
 		data, err := io.ReadAll(o)
@@ -66,7 +62,7 @@ func (r Repo) readPoint(ctx context.Context, e entry, keys *base.Keys) (c *catal
 			err = base.ErrMalformed
 		}
 		if h = o.front; err != nil {
-			return base.Locate(o.name, 0, err)
+			return o.Locate(err)
 		}
 		return nil
 	})

@@ -43,12 +43,12 @@ func (c change) write(w io.Writer) error {
 // readChanges lends each change of a chunk or a tail to use.
 func (r Repo) readChanges(ctx context.Context, name string, keys *base.Keys, use func(change) error) error {
 	return r.read(ctx, name, func(o *object) error {
-		if err := o.unlock(keys); err != nil {
+		if err := o.Unlock(keys); err != nil {
 			return err
 		}
 		err := decodeChanges(o, use)
 		if errors.Is(err, base.ErrMalformed) {
-			return o.corrupt("malformed changes")
+			return o.Corrupt("malformed changes")
 		}
 		return err
 	})

@@ -119,18 +119,6 @@ func (d *Dir) Put(ctx context.Context, name string, r io.Reader) error {
 	return err
 }
 
-type cancellable struct {
-	ctx context.Context
-	r   io.Reader
-}
-
-func (c cancellable) Read(p []byte) (int, error) {
-	if err := c.ctx.Err(); err != nil {
-		return 0, err
-	}
-	return c.r.Read(p)
-}
-
 // Get implements Storage.
 func (d *Dir) Get(ctx context.Context, name string) (io.ReadCloser, error) {
 	dir, err := d.open(ctx)

@@ -11,7 +11,9 @@ import (
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/formattest"
 	"github.com/siftkv/sift/internal/base/vfs"
+	"github.com/siftkv/sift/internal/engine/files"
 	"github.com/siftkv/sift/internal/engine/files/manifest"
+	"github.com/siftkv/sift/internal/tools/frame"
 	"github.com/siftkv/sift/sstable"
 )
 
@@ -56,12 +58,12 @@ func wantRefusal(t *testing.T, err error) {
 // reseal mends the checksums of a plain object's frames, so that the fuzzer gets past them.
 func reseal(data []byte) []byte {
 	data, id := bytes.Clone(data), identityOf("name")
-	for at := int64(base.HeaderBytes); at+frameHeaderBytes <= int64(len(data)); {
-		header, rest := data[at:][:frameHeaderBytes], data[at+frameHeaderBytes:]
+	for at := int64(base.HeaderBytes); at+frame.HeaderBytes <= int64(len(data)); {
+		header, rest := data[at:][:frame.HeaderBytes], data[at+frame.HeaderBytes:]
 		length, _ := id.CheckFrame(at, header)
 		length = min(length, int64(len(rest)))
 		id.SealFrame(at, header, rest[:length])
-		at += frameHeaderBytes + length
+		at += frame.HeaderBytes + length
 	}
 	return data
 }
@@ -77,10 +79,9 @@ func FuzzObject(f *testing.F) {
 			data, keys = reseal(data), nil
 		}
 		formattest.BoundAllocation(t, len(data), 200, func() {
-			o := &object{name: "name", in: bytes.NewReader(data), id: identityOf("name")}
-			err := o.begin()
+			o, err := openObject("name", bytes.NewReader(data))
 			if err == nil {
-				err = o.unlock(keys)
+				err = o.Unlock(keys)
 			}
 			if err == nil {
 				_, err = io.Copy(io.Discard, o)
@@ -108,7 +109,8 @@ func FuzzChanges(f *testing.F) {
 
 func FuzzCatalogue(f *testing.F) {
 	table := &compaction.Table{Run: 1, File: 2, Identity: 3, FileBytes: 100, Props: sstable.Properties{Format: base.DefaultSettings.TableFormat}}
-	sample := catalogue{manifest.State{Summary: manifest.Summary{Settings: base.DefaultSettings}, Tables: []*compaction.Table{table}}, 0o750, 0o4640}
+	sample := catalogue{manifest.State{Summary: manifest.Summary{Settings: base.DefaultSettings}, Tables: []*compaction.Table{table}}, files.Access{}}
+	sample.access.Dir.Mode, sample.access.File.Mode = 0o750, 0o4640
 	f.Add(encoded(f, sample.write))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		c, err := decodeCatalogue(data)
@@ -116,7 +118,7 @@ func FuzzCatalogue(f *testing.F) {
 			return
 		}
 		again, err := decodeCatalogue(encoded(t, c.write))
-		if ok(t, err); !bytes.Equal(encoded(t, again.write), encoded(t, c.write)) || c.fileMode > 0o777 || c.dirMode > 0o777 {
+		if ok(t, err); !bytes.Equal(encoded(t, again.write), encoded(t, c.write)) || c.access.File.Mode > 0o777 || c.access.Dir.Mode > 0o777 {
 			t.Fatalf("%+v became %+v", c, again)
 		}
 	})

@@ -79,6 +79,23 @@ func (r Repo) lacks(ctx context.Context, name string) bool {
 	return r.list(ctx, name, func(listed string) { found = found || listed == name }) == nil && !found
 }
 
+// cancellable is a reader that ends with a context.
+type cancellable struct {
+	ctx context.Context
+	r   io.Reader
+}
+
+func (c cancellable) Read(p []byte) (int, error) {
+	if err := c.ctx.Err(); err != nil {
+		return 0, err
+	}
+	n, err := c.r.Read(p)
+	if err == io.ErrUnexpectedEOF { //nolint:errorlint // Bare, it would pass for an object that is cut short.
+		err = fmt.Errorf("the transfer broke off: %w", err)
+	}
+	return n, err
+}
+
 func failure(action, name string, err error) error {
 	if err == nil {
 		return nil

@@ -8,7 +8,6 @@ import (
 
 	"github.com/siftkv/sift/compaction"
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/base/vfs"
 	"github.com/siftkv/sift/internal/engine/files"
 	"github.com/siftkv/sift/internal/engine/files/manifest"
 	"github.com/siftkv/sift/internal/engine/upkeep"
@@ -89,8 +88,7 @@ func (r Repo) restore(ctx context.Context, to newstore.Destination, chain []entr
 	}
 	s.state.Flushed = end
 	s.state.Fork(end)
-	access := files.Access{Dir: vfs.Access{Mode: c.dirMode}, File: vfs.Access{Mode: c.fileMode}}
-	return to.Build(ctx, s.state.Summary, access, func(dir *files.Directory, writer *upkeep.RunWriter) ([]*compaction.Table, error) {
+	return to.Build(ctx, s.state.Summary, c.access, func(dir *files.Directory, writer *upkeep.RunWriter) ([]*compaction.Table, error) {
 		s.dir, s.writer, s.mem = dir, writer, memtable.New(replayBytes, 0)
 		names := map[base.FileNum]string{}
 		for i, f := range all {
@@ -126,7 +124,7 @@ func (s *restorer) fetch(ctx context.Context, f files.Stored, name string) error
 		return err
 	}
 	err = s.read(ctx, name, func(o *object) error {
-		_, err := io.CopyBuffer(file, cancellable{ctx, o}, make([]byte, dataFrameBytes))
+		_, err := io.CopyBuffer(file, o, make([]byte, dataFrameBytes))
 		return err
 	})
 	if err == nil {

@@ -135,8 +135,7 @@ func (s *saver) run(ctx context.Context, fresh bool) error {
 		s.front.previous = previous.name()
 	}
 	memtables, tree := snapshot.Contents()
-	access := files.AccessOf(s.store.Dir)
-	c := catalogue{manifest.State{Summary: summary, Tables: tree.Tables, Values: tree.ValueFiles}, access.Dir.Mode, access.File.Mode}
+	c := catalogue{manifest.State{Summary: summary, Tables: tree.Tables, Values: tree.ValueFiles}, files.AccessOf(s.store.Dir)}
 	if err = s.send(ctx, x, c.state, tree, memtables); err != nil {
 		return err
 	}

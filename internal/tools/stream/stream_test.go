@@ -11,11 +11,14 @@ import (
 
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/formattest"
+	"github.com/siftkv/sift/internal/base/vfs"
+	"github.com/siftkv/sift/internal/engine/files"
+	"github.com/siftkv/sift/internal/tools/frame"
 )
 
-const testIdentity = 0x1122334455667788
+const testIdentity, frameHeaderBytes = 0x1122334455667788, frame.HeaderBytes
 
-var testPreamble = Preamble{Settings: base.DefaultSettings, DirMode: 0o750, FileMode: 0o640}
+var testPreamble = Preamble{Settings: base.DefaultSettings, Access: files.Access{Dir: vfs.Access{Mode: 0o750}, File: vfs.Access{Mode: 0o640}}}
 
 func value(key string, size int) base.Record {
 	return base.Record{Kind: base.KindValue, Key: []byte(key), Value: bytes.Repeat([]byte("v"), size)}
@@ -23,8 +26,7 @@ func value(key string, size int) base.Record {
 
 func encode(t testing.TB, id base.Identity, records ...base.Record) []byte {
 	var out bytes.Buffer
-	w := NewWriter(&out, id, nil, testPreamble)
-	var err error
+	w, err := NewWriter(&out, id, nil, testPreamble)
 	for _, r := range records {
 		err = errors.Join(err, w.Add(&r))
 	}
@@ -37,10 +39,8 @@ func encode(t testing.TB, id base.Identity, records ...base.Record) []byte {
 // count reads a whole stream.
 func count(stream []byte) (n int, err error) {
 	r, err := NewReader(bytes.NewReader(stream), nil)
-	for more := true; more && err == nil; {
-		var records []base.Record
-		records, err = r.Next()
-		n, more = n+len(records), len(records) > 0
+	if err == nil {
+		err = r.Records(func(*base.Record) error { n++; return nil })
 	}
 	return n, err
 }
@@ -111,10 +111,11 @@ func reseal(stream []byte) []byte {
 }
 
 // withPreamble returns a stream of no records that starts with this frame.
-func withPreamble(t testing.TB, kind frameKind, layout string) []byte {
+func withPreamble(t testing.TB, kind frame.Kind, layout string) []byte {
 	parts := frames(encode(t, testIdentity))
 	parts[1] = append(make([]byte, frameHeaderBytes), formattest.Bytes(t, layout)...)
-	seal(parts[1], kind, testIdentity, 0)
+	parts[1][base.FrameBytes] = byte(kind)
+	base.Identity(testIdentity).SealFrame(0, parts[1][:frameHeaderBytes], parts[1][frameHeaderBytes:])
 	return reseal(bytes.Join(parts, nil))
 }
 

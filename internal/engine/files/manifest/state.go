@@ -73,6 +73,11 @@ type Edit struct {
 	Retention
 }
 
+// Edit returns the edit that turns the zero State into this one.
+func (s *State) Edit() *Edit {
+	return &Edit{s.Summary, compaction.Change{Added: s.Tables}, ValueChange{AddedValues: s.Values}, Retention{Kept: s.History}}
+}
+
 // Apply returns the state after an edit, or false if the edit does not fit it.
 func (s State) Apply(e *Edit) (State, bool) {
 	tables, ok := e.Apply(s.Tables)
