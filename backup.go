@@ -20,7 +20,7 @@ import (
 // private as the store, and has its key. After a crash, dir holds the whole copy or no store.
 func (db *DB) Checkpoint(ctx context.Context, dir string) error {
 	to, err := db.options.destination(ctx, dir)
-	if err != nil {
+	if err = cmp.Or(err, db.readable(ctx)); err != nil {
 		return err
 	}
 	return checkpoint.Write(ctx, db.store, to)

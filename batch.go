@@ -1,7 +1,6 @@
 package sift
 
 import (
-	"cmp"
 	"fmt"
 	"iter"
 	"time"
@@ -146,7 +145,10 @@ func (b *Batch) ready(clock *base.Clock) error {
 
 // Apply commits all of b's writes or none. It leaves b as it is.
 func (db *DB) Apply(b *Batch) error {
-	if err := cmp.Or(db.writable(), b.ready(db.store.Views.Clock)); err != nil {
+	if err := db.writable(); err != nil {
+		return err
+	}
+	if err := b.ready(db.store.Views.Clock); err != nil {
 		return err
 	}
 	return db.commitBatch(&b.commit, &b.writes, b.NoSync)

@@ -3,7 +3,6 @@ package sift
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"iter"
 	"time"
@@ -33,9 +32,9 @@ type Change struct {
 func (db *DB) Changes(ctx context.Context, after Position) iter.Seq2[Change, error] {
 	return func(yield func(Change, error) bool) {
 		var untimed error
-		err := checkContext(ctx)
+		err := db.readable(ctx)
 		if err == nil {
-			err = db.store.Commits(ctx, after.at, 0, func(at base.Position, r wal.Record) bool {
+			err = db.store.Changes(ctx, after.at, func(at base.Position, r wal.Record) bool {
 				if r.Time == 0 {
 					untimed = fmt.Errorf("%w: the batch at position %v was written while it was off", ErrHistoryGone, at)
 					return false
@@ -64,8 +63,8 @@ func batchOf(payload []byte) *Batch {
 // follows what was written since. Open snapshots and cursors stay as they were, and after an error
 // so does the store. A store that is open for writing is always up to date.
 func (db *DB) Refresh() error {
-	if err := db.writable(); !errors.Is(err, ErrReadOnly) {
-		return err
+	if !db.open.Load() {
+		return ErrClosed
 	}
 	return db.store.Refresh()
 }

@@ -10,6 +10,9 @@ import (
 // Stats returns the store's state and counters. It does no I/O. After Close, only the
 // counters remain.
 func (db *DB) Stats() Stats {
+	if db.store == nil {
+		return Stats{}
+	}
 	store, views := db.store, db.store.Views
 	current, reads, usage, pinned := views.Current(), views.Counts(), db.cache.Usage(), views.Pinned()
 	settings, historyBytes := store.Settings()

@@ -3,7 +3,6 @@ package sift
 import (
 	"cmp"
 	"context"
-	"errors"
 	"path/filepath"
 	"sync/atomic"
 
@@ -23,7 +22,7 @@ type DB struct {
 	options Options
 	store   *engine.Store
 	cache   *cache.Cache
-	closed  atomic.Bool
+	open    atomic.Bool // from Open until Close
 }
 
 // handle lets package backup reach the store.
@@ -57,7 +56,8 @@ func Open(dir string, opts Options) (*DB, error) {
 		return nil, err
 	}
 	db.reader, db.writer = reader{view: db.store.Views.Latest()}, writer{db: db}
-	db.handle = engine.NewHandle(db.store, opts.Logger)
+	db.handle = engine.NewHandle(db.store)
+	db.open.Store(true)
 	return db, nil
 }
 
@@ -72,10 +72,18 @@ func absolute(files vfs.FS, dir string) (string, error) {
 	return filepath.Abs(dir)
 }
 
+// readable returns why a call that only reads cannot start.
+func (db *DB) readable(ctx context.Context) error {
+	if err := checkContext(ctx); err != nil || db.open.Load() {
+		return err
+	}
+	return ErrClosed
+}
+
 // writable returns why the store takes no writes, unless that is a failure.
 func (db *DB) writable() error {
 	switch {
-	case db == nil || db.closed.Load(): // A zero Txn has none.
+	case db == nil || !db.open.Load(): // A zero Txn has none.
 		return ErrClosed
 	case db.options.ReadOnly:
 		return ErrReadOnly
@@ -112,10 +120,7 @@ func (db *DB) Compact(ctx context.Context, r Range) error {
 // WaitIdle returns when no flush or merge is running or owed. It does at once what a store
 // does within a minute of its last write: flush, and merge towards one run.
 func (db *DB) WaitIdle(ctx context.Context) error {
-	if err := cmp.Or(checkContext(ctx), db.writable()); err != nil {
-		if errors.Is(err, ErrReadOnly) {
-			return nil
-		}
+	if err := db.readable(ctx); err != nil || db.options.ReadOnly {
 		return err
 	}
 	return db.store.Writer.WaitIdle(ctx)
@@ -125,7 +130,7 @@ func (db *DB) WaitIdle(ctx context.Context) error {
 // while a flush or merge is failing or the disk is too full for values, and [ErrClosed] after Close.
 func (db *DB) Err() error {
 	switch {
-	case db.closed.Load():
+	case !db.open.Load():
 		return ErrClosed
 	case db.options.ReadOnly:
 		return nil
@@ -136,7 +141,7 @@ func (db *DB) Err() error {
 // Close makes every write durable and releases the store. Open cursors and snapshots then
 // return [ErrClosed], and hold their files until they are closed too.
 func (db *DB) Close() error {
-	if !db.closed.CompareAndSwap(false, true) {
+	if !db.open.CompareAndSwap(true, false) {
 		return ErrClosed
 	}
 	return db.store.Close()

@@ -188,6 +188,9 @@ type Snapshot struct {
 
 // NewSnapshot returns a snapshot, in constant time.
 func (db *DB) NewSnapshot() (*Snapshot, error) {
+	if !db.open.Load() {
+		return nil, ErrClosed
+	}
 	r, summary, err := db.store.Snapshot()
 	if err != nil {
 		return nil, err
@@ -197,4 +200,9 @@ func (db *DB) NewSnapshot() (*Snapshot, error) {
 }
 
 // Close releases the snapshot. Its open cursors go on working.
-func (s *Snapshot) Close() error { return s.view.Close() }
+func (s *Snapshot) Close() error {
+	if s.view == nil {
+		return ErrClosed
+	}
+	return s.view.Close()
+}

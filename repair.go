@@ -12,14 +12,14 @@ import (
 // returns the first damage that it finds. Besides checksums it checks the order of the keys,
 // and that each is in its index and passes its filter. Reads and writes go on meanwhile.
 func (db *DB) Verify(ctx context.Context) error {
-	if err := checkContext(ctx); err != nil {
+	if err := db.readable(ctx); err != nil {
 		return err
 	}
 	err := verify.Store(ctx, db.store.Dir, db.store.Keys, db.store.Views)
 	if err == nil && !db.options.ReadOnly {
 		err = db.store.Writer.Catalog.VerifyManifest()
 	}
-	if err != nil && db.closed.Load() {
+	if err != nil && !db.open.Load() {
 		return ErrClosed // Close has taken the directory away.
 	}
 	return err

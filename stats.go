@@ -49,7 +49,7 @@ type WriteStats struct {
 	// Ingests counts those that were too large for a batch, and IngestBytes what they wrote, scratch files included.
 	Ingests, IngestBytes int64
 	Syncs                int64         // of the log
-	Conflicts            int64         // times that a transaction ran again
+	Conflicts            int64         // reruns in Update, and ErrConflicts from Commit
 	Stall                time.Duration // that writers waited for flushes and merges
 	// Amplification is log, flush, merge and ingest bytes over UserBytes.
 	Amplification float64

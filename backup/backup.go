@@ -83,6 +83,8 @@ func (r Repo) check(ctx context.Context) error {
 func (r Repo) checkWith(ctx context.Context, db *sift.DB) error {
 	if db == nil {
 		return invalid("nil store")
+	} else if engine.StoreOf(db) == nil {
+		return sift.ErrClosed
 	}
 	return r.check(ctx)
 }
@@ -96,8 +98,7 @@ func (r Repo) Save(ctx context.Context, db *sift.DB) (Point, error) {
 	if err := r.checkWith(ctx, db); err != nil {
 		return Point{}, err
 	}
-	store, _ := engine.Behind(db)
-	p, err := r.inner().Save(ctx, store)
+	p, err := r.inner().Save(ctx, engine.StoreOf(db))
 	return pointOf(p), err
 }
 
@@ -111,8 +112,7 @@ func (r Repo) Follow(ctx context.Context, db *sift.DB) error {
 	if err := r.checkWith(ctx, db); err != nil {
 		return err
 	}
-	store, logger := engine.Behind(db)
-	return r.inner().Follow(ctx, store, logger)
+	return r.inner().Follow(ctx, engine.StoreOf(db))
 }
 
 // Points returns what has been saved, oldest first. If Follow has sent changes since, the last Point is

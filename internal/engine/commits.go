@@ -25,72 +25,126 @@ const (
 
 var errNoHistory = fmt.Errorf("%w: the store keeps no history; Options.HistoryBytes turns it on", base.ErrInvalid)
 
-// Commits passes each commit after a position to yield, with a payload that is lent, until that
-// returns false. If through is 0, it waits for more until ctx ends, and needs history to be on.
-// Otherwise it stops after that commit, which must have been made and need not be durable.
-func (s *Store) Commits(ctx context.Context, after base.Position, through base.Commit, yield func(base.Position, wal.Record) bool) error {
-	both, cancel := context.WithCancel(s.open)
-	defer cancel()
-	defer context.AfterFunc(ctx, cancel)()
-	withState := (&files.Watcher{Dir: s.Dir, Keys: s.Keys}).WithState
-	feed := history.Feed{Reader: history.Reader{Dir: s.Dir, Keys: s.Keys, At: after}, Await: polling()}
-	if s.Writer != nil {
-		withState, feed.Await = s.Writer.withState, s.Writer.awaitingDurable()
-	}
-	if through != 0 {
-		feed.Await = stoppingAt(through)
-	}
-	feed.WithState = func(use func(manifest.State) error) error {
-		return withState(func(state manifest.State) error {
-			if state.Settings.HistoryBytes == 0 && through == 0 {
-				return errNoHistory
-			}
-			return use(state)
-		})
-	}
-	// AfterFunc is not prompt, and a loop that has cancelled ctx must get nothing more.
-	err := cmp.Or(s.open.Err(), ctx.Err())
-	if err == nil {
-		err = feed.Run(both, func(at base.Position, r wal.Record) bool {
-			if !yield(at, r) {
-				return false
-			}
-			if ctx.Err() != nil {
-				cancel()
-			}
-			return true
-		})
-	}
-	switch {
-	case err == nil || errors.Is(err, errReached):
-		return nil
-	case both.Err() != nil || ctx.Err() != nil:
-		return cmp.Or(ctx.Err(), base.ErrClosed)
-	}
-	return err
+// Feed reads a store's commits from its logs, each once. It belongs to one goroutine, and must be closed.
+type Feed struct {
+	store     *Store
+	logs      history.Reader
+	withState history.WithState
+	started   bool
 }
 
-var errReached = errors.New("the last commit has been read")
+// Yield takes a commit, whose payload is lent, and reports whether it wants more.
+type Yield func(base.Position, wal.Record) bool
 
-type await = func(ctx context.Context, after base.Commit) (base.Commit, error)
-
-func stoppingAt(last base.Commit) await {
-	return func(_ context.Context, after base.Commit) (base.Commit, error) {
-		if after >= last {
-			return 0, errReached
-		}
-		return last, nil
+// NewFeed returns a feed of the commits after a position.
+func (s *Store) NewFeed(after base.Position) *Feed {
+	f := &Feed{store: s, logs: history.Reader{Dir: s.Dir, Keys: s.Keys, At: after}}
+	if f.withState = (&files.Watcher{Dir: s.Dir, Keys: s.Keys}).WithState; s.Writer != nil {
+		f.withState = s.Writer.withState
 	}
+	return f
 }
 
 func (w *Writer) withState(use func(manifest.State) error) error {
 	return files.UntilStable(w.Dir, func(*files.Listing) error { return use(w.Catalog.State()) })
 }
 
+// Close lets go of the log that is being read.
+func (f *Feed) Close() { f.logs.Close() }
+
+// Read yields the next commits, durable or not, through one that has been made, or for 0 all so far.
+// After an error the feed is of no more use.
+func (f *Feed) Read(ctx context.Context, through base.Commit, yield Yield) error {
+	err := f.start(ctx)
+	if w := f.store.Writer; w != nil && through == 0 && err == nil {
+		// What the log has beyond this may yet be refused.
+		if through = w.Pipeline.Last(); through <= f.logs.At.Commit {
+			f.Close() // Or it would keep the log's space once a flush is done with it.
+			return w.Dir.Health.Err()
+		}
+	}
+	if err == nil {
+		var stop error
+		err = f.logs.Read(f.withState, through, func(r wal.Record) bool {
+			if stop = f.ended(ctx); stop == nil && r.HasValues {
+				r.Payload, stop = f.logs.Values().Inflate(r.Payload)
+			}
+			return stop == nil && yield(f.logs.At, r)
+		})
+		err = cmp.Or(err, stop)
+	}
+	return f.explain(ctx, err)
+}
+
+func (f *Feed) start(ctx context.Context) error {
+	if err := f.ended(ctx); err != nil || f.started {
+		return err
+	}
+	f.started = true
+	return f.withState(f.logs.Start)
+}
+
+// ended returns an error once ctx has ended or the store has closed.
+func (f *Feed) ended(ctx context.Context) error {
+	if err := ctx.Err(); err != nil || f.store.open.Err() == nil {
+		return err
+	}
+	return base.ErrClosed
+}
+
+// explain turns an error into the caller's.
+func (f *Feed) explain(ctx context.Context, err error) error {
+	if err == nil {
+		return nil
+	} else if errors.Is(err, base.ErrCorrupt) {
+		err = fmt.Errorf("%w: %w", history.ErrGone, err)
+	}
+	return cmp.Or(f.ended(ctx), err) // A store that is closing gives all manner of errors.
+}
+
+// Changes yields each commit after a position, and waits for more until ctx ends. It needs history
+// to be on. In the writer's process it yields only what is durable.
+func (s *Store) Changes(ctx context.Context, after base.Position, yield Yield) error {
+	f := s.NewFeed(after)
+	defer f.Close()
+	withState := f.withState
+	f.withState = func(use func(manifest.State) error) error {
+		return withState(func(state manifest.State) error {
+			if state.Settings.HistoryBytes == 0 {
+				return errNoHistory
+			}
+			return use(state)
+		})
+	}
+	waiting, cancel := context.WithCancel(s.open)
+	defer cancel()
+	defer context.AfterFunc(ctx, cancel)()
+	await := polling()
+	if s.Writer != nil {
+		await = s.Writer.awaitingDurable()
+	}
+	err := f.explain(ctx, f.start(ctx))
+	for more := true; more && err == nil; {
+		through, failure := await(waiting, f.logs.At.Commit)
+		if failure != nil {
+			return f.explain(ctx, failure)
+		}
+		err = f.Read(ctx, through, func(at base.Position, r wal.Record) bool {
+			more = yield(at, r)
+			return more
+		})
+	}
+	return err
+}
+
+// await returns when there may be commits after the given one. If it knows that there are, it
+// returns the last that may be read, and otherwise 0.
+type await = func(ctx context.Context, after base.Commit) (base.Commit, error)
+
 func (w *Writer) awaitingDurable() await {
 	var notBefore time.Time
 	return func(ctx context.Context, after base.Commit) (base.Commit, error) {
-		for err := sleep(ctx, time.Until(notBefore)); ; err = ctx.Err() {
+		for err := base.Sleep(ctx, time.Until(notBefore)); ; err = ctx.Err() {
 			changed := w.Pipeline.Changed()
 			if durable := w.Pipeline.Durable(); durable > after || err != nil {
 				return durable, err
@@ -118,18 +172,8 @@ func polling() await {
 		if after != seen {
 			seen, pause = after, min(pause, minPoll)
 		}
-		err := sleep(ctx, pause)
+		err := base.Sleep(ctx, pause)
 		pause = min(pause+minPoll, maxPoll)
 		return 0, err
 	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	if d > 0 {
-		select {
-		case <-time.After(d):
-		case <-ctx.Done():
-		}
-	}
-	return ctx.Err()
 }

@@ -64,6 +64,7 @@ type Store struct {
 	Keys   *base.Keys // nil in a plain store
 	Tables *files.Tables
 	Views  *read.Views
+	Logger *slog.Logger
 	// Opened is what Open found, with the settings and the lineage that hold from then on.
 	Opened manifest.Summary
 	// Replayed is where the logs ended.
@@ -89,7 +90,7 @@ func Open(c Config) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("sift: no store can be read at %s: %w", c.Path, err)
 	}
-	s := &Store{Dir: dir, Keys: c.Keys, Tables: files.NewTables(dir, c.Keys, c.Cache)}
+	s := &Store{Dir: dir, Keys: c.Keys, Tables: files.NewTables(dir, c.Keys, c.Cache), Logger: c.Logger}
 	open := s.openForWriting
 	if c.ReadOnly {
 		open = s.openForReading

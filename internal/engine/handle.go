@@ -1,21 +1,13 @@
 package engine
 
-import "log/slog"
-
 // Handle leads from a public DB, which embeds it under a private name, to its store. It shows in no
 // documentation, and only code in this module can follow it.
-type Handle struct {
-	behind *Store
-	logger *slog.Logger
-}
+type Handle struct{ behind *Store }
 
-// NewHandle returns a handle for a store and its user's logger.
-func NewHandle(s *Store, logger *slog.Logger) Handle { return Handle{s, logger} }
+// NewHandle returns a handle for a store.
+func NewHandle(s *Store) Handle { return Handle{s} }
 
-func (h *Handle) follow() *Handle { return h }
+func (h *Handle) follow() *Store { return h.behind }
 
-// Behind returns what NewHandle was given.
-func Behind(db interface{ follow() *Handle }) (*Store, *slog.Logger) {
-	h := db.follow()
-	return h.behind, h.logger
-}
+// StoreOf returns a DB's store, or nil if Open did not make the DB.
+func StoreOf(db interface{ follow() *Store }) *Store { return db.follow() }

@@ -12,6 +12,7 @@ import (
 	"github.com/siftkv/sift/internal/engine/history"
 	"github.com/siftkv/sift/internal/engine/read"
 	"github.com/siftkv/sift/memtable"
+	"github.com/siftkv/sift/wal"
 )
 
 // follower is what a read-only store needs to go on from where it stopped.
@@ -32,8 +33,12 @@ func (f *follower) start(s *Store, found loaded) {
 }
 
 // Refresh makes a read-only store show all that its files now hold. After an error it shows what it did.
+// A writer's store is always up to date.
 func (s *Store) Refresh() error {
 	f := s.follower
+	if f == nil {
+		return nil
+	}
 	f.refreshing.Lock()
 	defer f.refreshing.Unlock()
 	if s.open.Err() != nil {
@@ -82,16 +87,14 @@ func (s *Store) readOn(state manifest.State) error {
 }
 
 func (f *follower) catchUp(state manifest.State, tree *files.Tree) error {
-	for more := true; more; {
-		record, ok, err := f.logs.Advance(state, 0)
-		for more = ok && !f.logs.Newest; ok; record, ok, err = f.logs.Next() {
-			if f.memtable.Apply(record.Number, record.Payload, nil); record.HasValues {
-				f.withValues[f.logs.Log.File] = true
-			}
+	err := f.logs.Read(history.Fixed(state), 0, func(record wal.Record) bool {
+		if f.memtable.Apply(record.Number, record.Payload, nil); record.HasValues {
+			f.withValues[f.logs.Log.File] = true
 		}
-		if err != nil {
-			return err
-		}
+		return true
+	})
+	if err != nil {
+		return err
 	}
 	for log := range f.withValues {
 		if err := tree.Values.OpenLog(log); err != nil {

@@ -19,6 +19,14 @@ import (
 // ErrGone reports that the commits after a position cannot be had.
 var ErrGone = errors.New("sift: history is gone")
 
+// WithState calls use with the manifest's state, and again if a writer may have disturbed it.
+type WithState func(use func(manifest.State) error) error
+
+// Fixed is the WithState of one state.
+func Fixed(state manifest.State) WithState {
+	return func(use func(manifest.State) error) error { return use(state) }
+}
+
 // Reader reads commits in order. It belongs to one goroutine.
 type Reader struct {
 	Dir  vfs.Dir
@@ -27,12 +35,35 @@ type Reader struct {
 	At   base.Position
 	Log  manifest.Log
 	Mark wal.Mark
-	// Newest says that no log after Log had a record at the last Advance.
-	Newest bool
 
-	state manifest.State // as of the last seek
-	tail  *wal.Tail
+	state  manifest.State // as of the last seek
+	newest bool           // no log after Log had a record then
+	tail   *wal.Tail
 }
+
+// Read passes yield the commits after At, until that returns false. It stops after the given commit,
+// which must have been made, or for 0 at the end of the logs. A payload is lent.
+func (r *Reader) Read(withState WithState, through base.Commit, yield func(wal.Record) bool) error {
+	if r.tail != nil {
+		r.tail.Forget()
+	}
+	for r.newest = false; through == 0 || r.At.Commit < through; {
+		record, ok, err := r.next()
+		if !ok && err == nil && (through > 0 || !r.newest) {
+			err = withState(func(state manifest.State) (err error) {
+				record, ok, err = r.advance(state, through)
+				return err
+			})
+		}
+		if err != nil || !ok || !yield(record) {
+			return err
+		}
+	}
+	return nil
+}
+
+// Values returns the large values of the log that had the last commit.
+func (r *Reader) Values() *wal.Values { return r.tail.Values() }
 
 func (r *Reader) gone(why string) error {
 	return fmt.Errorf("%w: position %v %s", ErrGone, r.At, why)
@@ -67,7 +98,7 @@ func (r *Reader) seek(state manifest.State) error {
 // choose returns the last log that starts at or before a commit. An earlier one may have a record
 // with that number too, beyond the point where a crash tore it.
 func (r *Reader) choose(state *manifest.State, commit base.Commit) (manifest.Log, error) {
-	r.Newest = commit > state.Flushed
+	r.newest = commit > state.Flushed
 	for _, kept := range slices.Backward(state.History) {
 		if commit <= state.Flushed && kept.First <= commit {
 			return kept.Log, nil
@@ -82,14 +113,17 @@ func (r *Reader) choose(state *manifest.State, commit base.Commit) (manifest.Log
 		if tail.Close(); err != nil || first != 0 && first <= commit {
 			return log, err
 		}
-		r.Newest = r.Newest && first == 0
+		r.newest = r.newest && first == 0
 	}
 	return state.Logs[0], nil
 }
 
-// Next returns the next commit, if the open log has it. The payload is good until the
+// next returns the next commit, if the open log has it. The payload is good until the
 // next call.
-func (r *Reader) Next() (wal.Record, bool, error) {
+func (r *Reader) next() (wal.Record, bool, error) {
+	if r.tail == nil {
+		return wal.Record{}, false, nil
+	}
 	record, ok, err := r.tail.Next(r.At.Commit + 1)
 	switch r.Mark = r.tail.Mark; {
 	case errors.Is(err, wal.ErrTakenBack):
@@ -103,24 +137,24 @@ func (r *Reader) Next() (wal.Record, bool, error) {
 	return record, true, nil
 }
 
-// Advance moves on to the log that has the next commit, if need be, and is then Next. known is a commit
+// advance moves on to the log that has the next commit, if need be, and is then next. known is a commit
 // that has been made, so that a missing one can be told from one that is yet to come.
-func (r *Reader) Advance(state manifest.State, known base.Commit) (wal.Record, bool, error) {
+func (r *Reader) advance(state manifest.State, known base.Commit) (wal.Record, bool, error) {
 	if err := r.seek(state); err != nil {
 		return wal.Record{}, false, err
 	}
-	record, ok, err := r.Next()
+	record, ok, err := r.next()
 	if !ok && err == nil && r.At.Commit < max(known, state.Flushed) {
 		err = base.Corrupt(r.tail.Path, 0, fmt.Sprintf("record %d is missing or damaged", r.At.Commit+1))
 	}
 	return record, ok, err
 }
 
-// Start checks that the store has come as far as At, and readies the reader for Next.
+// Start checks that the store has come as far as At.
 func (r *Reader) Start(state manifest.State) error {
 	if at := r.At; at.Commit > state.Flushed && state.Holds(at) {
 		r.At, r.Mark = state.At(at.Commit-1), wal.Mark{}
-		_, ok, err := r.Advance(state, 0)
+		_, ok, err := r.advance(state, 0)
 		if r.At = at; !ok && err == nil {
 			return r.gone("is ahead of the store, as after a power cut or a restore")
 		}
@@ -129,7 +163,7 @@ func (r *Reader) Start(state manifest.State) error {
 	return r.seek(state)
 }
 
-// Close lets go of the log, until the next Advance.
+// Close lets go of the log, until the next Read.
 func (r *Reader) Close() {
 	if r.tail != nil {
 		r.tail.Close()

@@ -19,7 +19,6 @@ import (
 
 const (
 	sendEvery = 500 * time.Millisecond
-	pollEvery = sendEvery / 2 // with history off
 	// A read-only store keeps the files that it shows, though its writer has removed them.
 	refreshEvery   = time.Minute
 	fullChunkBytes = 4 << 20
@@ -55,30 +54,25 @@ type saved struct {
 	err error
 }
 
-type commit struct {
-	change
-	at base.Position
-}
-
 // Follow saves, and then sends changes until ctx ends or trying again cannot help.
-func (r Repo) Follow(ctx context.Context, store *engine.Store, logger *slog.Logger) error {
+func (r Repo) Follow(ctx context.Context, store *engine.Store) error {
 	if _, err := r.keysOf(store); err != nil {
 		return err
 	}
-	f := &follower{session: r.newSession(), store: store, logger: logger}
+	f := &follower{session: r.newSession(), store: store, logger: store.Logger}
 	inner, stop := context.WithCancel(ctx)
 	defer f.savers.Wait()
 	defer stop()
 	if settings, _ := store.Settings(); settings.HistoryBytes == 0 {
-		logger.Info("sift: history is off, so the backup will skip moments after a flush or an outage")
+		f.logger.Info("sift: history is off, so the backup will skip moments after a flush or an outage")
 	}
 	err := f.retry(inner, func() error { return f.resume(inner) })
 	for err == nil {
 		if f.last.kind == "" {
 			err = f.startOver(inner)
 		} else if err = f.retry(inner, func() error { return f.stream(inner) }); errors.Is(err, history.ErrGone) {
-			logger.Info("sift: the changes since the last backup are gone, so a new point is saved", "position", f.last.to)
-			err = cmp.Or(sleep(inner, min(time.Until(f.point.Time.Add(sendEvery)), sendEvery)), f.startOver(inner))
+			f.logger.Info("sift: the changes since the last backup are gone, so a new point is saved", "position", f.last.to)
+			err = cmp.Or(base.Sleep(inner, min(time.Until(f.point.Time.Add(sendEvery)), sendEvery)), f.startOver(inner))
 		}
 	}
 	if ctx.Err() == nil {
@@ -86,14 +80,6 @@ func (r Repo) Follow(ctx context.Context, store *engine.Store, logger *slog.Logg
 	}
 	if f.last.kind != "" {
 		f.sendRest(ctx)
-	}
-	return ctx.Err()
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
 	}
 	return ctx.Err()
 }
@@ -114,7 +100,7 @@ func (f *follower) retry(ctx context.Context, try func() error) error {
 			f.logger.Warn("sift: the backup is failing, and keeps trying", "error", err)
 			logged = time.Now()
 		}
-		if err := sleep(ctx, delay); err != nil {
+		if err := base.Sleep(ctx, delay); err != nil {
 			return err
 		}
 	}
@@ -123,7 +109,7 @@ func (f *follower) retry(ctx context.Context, try func() error) error {
 // resume goes on from the last chunk, or else from the first point after it that the store's logs
 // still reach, so that the time in which nothing was following can be restored too.
 func (f *follower) resume(ctx context.Context) error {
-	if err := refresh(f.store); err != nil {
+	if err := f.store.Refresh(); err != nil {
 		return err
 	}
 	x, err := f.loadAll(ctx)
@@ -142,13 +128,20 @@ func (f *follower) resume(ctx context.Context) error {
 		if chain := x.chain(e, Latest, nil); chain[0].kind != point || x.firstLost(chain) != nil {
 			continue
 		}
-		if e.to == now || f.commits(ctx, e.to, e.to.Commit+1, func(commit) bool { return false }) == nil {
+		if e.to == now || f.logsReach(ctx, e.to) {
 			f.last = e
 			f.startSave(ctx)
 			break
 		}
 	}
 	return nil
+}
+
+// logsReach reports whether the commit after a position can be read.
+func (f *follower) logsReach(ctx context.Context, after base.Position) bool {
+	feed := f.store.NewFeed(after)
+	defer feed.Close()
+	return feed.Read(ctx, after.Commit+1, func(base.Position, wal.Record) bool { return false }) == nil
 }
 
 func (f *follower) startSave(ctx context.Context) {
@@ -191,42 +184,28 @@ func (f *follower) startOver(ctx context.Context) error {
 
 // stream sends the changes after the last entry until it fails.
 func (f *follower) stream(ctx context.Context) error {
-	feeding, stop := context.WithCancel(ctx)
-	commits, after := make(chan commit), f.gathered()
-	var feedErr error
-	go func() {
-		defer close(commits)
-		feedErr = f.feed(feeding, after, func(c commit) bool {
-			c.batch = bytes.Clone(c.batch)
-			commits <- c
-			return feeding.Err() == nil
-		})
-	}()
-	defer func() {
-		for stop(); ; {
-			if _, more := <-commits; !more {
-				return
-			}
-		}
-	}()
+	feed := f.store.NewFeed(f.gathered())
+	defer feed.Close()
 	sending, refreshing := time.Tick(sendEvery), time.Tick(refreshEvery)
 	for {
-		var err error
+		sentBytes, err := f.sendNew(ctx, feed)
+		if err != nil {
+			return err
+		} else if sentBytes > 0 {
+			f.saveIfDue(ctx)
+		}
+		next := sending
+		if sentBytes >= fullChunkBytes {
+			next = time.After(0)
+		}
 		select {
-		case c, more := <-commits:
-			if !more {
-				return cmp.Or(ctx.Err(), f.send(ctx), feedErr)
-			}
-			err = f.add(ctx, c)
-		case <-sending:
-			if f.data.Len() > 0 {
-				err = f.send(ctx)
-				f.saveIfDue(ctx)
-			}
+		case <-next:
 		case <-refreshing:
-			err = refresh(f.store)
+			err = f.store.Refresh()
 		case s := <-f.saving:
 			err = f.endSave(s)
+		case <-ctx.Done():
+			err = ctx.Err()
 		}
 		if err != nil {
 			return err
@@ -234,44 +213,22 @@ func (f *follower) stream(ctx context.Context) error {
 	}
 }
 
-// feed passes on each commit after a position. With history off it polls the logs that are in use.
-func (f *follower) feed(ctx context.Context, after base.Position, yield func(commit) bool) error {
-	pass := func(c commit) bool {
-		after = c.at
-		return yield(c)
-	}
-	err := f.commits(ctx, after, 0, pass)
-	if !errors.Is(err, base.ErrInvalid) {
-		return err
-	}
-	for err = nil; err == nil; {
-		if err = f.poll(ctx, after, pass); err == nil {
-			err = sleep(ctx, pollEvery)
+// sendNew sends the changes that have been made so far, or a full chunk of them, and returns the
+// size of its last chunk.
+func (f *follower) sendNew(ctx context.Context, feed *engine.Feed) (int, error) {
+	var failed error
+	err := feed.Read(ctx, 0, func(at base.Position, r wal.Record) bool {
+		if r.Time == 0 {
+			r.Time = f.store.Views.Clock.Now() // Without history, this is all that is known.
 		}
-	}
-	return err
-}
-
-// poll passes on the commits from a position until now.
-func (f *follower) poll(ctx context.Context, after base.Position, yield func(commit) bool) error {
-	if err := refresh(f.store); err != nil {
-		return err
-	}
-	now, summary, err := positionOf(f.store)
-	switch {
-	case err != nil || now == after:
-		return err
-	case !hasPassed(summary, now, after):
-		return history.ErrGone
-	}
-	return f.commits(ctx, after, now.Commit, yield)
-}
-
-func (f *follower) commits(ctx context.Context, after base.Position, through base.Commit, yield func(commit) bool) error {
-	seen := f.store.Views.Clock.Now() // Without history, all that is known of a commit's time.
-	return f.store.Commits(ctx, after, through, func(at base.Position, r wal.Record) bool {
-		return yield(commit{change{r.Number, cmp.Or(r.Time, seen), r.Payload}, at})
+		failed = f.add(ctx, at, change{r.Number, r.Time, r.Payload})
+		return failed == nil && f.data.Len() < fullChunkBytes
 	})
+	size := f.data.Len()
+	if failed = cmp.Or(failed, ctx.Err()); failed != nil {
+		return 0, failed
+	}
+	return size, cmp.Or(f.send(ctx), err)
 }
 
 // gathered returns the position that the pending chunk has reached.
@@ -282,18 +239,18 @@ func (f *follower) gathered() base.Position {
 	return f.pending.to
 }
 
-func (f *follower) add(ctx context.Context, c commit) error {
-	if f.data.Len() >= fullChunkBytes || c.at.Lineage != f.pending.writer || f.pending.order != 0 {
+func (f *follower) add(ctx context.Context, at base.Position, c change) error {
+	if at.Lineage != f.pending.writer || f.pending.order != 0 {
 		if err := f.send(ctx); err != nil {
 			return err
 		}
 	}
 	if f.data.Len() == 0 {
 		f.pending = entry{
-			kind: chunk, session: f.id, store: f.last.store, writer: c.at.Lineage, dataKey: f.last.dataKey, first: c.time, from: f.last.to,
+			kind: chunk, session: f.id, store: f.last.store, writer: at.Lineage, dataKey: f.last.dataKey, first: c.time, from: f.last.to,
 		}
 	}
-	f.pending.last, f.pending.to = max(f.pending.last, c.time), c.at
+	f.pending.last, f.pending.to = max(f.pending.last, c.time), at
 	return c.write(&f.data)
 }
 
@@ -343,12 +300,13 @@ func (f *follower) saveIfDue(ctx context.Context) {
 func (f *follower) sendRest(ctx context.Context) {
 	ctx, stop := context.WithTimeout(context.WithoutCancel(ctx), lastSendTime)
 	defer stop()
-	var failed error
-	err := f.poll(ctx, f.gathered(), func(c commit) bool {
-		failed = f.add(ctx, c)
-		return failed == nil
-	})
-	if err = cmp.Or(failed, f.send(ctx), err); errors.Is(err, history.ErrGone) {
+	feed := f.store.NewFeed(f.gathered())
+	defer feed.Close()
+	sentBytes, err := fullChunkBytes, error(nil)
+	for sentBytes >= fullChunkBytes && err == nil {
+		sentBytes, err = f.sendNew(ctx, feed)
+	}
+	if errors.Is(err, history.ErrGone) {
 		_, err = f.save(ctx, f.store, true)
 	}
 	if err != nil {

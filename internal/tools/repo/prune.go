@@ -66,7 +66,7 @@ func (r Repo) sweep(ctx context.Context) error {
 	if err != nil || x.floor.order == 0 {
 		return err
 	}
-	if err := inParallel(ctx, x.pruned, r.remove); err != nil {
+	if err := base.InParallel(ctx, transfers, x.pruned, r.remove); err != nil {
 		return err
 	}
 	unused, err := r.listFiles(ctx)
@@ -100,5 +100,5 @@ func (r Repo) sweep(ctx context.Context) error {
 			names = append(names, name)
 		}
 	}
-	return inParallel(ctx, names, r.remove)
+	return base.InParallel(ctx, transfers, names, r.remove)
 }

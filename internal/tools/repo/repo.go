@@ -17,7 +17,6 @@ import (
 	"io"
 	"io/fs"
 	"iter"
-	"sync"
 
 	"github.com/siftkv/sift/internal/base"
 )
@@ -126,27 +125,3 @@ func untilStable(try func() error) error {
 
 // transfers is how many requests a call makes at once, to hide a distant storage's delay.
 const transfers = 4
-
-// inParallel does each item, and returns the first error.
-func inParallel[T any](ctx context.Context, items []T, do func(context.Context, T) error) error {
-	inner, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
-	var workers sync.WaitGroup
-	slots := make(chan struct{}, transfers)
-	for _, item := range items {
-		if slots <- struct{}{}; inner.Err() != nil {
-			break
-		}
-		workers.Go(func() {
-			if err := do(inner, item); err != nil {
-				stop(err)
-			}
-			<-slots
-		})
-	}
-	workers.Wait()
-	if ctx.Err() != nil {
-		return ctx.Err()
-	}
-	return context.Cause(inner)
-}

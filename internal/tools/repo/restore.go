@@ -94,7 +94,7 @@ func (r Repo) restore(ctx context.Context, to newstore.Destination, chain []entr
 		for i, f := range all {
 			names[f.Num] = h.files[i]
 		}
-		err := inParallel(ctx, all, func(ctx context.Context, f files.Stored) error { return s.fetch(ctx, f, names[f.Num]) })
+		err := base.InParallel(ctx, transfers, all, func(ctx context.Context, f files.Stored) error { return s.fetch(ctx, f, names[f.Num]) })
 		if err == nil {
 			err = s.replay(ctx, h.tails, chain[1:], end)
 		}

@@ -73,13 +73,6 @@ func (x *index) checkOwner(store base.Identity) error {
 	return nil
 }
 
-func refresh(store *engine.Store) error {
-	if store.Writer != nil {
-		return nil
-	}
-	return store.Refresh()
-}
-
 // positionOf returns where a store is now, and what names its past.
 func positionOf(store *engine.Store) (base.Position, manifest.Summary, error) {
 	snapshot, summary, err := store.Snapshot()
@@ -114,7 +107,7 @@ func (s *saver) run(ctx context.Context, fresh bool) error {
 	begun := s.store.Views.Clock.Now() // What the snapshot lacks comes later, and what it holds is before now.
 	// A stale view must not take the place of a later backup.
 	if at, summary, err := positionOf(s.store); fresh || err == nil && !hasPassed(summary, at, previous.to) {
-		if err := refresh(s.store); err != nil {
+		if err := s.store.Refresh(); err != nil {
 			return err
 		}
 	}
@@ -202,7 +195,7 @@ func (s *saver) send(ctx context.Context, x *index, state manifest.State, tree *
 		s.front.newBytes += f.Bytes
 	}
 	handles := maps.Collect(tree.Stored())
-	return inParallel(ctx, lacking, func(ctx context.Context, f files.Stored) error { return s.sendFile(ctx, f, handles[f]) })
+	return base.InParallel(ctx, transfers, lacking, func(ctx context.Context, f files.Stored) error { return s.sendFile(ctx, f, handles[f]) })
 }
 
 // reusable returns the objects that no Prune up to this floor deletes: a live point's, and recent ones,
@@ -252,7 +245,9 @@ func (s *saver) sendChanges(ctx context.Context, after base.Position) error {
 		return nil
 	}
 	return s.sendTail(ctx, func(w io.Writer) (failed error) {
-		err := s.store.Commits(ctx, after, s.entry.to.Commit, func(_ base.Position, r wal.Record) bool {
+		feed := s.store.NewFeed(after)
+		defer feed.Close()
+		err := feed.Read(ctx, s.entry.to.Commit, func(_ base.Position, r wal.Record) bool {
 			failed = change{commit: r.Number, batch: r.Payload}.write(w)
 			return failed == nil
 		})

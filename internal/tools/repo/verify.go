@@ -79,14 +79,14 @@ func (v *verifier) verify(ctx context.Context) error {
 	if err := cmp.Or(x.firstLost(x.live), x.checkMarks()); err != nil {
 		return err
 	}
-	err = inParallel(ctx, slices.Collect(maps.Values(x.marks)), func(ctx context.Context, name string) error {
+	err = base.InParallel(ctx, transfers, slices.Collect(maps.Values(x.marks)), func(ctx context.Context, name string) error {
 		if err := v.skim(ctx, name); !isMissing(err) { // Its session may have gone on.
 			return err
 		}
 		return nil
 	})
 	if err == nil {
-		err = inParallel(ctx, x.ofKind(floor), func(ctx context.Context, e entry) error { return v.skim(ctx, e.name()) })
+		err = base.InParallel(ctx, transfers, x.ofKind(floor), func(ctx context.Context, e entry) error { return v.skim(ctx, e.name()) })
 	}
 	for _, e := range x.ofKind(point) {
 		if err == nil {
@@ -96,7 +96,7 @@ func (v *verifier) verify(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return inParallel(ctx, x.ofKind(chunk), func(ctx context.Context, e entry) error {
+	return base.InParallel(ctx, transfers, x.ofKind(chunk), func(ctx context.Context, e entry) error {
 		return v.once(ctx, e.name(), func() error { return v.readChunk(ctx, e, v.keys.Clone(), ignore) })
 	})
 }
@@ -128,7 +128,7 @@ func (v *verifier) checkPoint(ctx context.Context, e entry) error {
 	if err != nil {
 		return err
 	}
-	err = inParallel(ctx, h.needs(), func(ctx context.Context, name string) error {
+	err = base.InParallel(ctx, transfers, h.needs(), func(ctx context.Context, name string) error {
 		if !slices.Contains(h.tails, name) {
 			return v.once(ctx, name, nil)
 		}
