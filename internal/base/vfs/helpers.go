@@ -46,6 +46,14 @@ func ReadAll(r Reader) ([]byte, error) {
 	return data, nil
 }
 
+// Finish syncs and closes a file. If writing it has failed, it only closes it.
+func Finish(f File, failure error) error {
+	if failure == nil {
+		failure = f.Sync()
+	}
+	return errors.Join(failure, f.Close())
+}
+
 // MakeDir makes a directory with mode, and its parents, if need be, and makes their names durable.
 // It syncs every parent, since one that exists may be the work of a call that was cut short.
 func MakeDir(fsys FS, path string, mode fs.FileMode) error {

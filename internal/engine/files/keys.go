@@ -2,7 +2,6 @@ package files
 
 import (
 	"cmp"
-	"errors"
 	"math"
 	"slices"
 
@@ -20,10 +19,8 @@ func writeSpareKeys(dir *Directory, keys *base.Keys) (name string, err error) {
 		return "", err
 	}
 	header, cipher := keys.Begin(base.KeysFile, base.Header{Identity: base.NewIdentity()})
-	if _, err = file.Write(cipher.Seal(header, int64(len(header)), nil, nil)); err == nil {
-		err = file.Sync()
-	}
-	if err = errors.Join(err, file.Close()); err != nil {
+	_, err = file.Write(cipher.Seal(header, int64(len(header)), nil, nil))
+	if err = vfs.Finish(file, err); err != nil {
 		dir.Discard(file.Name(), nil)
 		return "", err
 	}

@@ -2,12 +2,14 @@ package files
 
 import (
 	"context"
+	"errors"
+	"io"
 	"io/fs"
-	"iter"
 
 	"github.com/siftkv/sift/compaction"
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/vfs"
+	"github.com/siftkv/sift/internal/engine/files/manifest"
 	"github.com/siftkv/sift/sstable"
 )
 
@@ -17,59 +19,99 @@ type Stored struct {
 	Num      base.FileNum
 	Identity base.Identity
 	Bytes    int64
-	table    *compaction.Table
-	values   *compaction.ValueFile
+	Path     string // of the original, for errors
+
+	table  *compaction.Table // nil for a value file
+	handle vfs.Reader        // nil unless it is from a tree
 }
 
-// StoredFiles yields the files of tables and of values, each once.
-func StoredFiles(tables []*compaction.Table, values []*compaction.ValueFile) iter.Seq[Stored] {
-	return func(yield func(Stored) bool) {
-		seen := compaction.FileSet{}
-		for _, t := range tables {
-			if !seen[t.File] && !yield(Stored{base.TableFile, t.File, t.Identity, t.FileBytes, t, nil}) {
-				return
-			}
+// StoredFiles returns the files of a state's tables and values, each once.
+func StoredFiles(state manifest.State) (all []Stored) {
+	seen := compaction.FileSet{}
+	for _, t := range state.Tables {
+		if !seen[t.File] {
 			seen[t.File] = true
-		}
-		for _, f := range values {
-			if !yield(Stored{f.Kind(), f.File, f.Identity, f.FileBytes, nil, f}) {
-				return
-			}
+			all = append(all, Stored{Kind: base.TableFile, Num: t.File, Identity: t.Identity, Bytes: t.FileBytes, table: t})
 		}
 	}
+	for _, f := range state.Values {
+		all = append(all, Stored{Kind: f.Kind(), Num: f.File, Identity: f.Identity, Bytes: f.FileBytes})
+	}
+	return all
 }
 
-// Stored yields the tree's files, each with its open handle.
-func (t *Tree) Stored() iter.Seq2[Stored, vfs.Reader] {
-	return func(yield func(Stored, vfs.Reader) bool) {
-		handles := map[base.FileNum]vfs.Reader{}
-		for _, f := range t.Files {
-			handles[f.num] = f.Handle
-		}
-		for _, f := range t.ValueFiles {
-			handles[f.File] = t.Values[f.File].Handle
-		}
-		for s := range StoredFiles(t.Tables, t.ValueFiles) {
-			if !yield(s, handles[s.Num]) {
-				return
-			}
-		}
+// Stored returns the tree's files, which can be read for as long as the tree can.
+func (t *Tree) Stored() []Stored {
+	handles := map[base.FileNum]vfs.Reader{}
+	for _, f := range t.Files {
+		handles[f.num] = f.Handle
 	}
+	for _, f := range t.ValueFiles {
+		handles[f.File] = t.Values[f.File].Handle
+	}
+	all := StoredFiles(manifest.State{Tables: t.Tables, Values: t.ValueFiles})
+	for i, s := range all {
+		all[i].Path, all[i].handle = PathOf(t.tables.dir, s.Kind, s.Num), handles[s.Num]
+	}
+	return all
 }
 
 // Name returns the file's name.
 func (s Stored) Name() string { return s.Kind.Name(s.Num) }
 
-// Verify reads all of a file, and checks that it is sound and is this one. path is for errors.
-func (s Stored) Verify(ctx context.Context, file vfs.Reader, path string, keys *base.Keys) error {
-	if s.table != nil {
-		return VerifyTable(ctx, file, path, keys, s.table)
+// Verify reads all of a tree's file, and checks that it is sound and is this one.
+func (s Stored) Verify(ctx context.Context, keys *base.Keys) error {
+	if s.table == nil {
+		v, err := openValues(s.handle, s.Kind, s.Path, keys, s.Identity)
+		if err != nil {
+			return err
+		}
+		return v.Check(ctx, s.Bytes)
 	}
-	v, err := openValues(file, s.Kind, path, keys, s.Identity)
+	props, err := sstable.NewReader(s.handle, s.Path, s.Identity, keys, nil).Verify(ctx)
+	if err == nil && props != s.table.Props {
+		return base.Corrupt(s.Path, 0, "the table's properties differ from the manifest's")
+	}
+	return err
+}
+
+// CopyTo writes out a tree's file, and checks only that it is not cut short.
+func (s Stored) CopyTo(ctx context.Context, dst io.Writer) error {
+	const bufferBytes = 1 << 20
+	buffer := make([]byte, min(s.Bytes, bufferBytes))
+	for at := int64(0); at < s.Bytes; at += bufferBytes {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		s.handle.Prefetch(at, 2*bufferBytes)
+		p := buffer[:min(s.Bytes-at, bufferBytes)]
+		if n, err := s.handle.ReadAt(p, at); n < len(p) {
+			if errors.Is(err, io.EOF) {
+				return base.Corrupt(s.Path, at+int64(n), "file is truncated")
+			}
+			return err
+		}
+		if _, err := dst.Write(p); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Copy makes a file of what write gives it, and verifies the result, so that damage never passes to a copy.
+func (d *Directory) Copy(ctx context.Context, s Stored, write func(io.Writer) error) error {
+	file, err := d.NewNumbered(s.Kind, s.Num)
+	if err == nil {
+		err = vfs.Finish(file, write(file))
+	}
+	if err == nil {
+		s.handle, err = d.Map(s.Name())
+	}
 	if err != nil {
 		return err
 	}
-	return v.Check(ctx, s.Bytes)
+	defer s.handle.Close()
+	return s.Verify(ctx, d.Keys)
 }
 
 // CheckIn returns an error unless the file that has its name in dir is this one. It reads only a few bytes.

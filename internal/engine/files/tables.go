@@ -1,7 +1,6 @@
 package files
 
 import (
-	"context"
 	"sync"
 	"sync/atomic"
 
@@ -127,13 +126,4 @@ func (s *Tables) Bytes() (total int64) {
 		}
 	}
 	return total
-}
-
-// VerifyTable reads all of a file, and checks that it is sound and is t's. path is for errors.
-func VerifyTable(ctx context.Context, file vfs.Reader, path string, keys *base.Keys, t *compaction.Table) error {
-	props, err := sstable.NewReader(file, path, t.Identity, keys, nil).Verify(ctx)
-	if err == nil && props != t.Props {
-		return base.Corrupt(path, 0, "the table's properties differ from the manifest's")
-	}
-	return err
 }

@@ -171,7 +171,7 @@ func (d Destination) checkHolds(written manifest.State) error {
 	if err == nil {
 		_, err = files.ReadLogs(dir, d.Keys, written, nil)
 	}
-	for file := range files.StoredFiles(written.Tables, written.Values) {
+	for _, file := range files.StoredFiles(written) {
 		if err == nil {
 			err = file.CheckIn(dir)
 		}

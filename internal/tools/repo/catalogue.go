@@ -3,7 +3,6 @@ package repo
 import (
 	"context"
 	"io"
-	"slices"
 
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/engine/files"
@@ -58,7 +57,7 @@ func (r Repo) readPoint(ctx context.Context, e entry, keys *base.Keys) (c *catal
 		if err != nil {
 			return err
 		}
-		if c, err = decodeCatalogue(data); err == nil && len(storeFiles(c.state)) != len(o.files) {
+		if c, err = decodeCatalogue(data); err == nil && len(files.StoredFiles(c.state)) != len(o.files) {
 			err = base.ErrMalformed
 		}
 		if h = o.front; err != nil {
@@ -67,11 +66,6 @@ func (r Repo) readPoint(ctx context.Context, e entry, keys *base.Keys) (c *catal
 		return nil
 	})
 	return c, h, err
-}
-
-// storeFiles returns each of a state's files once, in the order of a point's front.
-func storeFiles(state manifest.State) []files.Stored {
-	return slices.Collect(files.StoredFiles(state.Tables, state.Values))
 }
 
 // fileObjects is the file objects in a repo, by name.

@@ -101,10 +101,8 @@ func (d *Dir) Put(ctx context.Context, name string, r io.Reader) error {
 	partial := fmt.Sprintf(partialFormat, time.Now().Unix(), uint64(base.NewIdentity()))
 	file, err := dir.Create(partial, access)
 	if err == nil {
-		if _, err = io.Copy(file, cancellable{ctx, r}); err == nil {
-			err = file.Sync()
-		}
-		err = errors.Join(err, file.Close())
+		_, err = io.Copy(file, cancellable{ctx, r})
+		err = vfs.Finish(file, err)
 	}
 	if err == nil {
 		err = dir.Rename(partial, fileName(name))

@@ -2,7 +2,6 @@ package repo
 
 import (
 	"context"
-	"errors"
 	"io"
 	"slices"
 
@@ -54,7 +53,6 @@ type restorer struct {
 	Repo
 	to       newstore.Destination
 	state    manifest.State
-	position base.Position
 
 	dir    *files.Directory
 	writer *upkeep.RunWriter
@@ -73,11 +71,11 @@ func (r Repo) restore(ctx context.Context, to newstore.Destination, chain []entr
 	if err != nil {
 		return err
 	}
-	s := &restorer{Repo: r, to: to, state: c.state, position: chain[0].to}
-	all := storeFiles(s.state)
+	s := &restorer{Repo: r, to: to, state: c.state}
+	all := files.StoredFiles(s.state)
 	to.Values = s.state.Values
-	for _, f := range all {
-		s.state.NextFile = max(s.state.NextFile, f.Num+1)
+	for i, f := range all {
+		all[i].Path, s.state.NextFile = h.files[i], max(s.state.NextFile, f.Num+1)
 	}
 	// The store keeps its position, but whatever it does next is not what the original did.
 	for _, e := range chain[1:] {
@@ -90,13 +88,9 @@ func (r Repo) restore(ctx context.Context, to newstore.Destination, chain []entr
 	s.state.Fork(end)
 	return to.Build(ctx, s.state.Summary, c.access, func(dir *files.Directory, writer *upkeep.RunWriter) ([]*compaction.Table, error) {
 		s.dir, s.writer, s.mem = dir, writer, memtable.New(replayBytes, 0)
-		names := map[base.FileNum]string{}
-		for i, f := range all {
-			names[f.Num] = h.files[i]
-		}
-		err := base.InParallel(ctx, transfers, all, func(ctx context.Context, f files.Stored) error { return s.fetch(ctx, f, names[f.Num]) })
+		err := base.InParallel(ctx, transfers, all, s.fetch)
 		if err == nil {
-			err = s.replay(ctx, h.tails, chain[1:], end)
+			err = s.replay(ctx, h.tails, chain, end)
 		}
 		return s.state.Tables, err
 	})
@@ -118,32 +112,19 @@ func (r Repo) endOf(ctx context.Context, chain []entry, at base.Time, keys *base
 	return end, err
 }
 
-func (s *restorer) fetch(ctx context.Context, f files.Stored, name string) error {
-	file, err := s.dir.NewNumbered(f.Kind, f.Num)
-	if err != nil {
-		return err
-	}
-	err = s.read(ctx, name, func(o *object) error {
-		_, err := io.CopyBuffer(file, o, make([]byte, dataFrameBytes))
-		return err
+// fetch copies in a file whose Path is its object's name.
+func (s *restorer) fetch(ctx context.Context, f files.Stored) error {
+	return s.dir.Copy(ctx, f, func(w io.Writer) error {
+		return s.read(ctx, f.Path, func(o *object) error {
+			_, err := io.CopyBuffer(w, o, make([]byte, dataFrameBytes))
+			return err
+		})
 	})
-	if err == nil {
-		err = file.Sync()
-	}
-	if err = errors.Join(err, file.Close()); err != nil {
-		return err
-	}
-	written, err := s.dir.Map(file.Name())
-	if err != nil {
-		return err
-	}
-	defer written.Close()
-	return f.Verify(ctx, written, name, s.dir.Keys)
 }
 
 // replay turns a point's tails, and the changes after it, into runs.
-func (s *restorer) replay(ctx context.Context, tails []string, chunks []entry, end base.Commit) error {
-	applied := s.position.Commit
+func (s *restorer) replay(ctx context.Context, tails []string, chain []entry, end base.Commit) error {
+	applied, chunks := chain[0].to.Commit, chain[1:]
 	for _, name := range tails {
 		err := s.readChanges(ctx, name, s.dir.Keys, func(c change) error {
 			s.mem.Apply(applied, c.batch, nil)

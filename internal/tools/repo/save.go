@@ -5,16 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"slices"
 	"time"
 
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/base/vfs"
 	"github.com/siftkv/sift/internal/engine"
 	"github.com/siftkv/sift/internal/engine/files"
 	"github.com/siftkv/sift/internal/engine/files/manifest"
-	"github.com/siftkv/sift/internal/tools/checkpoint"
 	"github.com/siftkv/sift/memtable"
 	"github.com/siftkv/sift/wal"
 )
@@ -129,7 +126,7 @@ func (s *saver) run(ctx context.Context, fresh bool) error {
 	}
 	memtables, tree := snapshot.Contents()
 	c := catalogue{manifest.State{Summary: summary, Tables: tree.Tables, Values: tree.ValueFiles}, files.AccessOf(s.store.Dir)}
-	if err = s.send(ctx, x, c.state, tree, memtables); err != nil {
+	if err = s.send(ctx, x, summary, tree, memtables); err != nil {
 		return err
 	}
 	if len(x.live) == 0 { // Another store may have found the repo empty too.
@@ -158,8 +155,8 @@ func (s *saver) parent(ctx context.Context, x *index, summary manifest.Summary) 
 }
 
 // send puts what the repo lacks, and fills in the front.
-func (s *saver) send(ctx context.Context, x *index, state manifest.State, tree *files.Tree, memtables []*memtable.Memtable) error {
-	parent, inherited, err := s.parent(ctx, x, state.Summary)
+func (s *saver) send(ctx context.Context, x *index, summary manifest.Summary, tree *files.Tree, memtables []*memtable.Memtable) error {
+	parent, inherited, err := s.parent(ctx, x, summary)
 	if err != nil {
 		return err
 	}
@@ -167,7 +164,7 @@ func (s *saver) send(ctx context.Context, x *index, state manifest.State, tree *
 	if err != nil {
 		return err
 	}
-	lacking := s.chooseFiles(storeFiles(state), reusable(present, inherited, x.floor))
+	lacking := s.chooseFiles(tree.Stored(), reusable(present, inherited, x.floor))
 	unflushed := slices.ContainsFunc(memtables, func(m *memtable.Memtable) bool { return !m.Empty() })
 	// Until the tables change, each Save adds to the last one's tails, or it would send the memtable again.
 	extends := unflushed && parent.writer != 0 && parent.dataKey == s.entry.dataKey && slices.Equal(inherited.files, s.front.files) &&
@@ -194,8 +191,7 @@ func (s *saver) send(ctx context.Context, x *index, state manifest.State, tree *
 	for _, f := range lacking {
 		s.front.newBytes += f.Bytes
 	}
-	handles := maps.Collect(tree.Stored())
-	return base.InParallel(ctx, transfers, lacking, func(ctx context.Context, f files.Stored) error { return s.sendFile(ctx, f, handles[f]) })
+	return base.InParallel(ctx, transfers, lacking, s.sendFile)
 }
 
 // reusable returns the objects that no Prune up to this floor deletes: a live point's, and recent ones,
@@ -228,13 +224,12 @@ func (s *saver) chooseFiles(all []files.Stored, reusable map[base.Identity]strin
 }
 
 // sendFile needs no key, since an encrypted store's files are sealed already.
-func (s *saver) sendFile(ctx context.Context, f files.Stored, handle vfs.Reader) error {
-	path := files.PathOf(s.store.Dir, f.Kind, f.Num)
-	if err := f.Verify(ctx, handle, path, s.keys); err != nil {
+func (s *saver) sendFile(ctx context.Context, f files.Stored) error {
+	if err := f.Verify(ctx, s.keys); err != nil {
 		return err
 	}
 	_, err := s.putObject(ctx, fileObject{f.Identity, s.entry.order}.name(), content{
-		data: func(w io.Writer) error { return checkpoint.CopyBytes(ctx, w, handle, path) },
+		data: func(w io.Writer) error { return f.CopyTo(ctx, w) },
 	})
 	return err
 }

@@ -6,8 +6,7 @@ import (
 	"context"
 	"fmt"
 	"runtime"
-	"sync"
-	"sync/atomic"
+	"slices"
 
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/vfs"
@@ -47,39 +46,14 @@ func Store(ctx context.Context, dir vfs.Dir, keys *base.Keys, views *read.Views)
 		return err
 	}
 	defer onDisk.Tree.Release()
-	if err := checkFiles(ctx, dir, keys, onDisk.Tree, inUse); err != nil || len(onDisk.History) == 0 {
+	seen := map[base.Identity]bool{}
+	all := slices.DeleteFunc(append(onDisk.Tree.Stored(), inUse.Stored()...), func(f files.Stored) (again bool) {
+		again, seen[f.Identity] = seen[f.Identity], true
+		return again
+	})
+	err = base.InParallel(ctx, runtime.GOMAXPROCS(0), all, func(ctx context.Context, f files.Stored) error { return f.Verify(ctx, keys) })
+	if err != nil || len(onDisk.History) == 0 {
 		return err
 	}
 	return history.Verify(ctx, dir, keys)
-}
-
-// checkFiles checks each file once, on every processor, and returns the first error.
-func checkFiles(ctx context.Context, dir vfs.Dir, keys *base.Keys, trees ...*files.Tree) error {
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	var failure atomic.Pointer[error]
-	var workers sync.WaitGroup
-	slots := make(chan struct{}, runtime.GOMAXPROCS(0))
-	seen := map[base.Identity]bool{}
-	for _, tree := range trees {
-		for file, handle := range tree.Stored() {
-			if seen[file.Identity] || failure.Load() != nil {
-				continue
-			}
-			seen[file.Identity] = true
-			slots <- struct{}{}
-			workers.Go(func() {
-				if err := file.Verify(ctx, handle, files.PathOf(dir, file.Kind, file.Num), keys); err != nil {
-					failure.CompareAndSwap(nil, &err)
-					stop()
-				}
-				<-slots
-			})
-		}
-	}
-	workers.Wait()
-	if err := failure.Load(); err != nil {
-		return *err
-	}
-	return nil
 }
