@@ -147,6 +147,7 @@ func (r Repo) Restore(ctx context.Context, dir string, at time.Time) error {
 
 // Verify reads every object that any moment needs, and returns the first damage that it finds. What was
 // saved under another key it checks against checksums alone; if that is everything, it returns [sift.ErrKey].
+// A repo with no backup, as at a wrong path, gives an error that matches [sift.ErrInvalid] and [fs.ErrNotExist].
 func (r Repo) Verify(ctx context.Context) error {
 	if err := r.check(ctx); err != nil {
 		return err

@@ -79,6 +79,47 @@ func TestFollowWithoutHistory(t *testing.T) {
 	})
 }
 
+func TestFollowSendsALargeIngestWithinASecond(t *testing.T) {
+	for _, historyBytes := range []int64{0, 64 << 20} {
+		inAndBeside(t, sift.Options{HistoryBytes: historyBytes, MemtableBytes: 64 << 10}, func(t *testing.T, s *source, followed *sift.DB) {
+			r := backup.Repo{Storage: newBucket()}
+			follow(t, r, followed)
+			for round := range 2 {
+				s.change(20 * round)
+				ok(t, s.Ingest(t.Context(), func(yield func(sift.Entry, error) bool) {
+					for i, more := 0, true; i < 100 && more; i++ {
+						e := sift.Entry{Key: fmt.Append(nil, "ingested", round, i), Value: make([]byte, 1<<10)}
+						s.want[string(e.Key)] = valueOf(e)
+						more = yield(e, nil)
+					}
+				}))
+				aSecond()
+				checkMoments(t, r, moment{latest, s.want})
+			}
+			if ingests := s.Stats().Writes.Ingests; ingests != 2 {
+				t.Errorf("%d ingests were large", ingests)
+			}
+		})
+	}
+}
+
+func TestFollowKeepsUpWithManyChunksATick(t *testing.T) {
+	inAndBeside(t, withHistory, func(t *testing.T, s *source, followed *sift.DB) {
+		r := backup.Repo{Storage: newBucket()}
+		stop := follow(t, r, followed)
+		for _, settle := range []func(){aSecond, func() { wantError(t, stop(), context.Canceled) }} {
+			for range 4 {
+				ok(t, s.Put([]byte("large"), make([]byte, 4<<20)))
+			}
+			settle()
+			points, err := r.Points(t.Context())
+			if ok(t, err); points[len(points)-1].Position != positionOf(t, s.DB) {
+				t.Errorf("the points are %+v", points)
+			}
+		}
+	})
+}
+
 func TestFollowRidesOutAnOutage(t *testing.T) {
 	for name, historyBytes := range map[string]int64{"history holds": 64 << 20, "history is gone": 1} {
 		inBubble(t, name, func(t *testing.T) {

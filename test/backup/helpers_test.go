@@ -336,5 +336,5 @@ func slowStride() int {
 // storedFiles counts a store's tables and value files.
 func (d *disk) storedFiles(dir string) int {
 	state := d.state(dir)
-	return len(slices.Collect(files.StoredFiles(state.Tables, state.Values)))
+	return len(files.StoredFiles(state))
 }

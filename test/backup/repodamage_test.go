@@ -2,10 +2,15 @@ package backup
 
 import (
 	"bytes"
+	"context"
 	"errors"
+	"io"
+	"io/fs"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"testing/iotest"
 	"testing/synctest"
 
 	"github.com/siftkv/sift"
@@ -134,4 +139,29 @@ func TestDamageStopsPruneButNotBackups(t *testing.T) {
 			ok(t, r.Verify(t.Context()))
 		}
 	})
+}
+
+func TestVerifySaysThatThereIsNoBackup(t *testing.T) {
+	for _, storage := range []backup.Storage{newBucket(), backup.Dir(t.TempDir()), backup.Dir(filepath.Join(t.TempDir(), "mistyped"))} {
+		err := backup.Repo{Storage: storage}.Verify(t.Context())
+		wantError(t, err, sift.ErrInvalid)
+		wantError(t, err, fs.ErrNotExist)
+	}
+}
+
+func TestBrokenTransferIsNotDamage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, b := newSource(t, sift.Options{}, 1), newBucket()
+		s.save(backup.Repo{Storage: b})
+		if err := (backup.Repo{Storage: breaksOff{b}}).Verify(t.Context()); !errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, sift.ErrCorrupt) {
+			t.Errorf("got %v", err)
+		}
+	})
+}
+
+// breaksOff fails each download as net/http does when the connection is lost.
+type breaksOff struct{ backup.Storage }
+
+func (breaksOff) Get(context.Context, string) (io.ReadCloser, error) {
+	return io.NopCloser(iotest.ErrReader(io.ErrUnexpectedEOF)), nil
 }

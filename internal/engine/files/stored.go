@@ -1,6 +1,7 @@
 package files
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -75,6 +76,16 @@ func (s Stored) Verify(ctx context.Context, keys *base.Keys) error {
 	return err
 }
 
+// VerifyIn is Verify for the file that has its name in dir.
+func (s Stored) VerifyIn(ctx context.Context, dir vfs.Dir, keys *base.Keys) (err error) {
+	if s.handle, err = dir.Map(s.Name()); err != nil {
+		return err
+	}
+	defer s.handle.Close()
+	s.Path = cmp.Or(s.Path, PathOf(dir, s.Kind, s.Num))
+	return s.Verify(ctx, keys)
+}
+
 // CopyTo writes out a tree's file, and checks only that it is not cut short.
 func (s Stored) CopyTo(ctx context.Context, dst io.Writer) error {
 	const bufferBytes = 1 << 20
@@ -104,14 +115,10 @@ func (d *Directory) Copy(ctx context.Context, s Stored, write func(io.Writer) er
 	if err == nil {
 		err = vfs.Finish(file, write(file))
 	}
-	if err == nil {
-		s.handle, err = d.Map(s.Name())
-	}
 	if err != nil {
 		return err
 	}
-	defer s.handle.Close()
-	return s.Verify(ctx, d.Keys)
+	return s.VerifyIn(ctx, d, d.Keys)
 }
 
 // CheckIn returns an error unless the file that has its name in dir is this one. It reads only a few bytes.

@@ -48,7 +48,7 @@ func decodeCatalogue(data []byte) (*catalogue, error) {
 }
 
 // readPoint also teaches keys all that the point's files need.
-func (r Repo) readPoint(ctx context.Context, e entry, keys *base.Keys) (c *catalogue, h front, err error) {
+func (r Repo) readPoint(ctx context.Context, e entry, keys *base.Keys) (c *catalogue, meta metadata, err error) {
 	err = r.read(ctx, e.name(), func(o *object) error {
 		if err := o.Unlock(keys); err != nil {
 			return err
@@ -60,12 +60,12 @@ func (r Repo) readPoint(ctx context.Context, e entry, keys *base.Keys) (c *catal
 		if c, err = decodeCatalogue(data); err == nil && len(files.StoredFiles(c.state)) != len(o.files) {
 			err = base.ErrMalformed
 		}
-		if h = o.front; err != nil {
+		if meta = o.metadata; err != nil {
 			return o.Locate(err)
 		}
 		return nil
 	})
-	return c, h, err
+	return c, meta, err
 }
 
 // fileObjects is the file objects in a repo, by name.
@@ -91,10 +91,10 @@ func (present fileObjects) check(names []string) error {
 }
 
 // checkFiles finds early that a point cannot be restored.
-func (r Repo) checkFiles(ctx context.Context, h front) error {
+func (r Repo) checkFiles(ctx context.Context, meta metadata) error {
 	present, err := r.listFiles(ctx)
 	if err != nil {
 		return err
 	}
-	return present.check(h.needs())
+	return present.check(meta.needs())
 }

@@ -267,7 +267,7 @@ func (f *follower) send(ctx context.Context) error {
 		return history.ErrGone
 	}
 	f.pending.order = max(f.pending.last, f.last.order+1)
-	c := content{front{previous: f.last.name()}, keys, true, func(w io.Writer) error {
+	c := content{metadata{previous: f.last.name()}, keys, true, func(w io.Writer) error {
 		_, err := w.Write(f.data.Bytes())
 		return err
 	}}
@@ -290,7 +290,7 @@ func (f *follower) saveIfDue(ctx context.Context) {
 	}
 	look, stop := context.WithTimeout(ctx, chunkTimeout)
 	defer stop()
-	_, err := f.readFront(look, string(head)+f.point.entry.name())
+	_, err := f.readMetadata(look, string(head)+f.point.entry.name())
 	if isMissing(err) || f.last.last >= f.point.entry.last.Add(saveEvery) || f.sentBytes >= min(max(f.point.Bytes, minSaveBytes), maxSaveBytes) {
 		f.startSave(ctx)
 	}

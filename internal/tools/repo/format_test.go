@@ -24,14 +24,14 @@ func encoded(t testing.TB, write func(io.Writer) error) []byte {
 }
 
 var (
-	sampleEntry  = entry{chunk, 1, 2, 3, 4, 5, 6, 7, base.Position{Lineage: 8, Commit: 9}, base.Position{Lineage: 10, Commit: 11}}
-	sampleChange = change{7, 0x1122, (&base.Record{Kind: base.KindValue, Key: []byte("k"), Value: []byte("v")}).Append(nil, 0)}
-	sampleFront  = front{"p", []string{"f", "g"}, []string{"t"}, 300, 2}
+	sampleEntry    = entry{chunk, 1, 2, 3, 4, 5, 6, 7, base.Position{Lineage: 8, Commit: 9}, base.Position{Lineage: 10, Commit: 11}}
+	sampleChange   = change{7, 0x1122, (&base.Record{Kind: base.KindValue, Key: []byte("k"), Value: []byte("v")}).Append(nil, 0)}
+	sampleMetadata = metadata{"p", []string{"f", "g"}, []string{"t"}, 300, 2}
 )
 
 func sampleObject(t testing.TB, keys *base.Keys, compress bool) []byte {
 	r := Repo{Storage: &Dir{FS: vfs.NewMem(), Path: "/"}}
-	_, err := r.putObject(t.Context(), "name", content{sampleFront, keys, compress, sampleChange.write})
+	_, err := r.putObject(t.Context(), "name", content{sampleMetadata, keys, compress, sampleChange.write})
 	ok(t, err)
 	return []byte(objectsIn(t, r.Storage)["name"])
 }
@@ -42,7 +42,7 @@ func TestLayout(t *testing.T) {
 	}
 	formattest.Golden(t, sampleObject(t, nil, false), `
 		736966746261636b 0200 0000 82a3537ff0dbce7e 0000000000000000 dc873f11 # header
-		f24a4e95 23ea9c23 19000000 01 # front frame
+		f24a4e95 23ea9c23 19000000 01 # metadata frame
 		010170 0203010166 0203010167 0303010174 04022c01 050102 # previous, two files, a tail, sizes
 		0da69529 a3d419a6 19000000 02 # data frame
 		0700000000000000 2211000000000000 05000000 0101016b76 # a change: commit, time, length, batch
@@ -86,8 +86,8 @@ func FuzzObject(f *testing.F) {
 			if err == nil {
 				_, err = io.Copy(io.Discard, o)
 			}
-			if wantRefusal(t, err); err == nil && encrypted && !slices.Equal(o.needs(), sampleFront.needs()) {
-				t.Fatal("an altered front passed")
+			if wantRefusal(t, err); err == nil && encrypted && !slices.Equal(o.needs(), sampleMetadata.needs()) {
+				t.Fatal("an altered metadata passed")
 			}
 		})
 	})

@@ -128,12 +128,12 @@ func (r Repo) loadAll(ctx context.Context) (*index, error) {
 
 // findPrevious adds the entry before e, if that is lost.
 func (x *index) findPrevious(ctx context.Context, e entry) error {
-	h, err := x.readFront(ctx, e.name())
+	meta, err := x.readMetadata(ctx, e.name())
 	if errors.Is(err, base.ErrCorrupt) {
 		x.unread[e] = err // It matters only to the moments that need e.
 		return nil
 	}
-	x.expect(h.previous)
+	x.expect(meta.previous)
 	return err
 }
 
@@ -258,11 +258,12 @@ func (x *index) firstLost(entries []entry) error {
 	return nil
 }
 
+var errNoBackup = fmt.Errorf("%w: the repo holds no backup: %w", base.ErrInvalid, fs.ErrNotExist)
+
 // errNotCovered names the moments that can be restored.
 func (x *index) errNotCovered(at base.Time) error {
-	points := x.ofKind(point)
-	if len(points) == 0 {
-		return fmt.Errorf("%w: the repo holds no backup: %w", base.ErrInvalid, fs.ErrNotExist)
+	if len(x.ofKind(point)) == 0 {
+		return errNoBackup
 	}
 	first, last := Latest, base.Time(0)
 	for _, e := range x.live {

@@ -17,37 +17,37 @@ import (
 	"github.com/siftkv/sift/internal/tools/frame"
 )
 
-// An object is a base.Header, a front frame, any number of data frames and an end frame; see
+// An object is a base.Header, a metadata frame, any number of data frames and an end frame; see
 // frame.HeaderBytes. Its identity comes from its name, so it passes under no other.
 const (
-	frontFrame  frame.Kind = 1 // a front's fields, in clear
-	plainFrame  frame.Kind = 2 // data
-	snappyFrame frame.Kind = 3 // data, in Snappy's block format
-	endFrame    frame.Kind = 4 // empty
+	metadataFrame frame.Kind = 1 // the fields of metadata, in clear
+	plainFrame    frame.Kind = 2 // data
+	snappyFrame   frame.Kind = 3 // data, in Snappy's block format
+	endFrame      frame.Kind = 4 // empty
 )
 
 const dataFrameBytes = 256 << 10 // at most, before compression
 
 var objectFormat = frame.Format{File: "backup", Last: endFrame, MaxPayloadBytes: 1 << 30}
 
-// front is what Points and Prune need of an object, so they work whatever key it is under.
-type front struct {
+// metadata is what Points and Prune need of an object, so they work whatever key it is under.
+type metadata struct {
 	previous        string   // the entry before this one
 	files           []string // of a point: the store's files
 	tails           []string // of a point: the changes that those lack, oldest first
 	bytes, newBytes int64
 }
 
-func (h *front) fields(f *base.Fields) {
-	nameField(&h.previous, f)
-	base.ListField(f, 2, "a file's name", &h.files, nameField)
-	base.ListField(f, 3, "a tail's name", &h.tails, nameField)
-	base.IntField(f, 4, &h.bytes)
-	base.IntField(f, 5, &h.newBytes)
+func (meta *metadata) fields(f *base.Fields) {
+	nameField(&meta.previous, f)
+	base.ListField(f, 2, "a file's name", &meta.files, nameField)
+	base.ListField(f, 3, "a tail's name", &meta.tails, nameField)
+	base.IntField(f, 4, &meta.bytes)
+	base.IntField(f, 5, &meta.newBytes)
 }
 
 // needs returns the file objects that a point or a plan names.
-func (h *front) needs() []string { return slices.Concat(h.files, h.tails) }
+func (meta *metadata) needs() []string { return slices.Concat(meta.files, meta.tails) }
 
 func nameField(name *string, f *base.Fields) {
 	text := []byte(*name)
@@ -64,7 +64,7 @@ func identityOf(name string) base.Identity {
 
 // content is what to put in an object.
 type content struct {
-	front
+	metadata
 	keys     *base.Keys
 	compress bool
 	data     func(io.Writer) error // may be nil
@@ -76,7 +76,7 @@ func (r Repo) putObject(ctx context.Context, name string, c content) (int64, err
 	err := r.put(ctx, name, func(out io.Writer) error {
 		frames = objectFormat.NewWriter(name, out, identityOf(name), c.keys)
 		frames.Buffer = base.AppendFields(frames.Buffer, c.fields)
-		if err := frames.EndInClear(frontFrame); err != nil {
+		if err := frames.EndInClear(metadataFrame); err != nil {
 			return err
 		}
 		if c.data != nil {
@@ -113,7 +113,7 @@ func (w dataWriter) Write(p []byte) (int, error) {
 
 // object reads an object's data. It gives io.EOF only after a sound end.
 type object struct {
-	front
+	metadata
 	*frame.Reader
 
 	in       io.Reader
@@ -122,7 +122,7 @@ type object struct {
 	ended    bool
 }
 
-// read passes use an object whose front has been read.
+// read passes use an object whose metadata has been read.
 func (r Repo) read(ctx context.Context, name string, use func(*object) error) error {
 	in, err := r.Storage.Get(ctx, name)
 	if errors.Is(err, fs.ErrNotExist) || err != nil && r.lacks(ctx, name) {
@@ -138,12 +138,12 @@ func (r Repo) read(ctx context.Context, name string, use func(*object) error) er
 	return use(o)
 }
 
-func (r Repo) readFront(ctx context.Context, name string) (h front, err error) {
+func (r Repo) readMetadata(ctx context.Context, name string) (meta metadata, err error) {
 	err = r.read(ctx, name, func(o *object) error {
-		h = o.front
+		meta = o.metadata
 		return nil
 	})
-	return h, err
+	return meta, err
 }
 
 func openObject(name string, in io.Reader) (*object, error) {
@@ -156,11 +156,11 @@ func openObject(name string, in io.Reader) (*object, error) {
 	kind, payload, err := frames.NextInClear()
 	if err != nil {
 		return nil, err
-	} else if kind != frontFrame {
-		return nil, frames.Corrupt("the front is missing")
+	} else if kind != metadataFrame {
+		return nil, frames.Corrupt("the metadata is missing")
 	}
 	o := &object{Reader: frames, in: in}
-	if err := base.ParseFields(payload, "an object's front", o.fields); err != nil {
+	if err := base.ParseFields(payload, "an object's metadata", o.fields); err != nil {
 		return nil, o.Locate(err)
 	}
 	return o, nil

@@ -31,9 +31,9 @@ func (r Repo) raiseFloor(ctx context.Context, before base.Time) error {
 		return nil
 	}
 	// Older points may be all that is left, if this one is not whole.
-	h, err := r.readFront(ctx, chain[0].name())
+	meta, err := r.readMetadata(ctx, chain[0].name())
 	if err == nil {
-		err = r.checkFiles(ctx, h)
+		err = r.checkFiles(ctx, meta)
 	}
 	if err != nil {
 		return err
@@ -74,8 +74,8 @@ func (r Repo) sweep(ctx context.Context) error {
 		return err
 	}
 	spare := func(name string) error {
-		h, err := r.readFront(ctx, name)
-		for _, name := range h.needs() {
+		meta, err := r.readMetadata(ctx, name)
+		for _, name := range meta.needs() {
 			delete(unused, name)
 		}
 		return err

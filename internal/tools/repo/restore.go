@@ -51,8 +51,8 @@ func (r Repo) Restore(ctx context.Context, to newstore.Destination, at base.Time
 // restorer builds a store from a point and chunks.
 type restorer struct {
 	Repo
-	to       newstore.Destination
-	state    manifest.State
+	to    newstore.Destination
+	state manifest.State
 
 	dir    *files.Directory
 	writer *upkeep.RunWriter
@@ -60,9 +60,9 @@ type restorer struct {
 }
 
 func (r Repo) restore(ctx context.Context, to newstore.Destination, chain []entry, at base.Time) error {
-	c, h, err := r.readPoint(ctx, chain[0], to.Keys)
+	c, meta, err := r.readPoint(ctx, chain[0], to.Keys)
 	if err == nil {
-		err = r.checkFiles(ctx, h)
+		err = r.checkFiles(ctx, meta)
 	}
 	if err != nil {
 		return err
@@ -75,7 +75,7 @@ func (r Repo) restore(ctx context.Context, to newstore.Destination, chain []entr
 	all := files.StoredFiles(s.state)
 	to.Values = s.state.Values
 	for i, f := range all {
-		all[i].Path, s.state.NextFile = h.files[i], max(s.state.NextFile, f.Num+1)
+		all[i].Path, s.state.NextFile = meta.files[i], max(s.state.NextFile, f.Num+1)
 	}
 	// The store keeps its position, but whatever it does next is not what the original did.
 	for _, e := range chain[1:] {
@@ -90,7 +90,7 @@ func (r Repo) restore(ctx context.Context, to newstore.Destination, chain []entr
 		s.dir, s.writer, s.mem = dir, writer, memtable.New(replayBytes, 0)
 		err := base.InParallel(ctx, transfers, all, s.fetch)
 		if err == nil {
-			err = s.replay(ctx, h.tails, chain, end)
+			err = s.replay(ctx, meta.tails, chain, end)
 		}
 		return s.state.Tables, err
 	})

@@ -27,7 +27,9 @@ type Point struct {
 	entry           entry
 }
 
-func pointOf(e entry, h front) Point { return Point{e.last.Std(), e.to, h.bytes, h.newBytes, e} }
+func pointOf(e entry, meta metadata) Point {
+	return Point{e.last.Std(), e.to, meta.bytes, meta.newBytes, e}
+}
 
 var errNewFloor = errors.New("a Prune has begun")
 
@@ -41,7 +43,7 @@ func (r Repo) save(ctx context.Context, store *engine.Store, fresh bool) (Point,
 		s := &saver{session: r.newSession(), store: store}
 		err := s.run(ctx, fresh)
 		if err == nil {
-			return pointOf(s.entry, s.front), nil
+			return pointOf(s.entry, s.metadata), nil
 		}
 		if s.mark != "" && !s.publishing {
 			_ = r.remove(ctx, s.mark) // Failing that, a Prune will.
@@ -91,7 +93,7 @@ type saver struct {
 	store      *engine.Store
 	keys       *base.Keys
 	entry      entry
-	front      front
+	metadata   metadata
 	publishing bool // the point may exist
 }
 
@@ -122,7 +124,7 @@ func (s *saver) run(ctx context.Context, fresh bool) error {
 	}
 	s.entry = entry{point, max(begun, newest(x.live).order+1), s.id, summary.Store, summary.Lineage, s.keys.Current(), now, now, at, at}
 	if previous.kind != "" {
-		s.front.previous = previous.name()
+		s.metadata.previous = previous.name()
 	}
 	memtables, tree := snapshot.Contents()
 	c := catalogue{manifest.State{Summary: summary, Tables: tree.Tables, Values: tree.ValueFiles}, files.AccessOf(s.store.Dir)}
@@ -137,24 +139,24 @@ func (s *saver) run(ctx context.Context, fresh bool) error {
 		}
 	}
 	s.publishing = true
-	return s.publish(ctx, s.entry, content{s.front, s.keys, true, c.write})
+	return s.publish(ctx, s.entry, content{s.metadata, s.keys, true, c.write})
 }
 
 // parent returns the newest point in the store's past, if it can be read.
-func (s *saver) parent(ctx context.Context, x *index, summary manifest.Summary) (entry, front, error) {
+func (s *saver) parent(ctx context.Context, x *index, summary manifest.Summary) (entry, metadata, error) {
 	for _, e := range slices.Backward(x.ofKind(point)) {
 		if !hasPassed(summary, s.entry.to, e.to) {
 			continue
 		}
 		// Damage to the repo must not stop a backup.
-		if h, err := s.readFront(ctx, e.name()); !errors.Is(err, base.ErrCorrupt) {
-			return e, h, err
+		if meta, err := s.readMetadata(ctx, e.name()); !errors.Is(err, base.ErrCorrupt) {
+			return e, meta, err
 		}
 	}
-	return entry{}, front{}, nil
+	return entry{}, metadata{}, nil
 }
 
-// send puts what the repo lacks, and fills in the front.
+// send puts what the repo lacks, and fills in the metadata.
 func (s *saver) send(ctx context.Context, x *index, summary manifest.Summary, tree *files.Tree, memtables []*memtable.Memtable) error {
 	parent, inherited, err := s.parent(ctx, x, summary)
 	if err != nil {
@@ -167,12 +169,12 @@ func (s *saver) send(ctx context.Context, x *index, summary manifest.Summary, tr
 	lacking := s.chooseFiles(tree.Stored(), reusable(present, inherited, x.floor))
 	unflushed := slices.ContainsFunc(memtables, func(m *memtable.Memtable) bool { return !m.Empty() })
 	// Until the tables change, each Save adds to the last one's tails, or it would send the memtable again.
-	extends := unflushed && parent.writer != 0 && parent.dataKey == s.entry.dataKey && slices.Equal(inherited.files, s.front.files) &&
+	extends := unflushed && parent.writer != 0 && parent.dataKey == s.entry.dataKey && slices.Equal(inherited.files, s.metadata.files) &&
 		len(inherited.tails) < maxTails && present.check(inherited.tails) == nil
 	if extends {
-		s.front.tails = inherited.tails
+		s.metadata.tails = inherited.tails
 	}
-	if err := s.announce(ctx, s.entry, s.front); err != nil {
+	if err := s.announce(ctx, s.entry, s.metadata); err != nil {
 		return err
 	}
 	if floors, err := s.entries(ctx, floor); err != nil {
@@ -182,21 +184,21 @@ func (s *saver) send(ctx context.Context, x *index, summary manifest.Summary, tr
 	}
 	// The tail goes first, while the logs are still there.
 	if extends && s.sendChanges(ctx, parent.to) == nil {
-		s.front.bytes = inherited.bytes + s.front.newBytes
-	} else if s.front.tails = nil; unflushed {
+		s.metadata.bytes = inherited.bytes + s.metadata.newBytes
+	} else if s.metadata.tails = nil; unflushed {
 		if err := s.sendTail(ctx, func(w io.Writer) error { return writeMemtables(w, memtables, tree.Values) }); err != nil {
 			return err
 		}
 	}
 	for _, f := range lacking {
-		s.front.newBytes += f.Bytes
+		s.metadata.newBytes += f.Bytes
 	}
 	return base.InParallel(ctx, transfers, lacking, s.sendFile)
 }
 
 // reusable returns the objects that no Prune up to this floor deletes: a live point's, and recent ones,
 // such as an interrupted Save left.
-func reusable(present fileObjects, live front, floor entry) map[base.Identity]string {
+func reusable(present fileObjects, live metadata, floor entry) map[base.Identity]string {
 	names := map[base.Identity]string{}
 	for name, f := range present {
 		if f.order >= floor.order {
@@ -218,7 +220,7 @@ func (s *saver) chooseFiles(all []files.Stored, reusable map[base.Identity]strin
 		if !ok {
 			name, lacking = fileObject{f.Identity, s.entry.order}.name(), append(lacking, f)
 		}
-		s.front.files, s.front.bytes = append(s.front.files, name), s.front.bytes+f.Bytes
+		s.metadata.files, s.metadata.bytes = append(s.metadata.files, name), s.metadata.bytes+f.Bytes
 	}
 	return lacking
 }
@@ -254,7 +256,7 @@ func (s *saver) sendTail(ctx context.Context, data func(io.Writer) error) error 
 	name := fileObject{base.NewIdentity(), s.entry.order}.name()
 	size, err := s.putObject(ctx, name, content{keys: s.keys, compress: true, data: data})
 	if err == nil {
-		s.front.tails, s.front.bytes, s.front.newBytes = append(s.front.tails, name), s.front.bytes+size, size
+		s.metadata.tails, s.metadata.bytes, s.metadata.newBytes = append(s.metadata.tails, name), s.metadata.bytes+size, size
 	}
 	return err
 }

@@ -16,25 +16,25 @@ type session struct {
 func (r Repo) newSession() *session { return &session{Repo: r, id: base.NewIdentity()} }
 
 // announce puts a plan, which keeps Prune from the files that it names.
-func (s *session) announce(ctx context.Context, e entry, h front) error {
-	return s.setMark(ctx, string(plan)+e.name(), h)
+func (s *session) announce(ctx context.Context, e entry, meta metadata) error {
+	return s.setMark(ctx, string(plan)+e.name(), meta)
 }
 
 // publish may be called again after it fails.
 func (s *session) publish(ctx context.Context, e entry, c content) error {
 	if s.mark == "" {
-		if err := s.announce(ctx, e, front{}); err != nil {
+		if err := s.announce(ctx, e, metadata{}); err != nil {
 			return err
 		}
 	}
 	if _, err := s.putObject(ctx, e.name(), c); err != nil {
 		return err
 	}
-	return s.setMark(ctx, string(head)+e.name(), front{})
+	return s.setMark(ctx, string(head)+e.name(), metadata{})
 }
 
-func (s *session) setMark(ctx context.Context, name string, h front) error {
-	if _, err := s.putObject(ctx, name, content{front: h}); err != nil {
+func (s *session) setMark(ctx context.Context, name string, meta metadata) error {
+	if _, err := s.putObject(ctx, name, content{metadata: meta}); err != nil {
 		return err
 	}
 	if s.mark != "" && s.mark != name {

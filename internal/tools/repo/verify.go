@@ -23,19 +23,19 @@ func (r Repo) Points(ctx context.Context) (points []Point, _ error) {
 		chain, damage := x.resolve(Latest)
 		var baseBytes int64
 		for _, e := range x.ofKind(point) {
-			h, err := r.readFront(ctx, e.name())
+			meta, err := r.readMetadata(ctx, e.name())
 			if errors.Is(err, base.ErrCorrupt) {
 				damage = cmp.Or(damage, err)
 				continue
 			} else if err != nil {
 				return err
 			}
-			if points = append(points, pointOf(e, h)); len(chain) > 0 && e == chain[0] {
-				baseBytes = h.bytes
+			if points = append(points, pointOf(e, meta)); len(chain) > 0 && e == chain[0] {
+				baseBytes = meta.bytes
 			}
 		}
 		if last := newest(chain); last.kind == chunk && last.to != chain[0].to {
-			points = append(points, pointOf(last, front{bytes: baseBytes}))
+			points = append(points, pointOf(last, metadata{bytes: baseBytes}))
 		}
 		return damage
 	})
@@ -78,6 +78,9 @@ func (v *verifier) verify(ctx context.Context) error {
 	}
 	if err := cmp.Or(x.firstLost(x.live), x.checkMarks()); err != nil {
 		return err
+	}
+	if len(x.ofKind(point)) == 0 {
+		return errNoBackup
 	}
 	err = base.InParallel(ctx, transfers, slices.Collect(maps.Values(x.marks)), func(ctx context.Context, name string) error {
 		if err := v.skim(ctx, name); !isMissing(err) { // Its session may have gone on.
@@ -124,12 +127,12 @@ func (v *verifier) skim(ctx context.Context, name string) error {
 }
 
 func (v *verifier) checkPoint(ctx context.Context, e entry) error {
-	h, err := v.readFront(ctx, e.name())
+	meta, err := v.readMetadata(ctx, e.name())
 	if err != nil {
 		return err
 	}
-	err = base.InParallel(ctx, transfers, h.needs(), func(ctx context.Context, name string) error {
-		if !slices.Contains(h.tails, name) {
+	err = base.InParallel(ctx, transfers, meta.needs(), func(ctx context.Context, name string) error {
+		if !slices.Contains(meta.tails, name) {
 			return v.once(ctx, name, nil)
 		}
 		return v.once(ctx, name, func() error { return v.readChanges(ctx, name, v.keys.Clone(), ignore) })

@@ -53,8 +53,8 @@ func (l *List) Search(ctx context.Context, path string, key []byte) error {
 		return l.Add(err)
 	}
 	var absent []files.Stored
-	for file := range files.StoredFiles(state.Tables, state.Values) {
-		if err := check(ctx, dir, keys, file); errors.Is(err, fs.ErrNotExist) {
+	for _, file := range files.StoredFiles(state) {
+		if err := file.VerifyIn(ctx, dir, keys); errors.Is(err, fs.ErrNotExist) {
 			absent = append(absent, file)
 		} else if err := l.Add(err); err != nil {
 			return err
@@ -73,19 +73,10 @@ func (l *List) Search(ctx context.Context, path string, key []byte) error {
 		return err
 	}
 	// A writer may have merged a file away, so it is missing only if the later state names it too.
-	for file := range files.StoredFiles(state.Tables, state.Values) {
+	for _, file := range files.StoredFiles(state) {
 		if slices.ContainsFunc(absent, func(a files.Stored) bool { return a.Identity == file.Identity }) {
 			_ = l.Add(base.Corrupt(files.PathOf(dir, file.Kind, file.Num), 0, "the file is missing")) // It returns only other errors.
 		}
 	}
 	return l.Add(history.Verify(ctx, dir, keys))
-}
-
-func check(ctx context.Context, dir vfs.Dir, keys *base.Keys, file files.Stored) error {
-	handle, err := dir.Open(file.Name())
-	if err != nil {
-		return err
-	}
-	defer handle.Close()
-	return file.Verify(ctx, handle, files.PathOf(dir, file.Kind, file.Num), keys)
 }
