@@ -1,8 +1,8 @@
 package main
 
 import (
-	"cmp"
 	"errors"
+	"fmt"
 	"image/color"
 	"slices"
 
@@ -15,111 +15,130 @@ import (
 	"github.com/siftkv/sift/bench/internal/report"
 )
 
-const wastedLabel = "wasted block reads per 1,000 absent keys"
+const (
+	wastedLabel   = "wasted reads per 1,000 absent keys"
+	width, height = 8 * vg.Inch, 4.5 * vg.Inch
+)
 
-func loading(r result) state { return r.Loading }
-func settled(r result) state { return r.Settled }
+var errNothingToDraw = errors.New("nothing to draw")
 
-func (o options) saveCharts(all results) error {
-	base := o.bases[0]
-	swept := func(name string) results {
-		if !slices.Contains(o.sweeps, name) {
-			return nil
-		}
-		return all.of(sweeps[slices.IndexFunc(sweeps, func(s sweep) bool { return s.name == name })].setups(base)...)
+// addSeries draws a line in its engine's colour, which is the same in every chart. An engine's
+// second line is dashed.
+func addSeries(p *plot.Plot, name string, s setup, points plotter.XYs, second bool) {
+	marker := report.Marker(slices.Index(engine.Order, s.Engine))
+	line := &plotter.Line{XYs: points, LineStyle: draw.LineStyle{Color: marker.Color, Width: 1.5}}
+	if marker.Radius = 2.5; second {
+		line.Dashes = []vg.Length{3, 3}
 	}
-	save := func(name string, p *plot.Plot) error {
-		if p == nil {
-			return nil
-		}
-		return report.SaveChart(p, o.out+"-"+name+".png", 8*vg.Inch, 4.5*vg.Inch)
+	scatter := &plotter.Scatter{XYs: points, GlyphStyle: marker}
+	p.Add(line, scatter)
+	if name != "" {
+		p.Legend.Add(name, line, scatter)
 	}
-	size := report.Count(float64(base.Keys)) + " keys"
-	bits := func(_ setup, s state) float64 { return s.StoredBits }
-	bySize := lineChart("After settling, at 10 bits a key", "thousands of keys", swept("size"), settled,
-		func(s setup, _ state) float64 { return float64(s.Keys) / 1000 })
-	if bySize != nil {
-		report.LogAxis(&bySize.X)
-	}
-	return errors.Join(
-		save("bits", lineChart("After settling, "+size, "stored filter bits a key", swept("bits"), settled, bits)),
-		save("loading", lineChart("During a load at full speed, "+size, "stored filter bits a key", swept("bits"), loading, bits)),
-		save("size", bySize),
-		save("split", splitChart("During a load that merges keep up with: Bloom, 10 bits a key, "+size, swept("split"))),
-	)
 }
 
-// lineChart draws a line for each contender, with a dashed one for sift's theory. It
-// returns nil if there is nothing to draw.
-func lineChart(title, xLabel string, found results, phase func(result) state, x func(setup, state) float64) *plot.Plot {
-	p, drawn := report.NewChart(title, xLabel, wastedLabel), false
-	dashes := []vg.Length{3, 3}
-	for i, contender := range contenders(setup{Bits: defaultBits}) {
-		var measured, theory plotter.XYs
-		for _, r := range found {
-			// A logarithmic axis has no place for 0.
-			if s := phase(r); r.Setup.family() == contender.family() && s.Absent.Blocks > 0 {
-				measured = append(measured, plotter.XY{X: x(r.Setup, s), Y: 1000 * s.Absent.Blocks})
-				if s.Theory > 0 {
-					theory = append(theory, plotter.XY{X: x(r.Setup, s), Y: 1000 * s.Theory})
-				}
+// ticksAt labels an axis at the given values alone.
+func ticksAt(axis *plot.Axis, label func(float64) string, values ...float64) {
+	var ticks plot.ConstantTicks
+	for _, at := range values {
+		ticks = append(ticks, plot.Tick{Value: at, Label: label(at)})
+	}
+	axis.Tick.Marker = ticks
+}
+
+// saveLoadChart sets the reads wasted at each pause beside the bits that were in use.
+func saveLoadChart(found results, path string) error {
+	loaded := "share of " + keysLabel(found[0].Setup) + " keys loaded"
+	reads := report.NewChart("Wasted reads through a load", loaded, wastedLabel)
+	memory := report.NewChart("Filter memory at the same moments", loaded, "bits a key in use")
+	for _, r := range found {
+		var wasted, used plotter.XYs
+		for i, s := range r.Pauses {
+			if s.StoredBits > 0 { // or nothing has been flushed yet
+				wasted = append(wasted, plotter.XY{X: percentLoaded(i), Y: s.wasted()})
+				used = append(used, plotter.XY{X: percentLoaded(i), Y: s.StoredBits})
 			}
 		}
-		if measured == nil {
-			continue
-		}
-		marker := report.Marker(i)
-		line := &plotter.Line{XYs: measured, LineStyle: draw.LineStyle{Color: marker.Color, Width: 1.5}}
-		points := &plotter.Scatter{XYs: measured, GlyphStyle: marker}
-		p.Add(line, points)
-		p.Legend.Add(contender.family(), line, points)
-		if drawn = true; theory != nil {
-			dashed := &plotter.Line{XYs: theory, LineStyle: draw.LineStyle{Color: marker.Color, Width: 1, Dashes: dashes}}
-			p.Add(dashed)
-			p.Legend.Add("its theory", dashed)
+		if wasted != nil {
+			more := r.Setup.Bits != defaultBits
+			addSeries(reads, "", r.Setup, wasted, more)
+			addSeries(memory, fmt.Sprintf("%s, given %g bits", r.Setup.Engine, r.Setup.Bits), r.Setup, used, more)
 		}
 	}
-	if !drawn {
-		return nil
+	if memory.Y.Max <= 0 {
+		return errNothingToDraw
 	}
-	report.LogAxis(&p.Y)
-	return p
+	panels := []*plot.Plot{reads, memory}
+	for _, p := range panels {
+		p.X.Min, p.Y.Min, p.Y.Max = 0, 0, 1.05*p.Y.Max
+		ticksAt(&p.X, func(at float64) string { return fmt.Sprintf("%g%%", at) }, 0, 25, 50, 75, 100)
+	}
+	memory.Legend.ThumbnailWidth, memory.Legend.YOffs = 30, 6
+	return report.SavePanels(panels, len(panels), path, 9*vg.Inch, height)
 }
 
-// splitChart draws split and even budgets side by side for each of sift's strategies,
-// and then the peers, whose budgets are even.
-func splitChart(title string, found results) *plot.Plot {
-	if found == nil {
-		return nil
+func saveBitsChart(found results, path string) error {
+	p := report.NewChart("Settled stores of "+keysLabel(found[0].Setup)+" keys", "bits a key", wastedLabel)
+	return saveLines(p, found, path, func(s setup) float64 { return s.Bits }, func(at float64) string { return fmt.Sprint(at) })
+}
+
+func saveSizeChart(found results, path string) error {
+	p := report.NewChart(fmt.Sprintf("Settled stores at %d bits a key", defaultBits), "keys", wastedLabel)
+	return saveLines(p, found, path, func(s setup) float64 { return float64(s.Keys) }, report.Count)
+}
+
+// saveLines draws each family's wasted reads, once settled, against what a sweep varies.
+func saveLines(p *plot.Plot, found results, path string, x func(setup) float64, label func(float64) string) error {
+	var places []float64
+	for _, family := range found.groupedBy(setup.family) {
+		var points plotter.XYs
+		for _, r := range family {
+			if r.Settled.wasted() > 0 { // a logarithmic axis has no place for 0
+				points, places = append(points, plotter.XY{X: x(r.Setup), Y: r.Settled.wasted()}), append(places, x(r.Setup))
+			}
+		}
+		if s := family[0].Setup; points != nil {
+			addSeries(p, s.family(), s, points, s.Ribbon)
+		}
 	}
-	p := report.NewChart(title, "", wastedLabel)
+	if places == nil {
+		return errNothingToDraw
+	}
+	slices.Sort(places)
+	ticksAt(&p.X, label, slices.Compact(places)...)
+	report.LogAxis(&p.Y)
+	p.Legend.ThumbnailWidth = 30
+	return report.SaveChart(p, path, width, height)
+}
+
+// saveSplitChart draws split and even bits side by side for each of sift's strategies,
+// and then the peers, whose bits are even.
+func saveSplitChart(found results, path string) error {
+	p := report.NewChart("A load of "+keysLabel(found[0].Setup)+" keys that merges keep up with", "sift's strategies, and the peers", wastedLabel)
 	split := &plotter.BarChart{Width: 26, Color: report.Marker(0).Color}
 	even := &plotter.BarChart{Width: 26, Color: report.Marker(1).Color}
 	theory := &plotter.Scatter{GlyphStyle: draw.GlyphStyle{Color: color.Black, Radius: 3, Shape: draw.CrossGlyph{}}}
 	var labels []string
-	for _, r := range found {
-		label, bar := r.Setup.Engine, *even
-		if r.Setup.Engine == engine.Sift {
-			label, bar.XMin = "sift, "+cmp.Or(r.Setup.Strategy, "adaptive"), 0.19
-			if !r.Setup.Even {
+	for place, group := range found.groupedBy(setup.strategy) {
+		labels = append(labels, group[0].Setup.strategy())
+		for i, r := range group {
+			bar := *even
+			if r.Setup.isSplit() {
 				bar = *split
-				bar.XMin = -0.19
 			}
-		}
-		if !slices.Contains(labels, label) {
-			labels = append(labels, label)
-		}
-		bar.XMin += float64(len(labels) - 1)
-		bar.Values = plotter.Values{1000 * r.Loading.Absent.Blocks}
-		p.Add(&bar)
-		if r.Loading.Theory > 0 {
-			theory.XYs = append(theory.XYs, plotter.XY{X: bar.XMin, Y: 1000 * r.Loading.Theory})
+			const barSpacing = 0.38
+			bar.XMin = float64(place) + barSpacing*(float64(i)-float64(len(group)-1)/2)
+			bar.Values = plotter.Values{r.Loading.wasted()}
+			p.Add(&bar)
+			if r.Loading.Theory > 0 {
+				theory.XYs = append(theory.XYs, plotter.XY{X: bar.XMin, Y: 1000 * r.Loading.Theory})
+			}
 		}
 	}
 	p.Add(theory)
-	p.Legend.Add("split budget", split)
-	p.Legend.Add("even budget", even)
+	p.Legend.Add("split bits", split)
+	p.Legend.Add("even bits", even)
 	p.Legend.Add("theory", theory)
 	p.NominalX(labels...)
-	return p
+	return report.SaveChart(p, path, width, height)
 }

@@ -15,7 +15,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/siftkv/sift/bench/internal/engine"
 	"github.com/siftkv/sift/bench/internal/report"
@@ -28,75 +27,78 @@ func main() {
 	}
 }
 
+// minKeys leaves some keys for each pause, in the smallest store of any sweep.
+const minKeys = 100
+
 type options struct {
-	sweeps, engines []string
-	bases           []setup // one for each size
-	lookups         int
-	out             string
-	saved           []string
+	sweeps  []sweep
+	engines []string
+	bases   []setup // one for each size
+	lookups int
+	full    bool
+	out     string
+	saved   []string
 }
 
 func parseFlags(args []string, stderr io.Writer) (o options, err error) {
-	var names []string
-	for _, s := range sweeps {
-		names = append(names, s.name)
-	}
 	flags := flag.NewFlagSet("readamp", flag.ContinueOnError)
 	flags.SetOutput(stderr)
-	chosen := flags.String("sweeps", strings.Join(names, ","), "`list` of sweeps")
-	engines := flags.String("engines", strings.Join(engine.Available(), ","), "`list` of engines to run; only sift, pebble and rocksdb take part")
+	flags.Usage = func() {
+		fmt.Fprint(stderr, "usage: readamp [flags] [saved.json ...]\n\n"+
+			"Counts the reads that filters spare. What a saved file has is not run again.\n\nSweeps:\n")
+		for _, s := range sweeps {
+			fmt.Fprintf(stderr, "  %-8s %s\n", s.name, s.title)
+		}
+		fmt.Fprint(stderr, "\nFlags:\n")
+		flags.PrintDefaults()
+	}
+	chosen := flags.String("sweeps", defaultSweeps, "`list` of sweeps, or all")
+	engines := flags.String("engines", "", "`list` of sift, pebble and rocksdb (default: those in this build)")
 	sizes := flags.String("keys", "300000", "`list` of store sizes; the charts show the first")
 	memtable := flags.Int64("memtable", 2<<20, "memtable `bytes`; small, so that a small store has a large one's shape")
 	flags.IntVar(&o.lookups, "lookups", 200_000, "absent keys to look up in each settled store")
+	flags.BoolVar(&o.full, "full", false, "also print every count, in wide tables")
 	flags.StringVar(&o.out, "out", "results/readamp", "`prefix` of the .json, .md and .png files")
 	if err := flags.Parse(args); err != nil {
 		return o, err
 	}
-	o.sweeps, o.engines, o.saved = strings.Split(*chosen, ","), strings.Split(*engines, ","), flags.Args()
-	for _, name := range o.sweeps {
-		if !slices.Contains(names, name) {
-			return o, fmt.Errorf("unknown sweep %q, not one of %v", name, names)
-		}
+	o.engines, o.saved = engine.Available(), flags.Args()
+	if *engines != "" {
+		o.engines = strings.Split(*engines, ",")
 	}
 	for _, name := range o.engines {
 		if _, err := engine.Named(name); err != nil {
 			return o, err
 		}
 	}
+	if o.sweeps, err = sweepsNamed(*chosen); err != nil {
+		return o, err
+	}
 	if o.lookups < 100 || *memtable < 64<<10 {
 		return o, errors.New("-lookups must be at least 100, and -memtable at least 65536")
 	}
 	for size := range strings.SplitSeq(*sizes, ",") {
 		keys, err := strconv.Atoi(size)
-		if err != nil {
-			return o, fmt.Errorf("-keys: %w", err)
+		if err != nil || keys < minKeys {
+			return o, fmt.Errorf("-keys: %q is not a whole number of at least %d", size, minKeys)
 		}
 		o.bases = append(o.bases, setup{Engine: engine.Sift, Keys: keys, MemtableBytes: *memtable, Bits: defaultBits})
 	}
 	return o, nil
 }
 
-// results are in the order of their measurement.
-type results []result
-
-// of returns the results that there are for some setups, in their order.
-func (all results) of(setups ...setup) (found results) {
-	for _, s := range setups {
-		if i := slices.IndexFunc(all, func(r result) bool { return r.Setup == s }); i >= 0 {
-			found = append(found, all[i])
-		}
+func sweepsNamed(list string) (chosen []sweep, err error) {
+	if list == "all" {
+		return sweeps, nil
 	}
-	return found
-}
-
-// setups returns a sweep's setups at every size, or none if it was not chosen.
-func (o options) setups(s sweep) (all []setup) {
-	for _, base := range o.bases {
-		if slices.Contains(o.sweeps, s.name) {
-			all = append(all, s.setups(base)...)
+	for name := range strings.SplitSeq(list, ",") {
+		i := slices.IndexFunc(sweeps, func(s sweep) bool { return s.name == name })
+		if i < 0 {
+			return nil, fmt.Errorf("unknown sweep %q; -h lists them", name)
 		}
+		chosen = append(chosen, sweeps[i])
 	}
-	return all
+	return chosen, nil
 }
 
 func run(args []string, stdout, stderr io.Writer) error {
@@ -104,7 +106,7 @@ func run(args []string, stdout, stderr io.Writer) error {
 	if err != nil {
 		return err
 	}
-	var all results
+	var all, shown results
 	for _, path := range o.saved {
 		saved, err := report.LoadJSON[result](path)
 		if err != nil {
@@ -112,30 +114,63 @@ func run(args []string, stdout, stderr io.Writer) error {
 		}
 		all = append(all, saved...)
 	}
-	var todo []setup
-	for _, sweep := range sweeps {
-		for _, s := range o.setups(sweep) {
-			if slices.Contains(o.engines, s.Engine) && all.of(s) == nil && !slices.Contains(todo, s) {
-				todo = append(todo, s)
+	var page bytes.Buffer
+	var charts []string
+	both := io.MultiWriter(stdout, &page)
+	for _, s := range o.sweeps {
+		for i, base := range o.bases {
+			found, err := o.complete(s, base, &all, stderr)
+			if err != nil {
+				return err
+			}
+			if found == nil {
+				continue
+			}
+			s.explain(found).write(both, fmt.Sprintf("%s (%s keys)", s.title, keysLabel(base)))
+			if shown == nil {
+				writeWords(both)
+			}
+			shown = append(shown, found.where(func(s setup) bool { return shown.of(s) == nil })...)
+			if path := o.out + "-" + s.name + ".png"; i == 0 && s.chart != nil {
+				if err := s.chart(found, path); err == nil {
+					charts = append(charts, path)
+				} else if !errors.Is(err, errNothingToDraw) {
+					return err
+				}
 			}
 		}
 	}
-	start := time.Now()
-	for i, s := range todo {
-		r, err := measure(s, o.lookups)
-		if err != nil {
-			return err
+	if shown == nil {
+		return fmt.Errorf("these sweeps measure none of the engines %v", o.engines)
+	}
+	if o.full {
+		writeCounts(stdout, shown)
+	}
+	writeCounts(&page, shown)
+	if err := errors.Join(report.SaveJSON(o.out+".json", all), report.Save(o.out+".md", page.Bytes())); err != nil {
+		return err
+	}
+	writeFiles(stdout, o.out, charts)
+	return nil
+}
+
+// complete measures what a sweep lacks, adds it to all, and returns the sweep's results.
+func (o options) complete(s sweep, base setup, all *results, progress io.Writer) (results, error) {
+	for {
+		setups := s.setups(base, *all)
+		next := slices.IndexFunc(setups, func(s setup) bool { return slices.Contains(o.engines, s.Engine) && all.of(s) == nil })
+		if next < 0 {
+			return all.of(setups...), nil
 		}
-		fmt.Fprintf(stderr, "%2d/%d %5.0fs  %s, %s keys, %.2f bits: %s wasted reads per 1,000\n", i+1, len(todo),
-			time.Since(start).Seconds(), s.family(), report.Count(float64(s.Keys)), r.Settled.StoredBits, perThousand(r.Settled.Absent.Blocks))
-		all = append(all, r)
+		done := announce(progress, setups[next])
+		r, err := measure(setups[next], o.lookups)
+		if done(); err != nil {
+			return nil, err
+		}
+		*all = append(*all, r)
 		// Saved each time, so that an interrupted run can be resumed.
-		if err := report.SaveJSON(o.out+".json", all); err != nil {
-			return err
+		if err := report.SaveJSON(o.out+".json", *all); err != nil {
+			return nil, err
 		}
 	}
-	var tables bytes.Buffer
-	o.writeTables(&tables, all)
-	fmt.Fprint(stdout, &tables)
-	return errors.Join(report.SaveJSON(o.out+".json", all), report.Save(o.out+".md", tables.Bytes()), o.saveCharts(all))
 }

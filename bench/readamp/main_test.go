@@ -4,13 +4,11 @@ import (
 	"io"
 	"math"
 	"os"
-	"path/filepath"
 	"runtime"
 	"strings"
 	"testing"
 
 	"github.com/siftkv/sift/bench/internal/engine"
-	"github.com/siftkv/sift/bench/internal/report"
 )
 
 func needLinux(t *testing.T) {
@@ -39,24 +37,67 @@ func TestStoreFileSystemAndTheoryAgree(t *testing.T) {
 	}
 }
 
-func TestCommandWritesTablesAndCharts(t *testing.T) {
+func TestDefaultRunExplainsItself(t *testing.T) {
 	needLinux(t)
-	out := filepath.Join(t.TempDir(), "out")
-	args := append(strings.Fields("-keys 3000 -memtable 65536 -lookups 4000 -engines sift,pebble -sweeps engines,split"), "-out", out)
-	var tables, progress strings.Builder
-	if err := run(args, &tables, io.Discard); err != nil {
+	t.Chdir(t.TempDir())
+	args := strings.Fields("-keys 3000 -memtable 65536 -lookups 4000 -engines sift,pebble")
+	var first, second, progress strings.Builder
+	if err := run(args, &first, io.Discard); err != nil {
 		t.Fatal(err)
 	}
-	if !strings.Contains(tables.String(), "pebble Bloom") {
-		t.Errorf("no peer in:\n%s", &tables)
+	text := first.String()
+	if !strings.HasPrefix(text, "### No filter against a filter") {
+		t.Errorf("the main result is not first in:\n%s", text)
 	}
-	if all, err := report.LoadJSON[result](out + ".json"); err != nil || len(all) != 10 {
-		t.Errorf("saved %d results, want 10: %v", len(all), err)
+	contains(t, text, "- Wasted reads:", "pebble Bloom")
+	for line := range strings.Lines(text) {
+		if len(line) > columns+1 {
+			t.Errorf("too wide: %s", line)
+		}
 	}
-	if _, err := os.Stat(out + "-split.png"); err != nil {
-		t.Error(err)
+	for _, suffix := range []string{".md", ".json", "-load.png", "-bits.png"} {
+		contains(t, text, "results/readamp"+suffix)
+		if _, err := os.Stat("results/readamp" + suffix); err != nil {
+			t.Error(err)
+		}
 	}
-	if err := run(append(args, out+".json"), io.Discard, &progress); err != nil || progress.Len() > 0 {
+	if err := run(append(args, "-full", "results/readamp.json"), &second, &progress); err != nil || progress.Len() > 0 {
 		t.Errorf("saved setups were run again: %v\n%s", err, &progress)
+	}
+	if wide := "Device bytes"; strings.Contains(text, wide) || !strings.Contains(second.String(), wide) {
+		t.Errorf("%q should be printed with -full alone", wide)
+	}
+}
+
+func TestPacedStoresAreMeasured(t *testing.T) {
+	needLinux(t)
+	for _, name := range []string{engine.Sift, engine.Pebble} {
+		r, err := measure(setup{Engine: name, Keys: 1500, MemtableBytes: 64 << 10, Bits: 4, Paced: true}, 4000)
+		if err != nil || r.Loading.wasted() == 0 {
+			t.Errorf("%s wasted %v reads while loading: %v", name, r.Loading.wasted(), err)
+		}
+	}
+}
+
+func TestBadFlagsAreNamed(t *testing.T) {
+	t.Chdir(t.TempDir())
+	for args, want := range map[string]string{
+		"-sweeps bit":     `unknown sweep "bit"`,
+		"-keys 5M":        `-keys: "5M"`,
+		"-keys 0":         `-keys: "0"`,
+		"-engines badger": "none of the engines [badger]",
+	} {
+		if err := run(strings.Fields(args), io.Discard, io.Discard); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %s", args, err, want)
+		}
+	}
+}
+
+func contains(t *testing.T, text string, wanted ...string) {
+	t.Helper()
+	for _, want := range wanted {
+		if !strings.Contains(text, want) {
+			t.Errorf("no %q in:\n%s", want, text)
+		}
 	}
 }

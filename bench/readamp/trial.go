@@ -14,65 +14,6 @@ import (
 	siftengine "github.com/siftkv/sift/internal/engine"
 )
 
-// setup is a store to load and measure.
-type setup struct {
-	Engine        string
-	Keys          int
-	MemtableBytes int64
-	Bits          float64 // the budget; 0 is no filter
-	Ribbon        bool    `json:",omitempty"`
-	Even          bool    `json:",omitempty"` // sift does not split its budget
-	Strategy      string  `json:",omitempty"` // sift's, if not the default
-	Paced         bool    `json:",omitempty"` // the writer lets merges catch up after each memtable
-	Sequential    bool    `json:",omitempty"`
-	Compacted     bool    `json:",omitempty"` // to one run, after the load
-}
-
-// family names a setup, apart from its size and its budget.
-func (s setup) family() string {
-	name := s.Engine + " Bloom"
-	switch {
-	case s.Bits == 0:
-		name = s.Engine + ", no filter"
-	case s.Ribbon:
-		name = s.Engine + " Ribbon"
-	}
-	for _, trait := range []struct {
-		has  bool
-		name string
-	}{{s.Strategy != "", s.Strategy}, {s.Even, "even"}, {s.Paced, "paced"}, {s.Sequential, "in order"}, {s.Compacted, "one run"}} {
-		if trait.has {
-			name += ", " + trait.name
-		}
-	}
-	return name
-}
-
-// cost is the mean work of a lookup. Only sift's file system can be wrapped, and
-// device bytes are counted only once a store has settled.
-type cost struct {
-	Probes      float64 // of tables' filters
-	Blocks      float64 // read, by the store's own count
-	FileReads   float64 `json:",omitempty"`
-	FileBytes   float64 `json:",omitempty"`
-	DeviceBytes float64 `json:",omitempty"` // with filters and indexes in memory, and no data
-}
-
-// state is a store at one time, or the mean of several.
-type state struct {
-	StoredBits      float64
-	Absent, Present cost
-	Runs            float64 `json:",omitempty"` // sift's
-	// Theory is the blocks that an absent key should cost sift, given its filters' sizes.
-	Theory float64 `json:",omitempty"`
-}
-
-type result struct {
-	Setup            setup
-	Loading, Settled state   // Loading is the mean of the second half of Pauses
-	Pauses           []state // at even steps through the load
-}
-
 // pauses is how often a load stops for lookups.
 const pauses = 16
 
@@ -136,16 +77,15 @@ func (t *trial) open() error {
 	return nil
 }
 
-func (t *trial) load() ([]state, error) {
-	states := make([]state, pauses)
+func (t *trial) load() (states [pauses]state, err error) {
 	for i := range states {
 		loaded := (i + 1) * t.Keys / pauses
 		if err := t.write(i*t.Keys/pauses, loaded); err != nil {
-			return nil, err
+			return states, err
 		}
 		// Few lookups, as wasted reads are what prompts sift's default strategy to merge.
 		if err := t.observe(&states[i], loaded, t.lookups/2/pauses); err != nil {
-			return nil, err
+			return states, err
 		}
 	}
 	return states, nil
