@@ -65,7 +65,7 @@ func (r *reader) run(ctx context.Context) (err error) {
 			_, err = r.turn(ctx, r.present, r.scan, gets/5, r.scanLatency)
 		}
 		if time.Since(secondStart) >= time.Second {
-			second := waste{r.waste.gets - earlier.reads, r.waste.reads - earlier.reads}
+			second := waste{r.waste.gets - earlier.gets, r.waste.reads - earlier.reads}
 			r.worstSecond, secondStart, earlier = max(r.worstSecond, second.perThousand()), time.Now(), r.waste
 		}
 	}
