@@ -2,7 +2,9 @@ package sstable
 
 import (
 	"github.com/siftkv/sift/filter"
+	"github.com/siftkv/sift/internal/base/cache"
 	"github.com/siftkv/sift/internal/base/cpu"
+	"github.com/siftkv/sift/internal/base/vfs"
 )
 
 // Prefetcher starts fetching, from memory or from the disk, what several point reads will
@@ -63,4 +65,25 @@ func (p *Prefetcher) Run(b *Buffers) {
 	}
 	clear(p.reads)
 	p.reads = p.reads[:0]
+}
+
+// Warm does for a table that was just written what its first reads would have to: it maps in its
+// pages, and loads as many filters and indexes as there is room for. It leaves errors for the reads to find.
+func (r *Reader) Warm() {
+	if file, ok := r.file.(vfs.ColdFile); ok {
+		file.Warm()
+	}
+	d, err := r.directory()
+	if err != nil || r.cache == nil {
+		return
+	}
+	var b Buffers
+	for i := range d.segments {
+		s := &d.segments[i]
+		if r.cache.Room(cache.Metadata) < 2*int64(s.filterSize+s.indexSize) {
+			return
+		}
+		_, _ = r.mayContain(s, 0, &b)
+		_, _ = r.index(s, &b)
+	}
 }

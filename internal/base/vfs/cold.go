@@ -3,6 +3,7 @@ package vfs
 import (
 	"math/rand/v2"
 	"runtime"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -105,4 +106,16 @@ func (c *coldness) fetch(pages []byte) {
 		runtime.Gosched()
 	}
 	awaitPages(pages)
+}
+
+// warm maps in all the pages, but gives up if they seem to be coming from the disk.
+func (c *coldness) warm(data []byte) {
+	const slowStep = 2 * time.Millisecond
+	for pages := range slices.Chunk(data, maxHintBytes) {
+		began := uptime()
+		if awaitPages(pages); uptime()-began > slowStep {
+			return
+		}
+	}
+	c.Store(0)
 }

@@ -81,7 +81,11 @@ type ColdFile interface {
 	Cold() bool
 	// Hint is Prefetch for a file that seems cold, and tests that guess.
 	Hint(off, n int64)
+	// Warm spares reads their page faults, in a file that was just written.
+	Warm()
 }
+
+func (m *mappedReader) Warm() { m.cold.warm(m.data) }
 
 func (m *mappedReader) Cold() bool { return m.cold.Load() > 0 }
 

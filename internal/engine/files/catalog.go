@@ -142,6 +142,7 @@ func (c *Catalog) install(newFiles bool, change Change, write func(*manifest.Edi
 		tree.Release()
 		return err
 	}
+	tree.warmNew(old)
 	c.state = state
 	c.tree.Store(tree)
 	publish(tree)

@@ -70,6 +70,24 @@ func (t *Tree) Over(older *Tree) *Tree {
 	return both.Retain()
 }
 
+// warmNew readies the tables that old lacks, if the store is being read. Beside a busy writer
+// most tables are new, so reads would otherwise keep paying for the first use of one.
+func (t *Tree) warmNew(old *Tree) {
+	const maxBytes = 256 << 20 // More is an ingest, which may have left the page cache.
+	if t.bytes-old.bytes > maxBytes || !slices.ContainsFunc(old.Files, func(f *Table) bool { return f.Reads() != compaction.Debt{} }) {
+		return
+	}
+	known := make(map[*Table]bool, len(old.Files))
+	for _, f := range old.Files {
+		known[f] = true
+	}
+	for _, f := range t.Files {
+		if !known[f] {
+			f.Warm()
+		}
+	}
+}
+
 // Retain adds a reference, for a caller that has one.
 func (t *Tree) Retain() *Tree {
 	t.refs.Add(1)
