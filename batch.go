@@ -21,6 +21,7 @@ type Batch struct {
 	writes batch.Batch
 	ttls   []pendingTTL
 	err    error // of the first bad write
+	lent   bool  // All has shown the bytes of writes, which a caller could change
 	commit write.Write
 }
 
@@ -68,10 +69,10 @@ func (b *Batch) DeleteAll() { b.note(b.writes.DeleteAll()) }
 // number, or one that would pass [MaxBatchBytes], counts as a bad write.
 func (b *Batch) Grow(bytes int) { b.note(b.writes.Grow(bytes)) }
 
-// Reset empties the batch. It keeps its memory and NoSync.
+// Reset empties the batch. It keeps its capacity and NoSync.
 func (b *Batch) Reset() {
 	b.writes.Reset()
-	b.ttls, b.err = b.ttls[:0], nil
+	b.ttls, b.err, b.lent = b.ttls[:0], nil, false
 }
 
 // Len returns the number of writes.
@@ -100,6 +101,8 @@ type Op struct {
 // All yields the batch's writes in order. Their bytes are lent until the batch next changes.
 func (b *Batch) All() iter.Seq[Op] {
 	return func(yield func(Op) bool) {
+		b.writes.Own()
+		b.lent = true
 		data, ttls := b.writes.Data, b.ttls
 		for r, offset := (batch.Reader{Rest: data}), 0; r.Next(); offset = len(data) - len(r.Rest) {
 			op := opOf(&r.Record)
@@ -148,6 +151,9 @@ func (b *Batch) ready(clock *base.Clock) error {
 func (db *DB) Apply(b *Batch) error {
 	if err := cmp.Or(db.writable(), b.ready(db.store.Views.Clock)); err != nil {
 		return err
+	}
+	if !b.lent {
+		b.writes.Share()
 	}
 	return db.commitBatch(&b.commit, &b.writes, b.NoSync)
 }

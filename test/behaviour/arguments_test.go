@@ -195,6 +195,48 @@ func TestBatchCountsItsWrites(t *testing.T) {
 	}
 }
 
+// The memtable shares the memory of a large batch.
+func TestChangingALargeBatchAfterApplyLeavesTheStoreAlone(t *testing.T) {
+	const keys = 1100
+	fill := func(b *sift.Batch, value byte) {
+		for i := range keys {
+			b.PutTTL(key(i), bytes.Repeat([]byte{value}, kib), time.Hour)
+		}
+	}
+	lend := func(b *sift.Batch) (values [][]byte) {
+		for op := range b.All() {
+			values = append(values, op.Value)
+		}
+		return values
+	}
+	scribble := func(values [][]byte) {
+		for _, value := range values {
+			clear(value)
+		}
+	}
+	for name, prepare := range map[string]func(*sift.Batch) (change func()){
+		"reset":       func(b *sift.Batch) func() { return func() { b.Reset(); fill(b, 2) } },
+		"lent before": func(b *sift.Batch) func() { values := lend(b); return func() { scribble(values) } },
+		"lent after":  func(b *sift.Batch) func() { return func() { scribble(lend(b)) } },
+		"applied again": func(b *sift.Batch) func() {
+			return func() { ok(t, open(t, unsynced).Apply(b)) }
+		},
+	} {
+		s, b := open(t, unsynced), new(sift.Batch)
+		fill(b, 1)
+		change := prepare(b)
+		ok(t, s.Apply(b))
+		before, err := s.Stat(key(7))
+		ok(t, err)
+		change()
+		after, err := s.Stat(key(7))
+		ok(t, err)
+		if value, err := s.Get(key(7)); err != nil || !bytes.Equal(value, bytes.Repeat([]byte{1}, kib)) || !after.Expires.Equal(before.Expires) {
+			t.Errorf("%s: got %.8q, %v, and the expiry went from %v to %v", name, value, err, before.Expires, after.Expires)
+		}
+	}
+}
+
 func TestBatchFarLargerThanTheMemtableIsAllOrNothing(t *testing.T) {
 	t.Parallel()
 	const memtableBytes, keys = 16 * kib, 1600 // of over 100 bytes each

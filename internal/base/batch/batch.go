@@ -21,10 +21,29 @@ type Batch struct {
 	Count     int
 	UserBytes int  // of keys and values
 	AnyLarge  bool // spares the log a search for large values
+	Shared    bool // a memtable may keep Data, so its bytes must not change
 }
 
-// Reset empties the batch and keeps its memory.
-func (b *Batch) Reset() { *b = Batch{Data: b.Data[:0]} }
+// minSharedBytes is the size from which a copy costs more than new memory for the next batch.
+const minSharedBytes = 1 << 20
+
+// Share sets Shared if the batch is large, and fills most of its memory.
+func (b *Batch) Share() {
+	b.Shared = b.Shared || len(b.Data) >= minSharedBytes && cap(b.Data)-len(b.Data) <= len(b.Data)/2
+}
+
+// Own gives the batch bytes that it may change.
+func (b *Batch) Own() {
+	if b.Shared {
+		b.Data, b.Shared = append(make([]byte, 0, cap(b.Data)), b.Data...), false
+	}
+}
+
+// Reset empties the batch and keeps its capacity.
+func (b *Batch) Reset() {
+	*b = Batch{Data: b.Data[:0], Shared: b.Shared}
+	b.Own()
+}
 
 // Grow makes room for n more bytes of Data.
 func (b *Batch) Grow(n int) error {
@@ -39,7 +58,7 @@ func (b *Batch) Grow(n int) error {
 	// Double, where append would add a quarter and so copy a large batch five times over. Callers
 	// fill a batch until it passes a round size, so its sizes lie an eighth above those.
 	doubled := min(9<<bits.Len(uint(cap(b.Data)/9)), base.MaxBatchBytes)
-	b.Data = append(make([]byte, 0, max(len(b.Data)+n, doubled, minBytes)), b.Data...)
+	b.Data, b.Shared = append(make([]byte, 0, max(len(b.Data)+n, doubled, minBytes)), b.Data...), false
 	return nil
 }
 
@@ -71,6 +90,7 @@ func (b *Batch) PutTTL(key, value []byte, now base.Time, ttl time.Duration) erro
 
 // SetExpiry changes the expiry of the expiring write at the given offset in Data.
 func (b *Batch) SetExpiry(offset int, at base.Time) {
+	b.Own()
 	var r base.Record
 	key := offset + r.Parse(b.Data[offset:]) - len(r.Value) - len(r.Key)
 	binary.LittleEndian.PutUint64(b.Data[key-8:], uint64(at))

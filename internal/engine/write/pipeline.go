@@ -5,7 +5,6 @@
 package write
 
 import (
-	"bytes"
 	"errors"
 	"slices"
 	"sync"
@@ -318,7 +317,7 @@ func (p *Pipeline) log(writes []*Write, sync bool) error {
 			record.Payload, w.valueBytes, err = p.config.AddValues(record, w.AnyLarge)
 		}
 		if w.logged = record.Payload; err == nil {
-			err = p.add(w, record)
+			err = p.config.Log.Add(record)
 		}
 		if err != nil {
 			return err
@@ -339,18 +338,6 @@ func (p *Pipeline) log(writes []*Write, sync bool) error {
 
 const maxJoinedBytes = 24 << 10
 
-// minGivenBytes is the size from which the memtable's copy of a batch is made while it is logged.
-const minGivenBytes = 1 << 20
-
-func (p *Pipeline) add(w *Write, record wal.Record) error {
-	if len(w.logged) >= minGivenBytes {
-		var copying sync.WaitGroup
-		defer copying.Wait()
-		copying.Go(func() { w.logged = bytes.Clone(w.logged) })
-	}
-	return p.config.Log.Add(record)
-}
-
 func (p *Pipeline) apply(writes []*Write, synced bool) {
 	number, active := p.Last(), p.config.Memtables.Active()
 	var userBytes, logBytes int64
@@ -361,7 +348,7 @@ func (p *Pipeline) apply(writes []*Write, synced bool) {
 		data := w.logged
 		if next := i + 1; next < len(writes) && len(joined)+len(data)+len(writes[next].logged) <= maxJoinedBytes {
 			joined = append(joined, data...)
-		} else if len(data) >= minGivenBytes {
+		} else if w.Shared && len(data) > maxJoinedBytes {
 			active.Take(number, data, p.config.Memtables)
 		} else {
 			if len(joined) > 0 {

@@ -43,6 +43,7 @@ func (t *Txn) submit(dependent bool, held *lease, touched func(*write.Recent) (b
 		return err
 	}
 	m := t.manager
+	t.batch.Share()
 	t.write = write.Write{Batch: t.batch, Sync: !t.NoSync, Dependent: dependent, Check: func(r *write.Recent) error {
 		if t.validUntil != math.MaxUint64 && m.views.Clock.Now() >= t.validUntil {
 			return ErrConflict
