@@ -3,6 +3,7 @@ package vfs
 import (
 	"errors"
 	"math/bits"
+	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
@@ -31,6 +32,9 @@ const (
 	mapAfterBytes  = 32 << 10
 	minWindowBytes = 8 << 10
 	windowDivisor  = 16
+
+	// From this size on, another goroutine readies a window, so that no Append waits for it.
+	minAheadBytes = 32 << 10
 )
 
 var zeros [windowBytes]byte
@@ -50,25 +54,36 @@ type osLog struct {
 	zeroed   int64
 	reserved int64
 
-	window    []byte // nil, or a shared mapping that ends at windowEnd
-	windowEnd int64
+	window window
+	// next, if not nil, returns the window after this one. Until it has, another goroutine may be
+	// changing zeroed and reserved.
+	next func() (window, error)
 
 	syncedBeside atomic.Bool // since the last Append
 	endAtBeside  int64       // the end when the last such sync was noted
 }
 
+// window is a shared mapping of a part of the file, or of none.
+type window struct {
+	data []byte
+	end  int64
+}
+
+func (w window) from(offset int64) []byte { return w.data[len(w.data)-int(w.end-offset):] }
+
 func newLog(f *osFile) File { return &osLog{file: f} }
 
 func (l *osLog) Write(p []byte) (int, error) {
-	if err := l.reserve(len(p)); err != nil {
+	need := l.end + int64(len(p))
+	if err := errors.Join(l.unmap(), l.reserve(l.end, need)); err != nil {
 		return 0, err
 	}
-	if need := l.end + int64(len(p)); need > l.zeroed && len(p) <= maxZeroedWriteBytes {
-		if err := l.checkSize(); err != nil {
+	if need > l.zeroed && len(p) <= maxZeroedWriteBytes {
+		if err := l.checkSize(l.end); err != nil {
 			return 0, err
 		}
 		// Each write dirties a whole folio, so those are kept near its size.
-		l.zero(roundUp(need, windowBytes), int64(max(unix.Getpagesize(), 2<<bits.Len(uint(len(p))))))
+		l.zero(l.end, roundUp(need, windowBytes), int64(max(unix.Getpagesize(), 2<<bits.Len(uint(len(p))))))
 	}
 	return l.write(p)
 }
@@ -85,80 +100,115 @@ func (l *osLog) Append(p []byte) error {
 			return err
 		}
 	}
-	if int64(len(p)) > l.windowEnd-l.end {
-		if err := l.moveWindow(len(p)); err != nil {
-			return err
+	for len(p) > 0 {
+		if l.end >= l.window.end || len(p) > maxMappedAppendBytes {
+			if err := l.moveWindow(len(p)); err != nil {
+				return err
+			}
+			if l.window.data == nil {
+				break
+			}
 		}
+		room := l.window.from(l.end)
+		if !copyMapped(room, p) {
+			// A fault gives no reason, so let a system call try.
+			if err := errors.Join(l.unmap(), l.checkSize(l.end)); err != nil {
+				return err
+			}
+			break
+		}
+		n := min(len(room), len(p))
+		l.end, p = l.end+int64(n), p[n:]
 	}
-	if l.window != nil {
-		if copyMapped(l.window[len(l.window)-int(l.windowEnd-l.end):], p) {
-			l.end += int64(len(p))
-			return nil
-		}
-		// A fault gives no reason, so let a system call try.
-		if err := errors.Join(l.unmap(), l.checkSize()); err != nil {
-			return err
-		}
+	if len(p) == 0 {
+		return nil
 	}
 	_, err := l.write(p)
 	return err
 }
 
-// moveWindow maps the next n bytes and more, if that is possible and would pay.
-func (l *osLog) moveWindow(n int) error {
-	if err := errors.Join(l.unmap(), l.checkSize(), l.reserve(n)); err != nil {
-		return err
-	}
-	need, unsynced := l.end+int64(n), l.end-l.synced
+// moveWindow maps the start of the next n bytes, if that is possible and would pay.
+func (l *osLog) moveWindow(n int) (err error) {
+	unsynced := l.end - l.synced
 	if n > maxMappedAppendBytes || unsynced < mapAfterBytes {
-		return nil
+		return errors.Join(l.unmap(), l.checkSize(l.end), l.reserve(l.end, l.end+int64(n)))
 	}
 	size := min(max(int64(1)<<bits.Len64(uint64(unsynced/windowDivisor))/2, minWindowBytes), windowBytes)
-	l.zero(roundUp(need, size), size)
-	start, end := pageStart(l.end), min(l.zeroed, roundUp(need, size))
-	if end < need {
-		return nil
+	old := l.window
+	if l.next == nil {
+		l.window, err = l.newWindow(l.end, size)
+	} else {
+		l.window, err = l.next()
 	}
-	l.window = newMapping(end-start, func() ([]byte, error) {
-		return unix.Mmap(int(l.file.Fd()), start, int(end-start), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	if l.next = nil; err != nil || l.window.data == nil || size < minAheadBytes {
+		return errors.Join(err, closeMapping(old.data))
+	}
+	start := l.window.end
+	// Should that goroutine find no processor, the writer does its work.
+	next := sync.OnceValues(func() (window, error) {
+		if err := closeMapping(old.data); err != nil {
+			return window{}, err
+		}
+		return l.newWindow(start, size)
 	})
-	if l.window != nil {
-		l.windowEnd = end
-		advise(l.window, unix.MADV_POPULATE_WRITE)
-	}
+	l.next = next
+	go next() //nolint:errcheck // The writer gets the same results.
 	return nil
 }
 
-func (l *osLog) unmap() error {
-	window := l.window
-	l.window, l.windowEnd = nil, 0
-	return closeMapping(window)
+// newWindow maps from start, where the data ends or will, to the next multiple of size.
+func (l *osLog) newWindow(start, size int64) (window, error) {
+	end := roundUp(start+1, size)
+	if err := errors.Join(l.checkSize(start), l.reserve(start, end)); err != nil {
+		return window{}, err
+	}
+	if l.zero(start, end, size); l.zeroed < end {
+		return window{}, nil
+	}
+	start = pageStart(start)
+	data := newMapping(end-start, func() ([]byte, error) {
+		return unix.Mmap(int(l.file.Fd()), start, int(end-start), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	})
+	if data == nil {
+		return window{}, nil
+	}
+	advise(data, unix.MADV_POPULATE_WRITE)
+	return window{data, end}, nil
 }
 
-// reserve tries to reserve the next n bytes. Where the file system refuses, the plain write
+func (l *osLog) unmap() (err error) {
+	var next window
+	if l.next != nil {
+		next, err = l.next()
+	}
+	err = errors.Join(err, closeMapping(next.data), closeMapping(l.window.data))
+	l.window, l.next = window{}, nil
+	return err
+}
+
+// reserve tries to reserve from start to end. Where the file system refuses, the plain write
 // that follows either works or says why not.
-func (l *osLog) reserve(n int) error {
-	need := l.end + int64(n)
-	if need <= l.reserved {
+func (l *osLog) reserve(start, end int64) error {
+	if end <= l.reserved {
 		return nil
 	}
-	if err := l.checkSize(); err != nil {
+	if err := l.checkSize(start); err != nil {
 		return err
 	}
-	size := roundUp(max(need, l.end+min(l.end, maxReserveBytes)), minReserveBytes)
+	size := roundUp(max(end, start+min(start, maxReserveBytes)), minReserveBytes)
 	if free, err := freeBytes(l.file.File); err == nil {
-		size = min(size, l.end+free/freeSpaceDivisor)
+		size = min(size, start+free/freeSpaceDivisor)
 	}
-	if size >= need && reserve(l.file.File, l.end, size-l.end) == nil {
+	if size >= end && reserve(l.file.File, start, size-start) == nil {
 		l.reserved = size
 	}
 	return nil
 }
 
-// zero tries to write zeros over what is reserved, up to an offset. Each piece becomes one folio.
-func (l *osLog) zero(upTo, pieceBytes int64) {
+// zero tries to write zeros over what is reserved between two offsets. Each piece becomes one folio.
+func (l *osLog) zero(from, upTo, pieceBytes int64) {
 	upTo = min(upTo, l.reserved)
-	for start := max(l.zeroed, l.end); start < upTo; start = l.zeroed {
+	for start := max(l.zeroed, from); start < upTo; start = l.zeroed {
 		end := min(roundUp(start+1, pieceBytes), upTo)
 		if _, err := l.file.WriteAt(zeros[:end-start], start); err != nil {
 			return
@@ -169,8 +219,8 @@ func (l *osLog) zero(upTo, pieceBytes int64) {
 
 func roundUp(n, step int64) int64 { return (n + step - 1) / step * step }
 
-func (l *osLog) checkSize() error        { return l.file.checkSize(max(l.end, l.reserved)) }
-func (l *osLog) Named(name string) error { return l.file.Named(name) }
+func (l *osLog) checkSize(end int64) error { return l.file.checkSize(max(end, l.reserved)) }
+func (l *osLog) Named(name string) error   { return l.file.Named(name) }
 
 func (l *osLog) Truncate(size int64) error {
 	if err := errors.Join(l.unmap(), l.file.Truncate(size)); err != nil {
@@ -204,7 +254,7 @@ func (l *osLog) noteSyncBeside() error {
 
 func (l *osLog) markSynced() error {
 	l.synced = l.end
-	return errors.Join(l.unmap(), l.checkSize())
+	return errors.Join(l.unmap(), l.checkSize(l.end))
 }
 
 func (l *osLog) Close() error { return errors.Join(l.unmap(), l.file.Close()) }
