@@ -3,6 +3,7 @@ package sstable
 import (
 	"github.com/siftkv/sift/filter"
 	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/base/cpu"
 )
 
 // Query is a point read, which may visit several tables.
@@ -11,6 +12,8 @@ type Query struct {
 	Hash filter.Hash
 	// Record is what a table found. It is valid until the query's next use.
 	Record base.Record
+	// Likely says that the table probably has the key.
+	Likely bool
 	Buffers
 }
 
@@ -28,7 +31,9 @@ func (r *Reader) Get(q *Query) (probe base.Probe, err error) {
 	}
 	if len(d.segments) > 0 {
 		s := &d.segments[d.fences.Rank(q.Key)]
-		probe.Filtered = s.filterSize > 0
+		if probe.Filtered = s.filterSize > 0; q.Likely {
+			s.prefetch(q)
+		}
 		if probe.Passed, err = r.mayContain(s, q.Hash, &q.Buffers); err != nil {
 			return probe, err
 		}
@@ -45,6 +50,19 @@ func (r *Reader) Get(q *Query) (probe base.Probe, err error) {
 		}
 	}
 	return probe, nil
+}
+
+// prefetch overlaps the cache misses of the filter and the index.
+func (s *segment) prefetch(q *Query) {
+	if f := s.filter.Load(); f != nil {
+		f.Prefetch(q.Hash)
+	}
+	if all := s.all.Load(); all != nil {
+		slot, _ := all.home(q.Hash)
+		cpu.PrefetchValue(&all.slots[slot])
+	} else if x := s.index.Load(); x != nil {
+		x.fences.Prefetch(q.Key)
+	}
 }
 
 func (r *Reader) locate(s *segment, key []byte, b *Buffers) (extent, error) {

@@ -17,6 +17,7 @@ type query struct {
 	frame      frame
 	trace      *[]Step
 	outcome    base.Outcome
+	lastFound  bool // the last key that tables were asked for
 	prefetcher sstable.Prefetcher
 }
 
@@ -184,6 +185,7 @@ func (r *Reader) find(q *query) error {
 	}
 	if !found {
 		found, err = findInTables(q, &t)
+		q.lastFound = found
 	}
 	if q.trace == nil {
 		c := &r.views.counters[q.stripe]
@@ -229,6 +231,7 @@ func findInTables(q *query, t *tally) (bool, error) {
 			continue
 		}
 		file := run.Files[at]
+		q.Likely = q.lastFound && i == len(runs)-1
 		probe, err := file.Get(&q.Query)
 		if err != nil {
 			return false, err
