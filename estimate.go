@@ -15,10 +15,10 @@ type Size struct {
 	DiskBytes int64
 }
 
-// Estimate sizes a range from indexes and filters alone, without reading a data block. On a
-// settled store it is within 20% for a range of 1,000 keys or more. The exception is a table that both
-// overwrites keys and adds others elsewhere: until it is merged, some count twice. A range of
-// only a few keys may come out as none.
+// Estimate sizes a range from indexes, filters and samples of keys, without reading a data block.
+// On a settled store it is within 20% for a range of 1,000 keys or more. It tells overwrites from
+// new keys by the filters, so with few bits a key, or none, that holds only after [DB.Compact].
+// A range of only a few keys may come out as none.
 func (db *DB) Estimate(r Range) (Size, error) {
 	keys, bytes, err := db.view.Estimate(base.Range(r))
 	return Size{int64(math.Round(keys)), int64(math.Round(bytes))}, err

@@ -51,14 +51,10 @@ func (c *chunk) read(r *Reader, at extent, dictionary []byte, oneBlock bool) err
 	}
 	stored, err := r.read(at.offset, at.size, &c.stored)
 	for offset := at.offset; len(stored) > 0 && err == nil; {
-		b, ok := parseBlock(stored, r.identity, offset)
-		if !ok || b.kind != DataBlock {
-			return r.corrupt(offset, "block checksum mismatch")
+		var b block
+		if b, err = r.openBlock(stored, offset); err == nil {
+			err = c.addBlock(r, &b, offset, dictionary)
 		}
-		if !b.decrypt(r.cipher, offset) {
-			return r.corrupt(offset, base.Altered)
-		}
-		err = c.addBlock(r, &b, offset, dictionary)
 		stored, offset = stored[b.size:], offset+int64(b.size)
 	}
 	return err
@@ -67,7 +63,7 @@ func (c *chunk) read(r *Reader, at extent, dictionary []byte, oneBlock bool) err
 func (c *chunk) addBlock(r *Reader, b *block, offset int64, dictionary []byte) error {
 	keyBytes := c.keyBytes
 	contents, ok := c.expand(b, dictionary)
-	if !ok || !c.add(contents) || !c.spend(c.keyBytes-keyBytes) {
+	if !ok || b.kind != DataBlock || !c.add(contents) || !c.spend(c.keyBytes-keyBytes) {
 		return r.corrupt(offset, "malformed data block")
 	}
 	c.blocks = append(c.blocks, loadedBlock{extent{offset, int64(b.size)}, b.distance(), contents, len(c.records)})

@@ -132,11 +132,13 @@ func exercise(t *testing.T, data, key []byte) {
 	_, prefixErr := r.MayHoldRange(base.Prefix(key), &q.Buffers)
 	_, shareErr := r.Share(base.Prefix(key))
 	_, rangeErr := walk(r, base.Prefix(key), len(key)%2 == 0)
+	sampleErr := r.Sample(base.Range{}, 1, &q.Buffers, func(*base.Record) {})
 	r.Weigh(&q)
+	r.MayHoldLarge(&q)
 	var p Prefetcher
 	p.Add(r, q.Key, q.Hash)
 	p.Run(&q.Buffers)
-	for _, err := range []error{verifyErr, forwardErr, backwardErr, getErr, prefixErr, shareErr, rangeErr} {
+	for _, err := range []error{verifyErr, forwardErr, backwardErr, getErr, prefixErr, shareErr, rangeErr, sampleErr} {
 		if err != nil && (verifyErr == nil || !errors.Is(err, base.ErrCorrupt) && !errors.Is(err, base.ErrInvalid)) {
 			t.Fatal(err)
 		}

@@ -16,6 +16,12 @@ import (
 //	      for every censusBlocks data blocks: their records of that kind
 //	12    for each data block that has handles: its number (4), and the stored size of the large
 //	      values up to its end (8)
+type census struct {
+	segmentEnds []byte
+	columns     [len(Counts{})][]byte
+	large       []byte
+}
+
 const (
 	censusBlocks    = 255 / maxBlockRecords
 	largeEntryBytes = 12
@@ -36,21 +42,14 @@ func (p *Properties) Counts() Counts {
 	return Counts{float64(p.Keys - p.ExpiringKeys - p.Tombstones), float64(p.ExpiringKeys), float64(p.Tombstones)}
 }
 
-type censusWriter struct {
-	blocks      uint32
-	segmentEnds []byte
-	columns     [len(Counts{})][]byte
-	counted     Counts
-	large       []byte
-	valueBytes  int64
-}
+// KindIndex returns the index of a value's or tombstone's kind in Counts.
+func KindIndex(r *base.Record) int { return int(r.Kind - base.KindValue) }
 
-func (c *censusWriter) reset() {
-	c.blocks, c.segmentEnds, c.counted = 0, c.segmentEnds[:0], Counts{}
-	c.large, c.valueBytes = c.large[:0], 0
-	for kind := range c.columns {
-		c.columns[kind] = c.columns[kind][:0]
-	}
+type censusWriter struct {
+	census
+	blocks     uint32
+	counted    Counts
+	valueBytes int64
 }
 
 // endBlock takes the properties so far.
@@ -83,38 +82,88 @@ func (c *censusWriter) append(dst []byte) []byte {
 	return append(dst, c.large...)
 }
 
-// place is the data block that a range starts or ends in.
+// parseCensus returns an empty census if src is too short, as it is in format 1.
+func parseCensus(src []byte, segments int, counts Counts) (c census) {
+	if len(src) < 4*segments {
+		return census{}
+	}
+	c.segmentEnds, src = src[:4*segments], src[4*segments:]
+	columnBytes := (c.blocksBefore(segments) + censusBlocks - 1) / censusBlocks
+	for kind, count := range counts {
+		if count > 0 && int64(len(src)) < columnBytes {
+			return census{}
+		} else if count > 0 {
+			c.columns[kind], src = src[:columnBytes], src[columnBytes:]
+		}
+	}
+	c.large = src
+	return c
+}
+
+// blocksBefore returns how many data blocks come before a segment.
+func (c *census) blocksBefore(segment int) int64 {
+	if segment == 0 || len(c.segmentEnds) < 4*segment {
+		return 0
+	}
+	return int64(binary.LittleEndian.Uint32(c.segmentEnds[4*(segment-1):]))
+}
+
+// number returns a data block's number within the table.
+func (c *census) number(p place) int64 { return c.blocksBefore(p.segment) + int64(p.block) }
+
+// valueBytesIn returns the stored size of the large values from one block to another, both included.
+func (c *census) valueBytesIn(first, last place) int64 {
+	before := func(block int64) int64 {
+		n := sort.Search(len(c.large)/largeEntryBytes, func(i int) bool {
+			return int64(binary.LittleEndian.Uint32(c.large[i*largeEntryBytes:])) >= block
+		})
+		if n == 0 {
+			return 0
+		}
+		return int64(binary.LittleEndian.Uint64(c.large[n*largeEntryBytes-8:]))
+	}
+	return before(c.number(last)+1) - before(c.number(first))
+}
+
+// sumBetween adds up a column from one block to another, spreading each byte evenly over its blocks.
+func sumBetween(column []byte, from, to, blocks float64) float64 {
+	if to = min(to, blocks); to <= from {
+		return 0
+	}
+	first, last, sum := int(from/censusBlocks), min(int(to/censusBlocks), len(column)-1), 0
+	for _, n := range column[first:last] {
+		sum += int(n)
+	}
+	before := func(i int, block float64) float64 {
+		start := float64(i) * censusBlocks
+		return float64(column[i]) * (block - start) / min(censusBlocks, blocks-start)
+	}
+	return float64(sum) - before(first, from) + before(last, to)
+}
+
+// place is a data block, which is one of so many blocks of a segment.
 type place struct {
-	segment, block int
+	segment, block, blocks int
 	extent
 }
 
-// span finds the first and the last data block that may have records in keys.
-func (r *Reader) span(d *directory, keys base.Range, b *Buffers) (first, last place, err error) {
-	first.segment, last.segment = d.fences.Rank(keys.Start), len(d.segments)-1
-	x, err := r.index(&d.segments[first.segment], b)
-	if err != nil {
-		return first, last, err
-	}
-	first.block = x.fences.Rank(keys.Start)
-	first.extent = d.segments[first.segment].extent(x, first.block)
-	if len(keys.End) > 0 {
-		last.segment = d.fences.RankBelow(keys.End)
-	}
-	if x, err = r.index(&d.segments[last.segment], b); err != nil {
-		return first, last, err
-	}
-	if last.block = x.fences.Len(); len(keys.End) > 0 {
-		last.block = x.fences.RankBelow(keys.End)
-	}
-	last.extent = d.segments[last.segment].extent(x, last.block)
-	return first, last, nil
+func (s *segment) place(segment int, x *index, block int) place {
+	return place{segment, block, x.blocks(), s.extent(x, block)}
 }
 
-// share returns the fraction of the table's data from one block to another, both included.
-func (d *directory) share(first, last place) float64 {
-	dataBytes := d.segments[0].filterOffset - d.segments[0].dataOffset
-	return min(max(float64(last.offset+last.size-first.offset)/float64(max(dataBytes, 1)), 0), 1)
+// span finds the first and the last data block that may have records in keys.
+func (r *Reader) span(d *directory, keys base.Range, b *Buffers) (ends [2]place, err error) {
+	var segments, blocks [2]int
+	segments[0], segments[1] = d.fences.Span(keys)
+	for end, i := range segments {
+		x, err := r.index(&d.segments[i], b)
+		if err != nil {
+			return ends, err
+		}
+		blocks[0], blocks[1] = x.fences.Span(keys)
+		ends[end] = d.segments[i].place(i, x, blocks[end])
+	}
+	return ends, nil
 }
 
 // Share estimates what fraction of the table's data lies in keys, to the nearest block.
@@ -137,61 +186,26 @@ func (r *Reader) Estimate(keys base.Range, b *Buffers) (Part, error) {
 	if err != nil || len(d.segments) == 0 {
 		return Part{Share: 1}, err
 	}
-	first, last, err := r.span(d, keys, b)
+	ends, err := r.span(d, keys, b)
 	if err != nil {
 		return Part{Share: 1}, err
 	}
-	counts, share := d.props.Counts(), d.share(first, last)
+	first, last, c := ends[0], ends[1], &d.census
+	dataBytes := d.filterOffset(0) - d.segments[0].dataOffset
+	share := min(max(float64(last.offset+last.size-first.offset)/float64(max(dataBytes, 1)), 0), 1)
 	// A bound cuts its block in half, for all that an index can tell.
-	from, to := d.blocksBefore(first.segment)+float64(first.block), d.blocksBefore(last.segment)+float64(last.block+1)
-	firstBlock, endBlock := uint32(from), uint32(to)
+	from, to := float64(c.number(first)), float64(c.number(last)+1)
 	if len(keys.Start) > 0 {
 		from += 0.5
 	}
 	if len(keys.End) > 0 {
 		to -= 0.5
 	}
-	blocks := d.blocksBefore(len(d.segments))
-	columns, columnBytes := d.census[min(4*len(d.segments), len(d.census)):], (int64(blocks)+censusBlocks-1)/censusBlocks
-	for kind, total := range counts {
-		if total == 0 || blocks == 0 || int64(len(columns)) < columnBytes {
-			counts[kind] *= share // A table of format 1 has no census.
-			continue
+	counts := d.props.Counts()
+	for kind, column := range c.columns {
+		if counts[kind] *= share; len(column) > 0 {
+			counts[kind] = sumBetween(column, from, to, float64(c.blocksBefore(len(d.segments))))
 		}
-		counts[kind] = sumBetween(columns[:columnBytes], from, min(to, blocks), blocks)
-		columns = columns[columnBytes:]
 	}
-	return Part{counts, share, valueBytesBefore(columns, endBlock) - valueBytesBefore(columns, firstBlock)}, nil
-}
-
-func valueBytesBefore(entries []byte, block uint32) int64 {
-	n := sort.Search(len(entries)/largeEntryBytes, func(i int) bool { return binary.LittleEndian.Uint32(entries[i*largeEntryBytes:]) >= block })
-	if n == 0 {
-		return 0
-	}
-	return int64(binary.LittleEndian.Uint64(entries[n*largeEntryBytes-8:]))
-}
-
-// blocksBefore returns how many data blocks come before a segment, or 0 without a census.
-func (d *directory) blocksBefore(segment int) float64 {
-	if segment == 0 || len(d.census) < 4*segment {
-		return 0
-	}
-	return float64(binary.LittleEndian.Uint32(d.census[4*(segment-1):]))
-}
-
-// sumBetween adds up a column from one block to another, spreading each byte evenly over its blocks.
-func sumBetween(column []byte, from, to, blocks float64) float64 {
-	if to <= from {
-		return 0
-	}
-	first, last, sum := int(from/censusBlocks), min(int(to/censusBlocks), len(column)-1), 0
-	for _, n := range column[first:last] {
-		sum += int(n)
-	}
-	before := func(i int, block float64) float64 {
-		start := float64(i) * censusBlocks
-		return float64(column[i]) * (block - start) / min(censusBlocks, blocks-start)
-	}
-	return float64(sum) - before(first, from) + before(last, to)
+	return Part{counts, share, c.valueBytesIn(first, last)}, nil
 }

@@ -21,7 +21,7 @@ import (
 //
 //	base.Header, whose field is the newest commit that the table may hold
 //	data blocks
-//	for each segment: its filter block, if any, and its index block
+//	for each segment: its filter block, if any, its index block, and its sample block, if any
 //	if it is encrypted, a header block
 //	the directory block, the range-delete block, the properties block and the sizes block
 //	a footer: another base.Header, whose field is the offset of the header block or else the directory
@@ -43,6 +43,7 @@ import (
 //	               with where the block after it starts, then 4 bytes for where the last
 //	               ends; both count from the start of the first. Then the segment's
 //	               dictionary, if any block needs it
+//	sample         some of the segment's keys, as sample.go describes
 //	header         the header again, with its extension; the one payload that is never sealed
 //	directory      a fence.List of the keys that separate the segments, then each one's
 //	               data offset (8), filter offset (8), filter size (4) and index size (4)
@@ -73,6 +74,7 @@ const (
 
 	// A reader skips a block of this kind or a later one, and refuses any other that it does not know.
 	firstIgnorableBlock BlockKind = 12
+	SampleBlock                   = firstIgnorableBlock
 )
 
 const (
@@ -105,7 +107,7 @@ type Properties struct {
 	ExpiringKeys     int64
 	ExpiringBytes    int64        // raw, and the stored size of their large values
 	Expiries         [9]base.Time // the first, then when each eighth of ExpiringBytes is gone
-	FilterKeys       int64        // keys, prefixes and marks of large values
+	FilterKeys       int64        // keys and prefixes
 	FilterBlockBytes int64
 	ValueBytes       int64 // stored, of the large values that its handles lead to
 	References       References

@@ -87,27 +87,42 @@ func (r *Reader) search(s *segment, q *Query) (bool, error) {
 	return found, nil
 }
 
-// Weigh reports whether the table may have a record for q's key, range deletes aside, and
-// estimates its size on disk without reading it. An unreadable table may have any key.
-func (r *Reader) Weigh(q *Query) (bytes int64, mayHold bool) {
+// find returns the data block that may have a record for q's key, unless a filter rules that out.
+func (r *Reader) find(q *Query) (p place, mayHold bool, err error) {
 	d, err := r.directory()
 	if err != nil || len(d.segments) == 0 {
-		return 0, err != nil
+		return p, false, err
 	}
-	s := &d.segments[d.fences.Rank(q.Key)]
+	p.segment = d.fences.Rank(q.Key)
+	s := &d.segments[p.segment]
 	if passed, err := r.mayContain(s, q.Hash, &q.Buffers); !passed || err != nil {
-		return 0, err != nil
+		return p, false, err
 	}
 	x, err := r.index(s, &q.Buffers)
 	if err != nil {
-		return 0, true
+		return p, false, err
 	}
-	at := s.extent(x, x.fences.Rank(q.Key))
-	if at.size > 3*blockBytes {
-		return at.size, true // Only a large record, which is alone, makes a block so large.
+	return s.place(p.segment, x, x.fences.Rank(q.Key)), true, nil
+}
+
+// Weigh reports whether the table may have a record for q's key, range deletes aside, and
+// estimates its size on disk without reading it. An unreadable table may have any key.
+func (r *Reader) Weigh(q *Query) (bytes int64, mayHold bool) {
+	p, mayHold, err := r.find(q)
+	switch d := r.loaded.Load(); {
+	case !mayHold:
+		return 0, err != nil
+	case p.size > 3*blockBytes:
+		return p.size, true // Only a large record, which is alone, makes a block so large.
+	default: // The mean record would not do alone: a few large ones may be most of the table.
+		return min(p.size, 2*p.size*int64(p.blocks)/int64(max(d.segments[p.segment].keys, 1)), r.file.Size()/max(d.props.Keys, 1)), true
 	}
-	// The mean record would not do alone: a few large ones may be most of the table.
-	return min(at.size, 2*at.size*int64(x.blocks())/int64(max(s.keys, 1)), r.file.Size()/max(d.props.Keys, 1)), true
+}
+
+// MayHoldLarge reports whether the table may have a large value for q's key. It reads no data.
+func (r *Reader) MayHoldLarge(q *Query) bool {
+	p, mayHold, _ := r.find(q)
+	return mayHold && r.loaded.Load().census.valueBytesIn(p, p) > 0
 }
 
 // MayHold reports whether the table may have a record for key, range deletes aside. It does
@@ -132,12 +147,8 @@ func (r *Reader) MayHoldRange(keys base.Range, b *Buffers) (mayHold bool, err er
 	if n == 0 || len(keys.Start) < n || !base.Prefix(keys.Start[:n]).Covers(keys) {
 		return true, nil
 	}
-	last := len(d.segments) - 1
-	if len(keys.End) > 0 {
-		last = d.fences.Rank(keys.End)
-	}
 	h := filter.Sum(keys.Start[:n])
-	for i := d.fences.Rank(keys.Start); i <= last && !mayHold && err == nil; i++ {
+	for i, last := d.fences.Span(keys); i <= last && !mayHold && err == nil; i++ {
 		mayHold, err = r.mayContain(&d.segments[i], h, b)
 	}
 	return mayHold, err

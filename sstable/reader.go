@@ -36,8 +36,17 @@ type directory struct {
 	segments    []segment
 	deletes     base.Ranges
 	props       Properties
-	census      []byte
+	census      census
+	tailOffset  int64 // where the last segment's filter, index and sample end
 	cachedBytes int64 // of all the segments
+}
+
+// filterOffset returns where a segment's filter starts, or for the one after the last, the tail.
+func (d *directory) filterOffset(segment int) int64 {
+	if segment == len(d.segments) {
+		return d.tailOffset
+	}
+	return d.segments[segment].filterOffset
 }
 
 // NewReader returns a reader that owns file. The cache may be nil.
@@ -148,6 +157,18 @@ func (r *Reader) readBlock(kind BlockKind, offset, size int64, buffer *[]byte) (
 	return b, nil
 }
 
+// openBlock checks and decrypts the block at the start of src, which is from the given offset.
+func (r *Reader) openBlock(src []byte, offset int64) (block, error) {
+	b, ok := parseBlock(src, r.identity, offset)
+	if !ok {
+		return b, r.corrupt(offset, "block checksum mismatch")
+	}
+	if !b.decrypt(r.cipher, offset) {
+		return b, r.corrupt(offset, base.Altered)
+	}
+	return b, nil
+}
+
 func (r *Reader) readHeader(offset int64) (base.Header, error) {
 	p, err := r.read(offset, base.HeaderBytes, new([]byte))
 	if err != nil {
@@ -180,28 +201,6 @@ func (r *Reader) loadDirectory() (*directory, error) {
 	return d, err
 }
 
-// readTail sets the cipher, and returns the blocks from the directory to the footer with their offset.
-func (r *Reader) readTail() (tail []byte, offset int64, err error) {
-	end := r.file.Size() - base.HeaderBytes
-	footer, err := r.readHeader(end)
-	if err != nil {
-		return nil, 0, err
-	}
-	if footer.Identity != r.identity || footer.Encrypted != (r.keys != nil) {
-		return nil, 0, r.corrupt(end, "not the table that the manifest names")
-	}
-	offset = int64(footer.Field)
-	if tail, err = r.read(offset, end-offset, new([]byte)); err != nil || !footer.Encrypted {
-		return tail, offset, err
-	}
-	b, ok := parseBlock(tail, r.identity, offset)
-	if !ok || b.kind != HeaderBlock || b.codec != codecNone {
-		return nil, 0, r.corrupt(offset, "block checksum mismatch")
-	}
-	_, err = r.useHeader(b.payload)
-	return tail[b.size:], offset + int64(b.size), err
-}
-
 // useHeader takes the cipher from the header that src starts with, if that is this table's.
 func (r *Reader) useHeader(src []byte) (base.Header, error) {
 	header, cipher, err := r.keys.Open(base.TableFile, r.path, src)
@@ -214,20 +213,37 @@ func (r *Reader) useHeader(src []byte) (base.Header, error) {
 	return header, err
 }
 
+// readDirectory reads the blocks from the directory to the footer, and sets the cipher.
 func (r *Reader) readDirectory() (*directory, error) {
-	tail, offset, err := r.readTail()
+	end := r.file.Size() - base.HeaderBytes
+	footer, err := r.readHeader(end)
 	if err != nil {
 		return nil, err
 	}
-	d := new(directory)
-	missing := 1<<DirectoryBlock | 1<<RangeDeleteBlock
-	for len(tail) > 0 {
+	if footer.Identity != r.identity || footer.Encrypted != (r.keys != nil) {
+		return nil, r.corrupt(end, "not the table that the manifest names")
+	}
+	offset := int64(footer.Field)
+	d := &directory{tailOffset: offset}
+	tail, err := r.read(offset, end-offset, new([]byte))
+	if err != nil {
+		return nil, err
+	}
+	if footer.Encrypted {
 		b, ok := parseBlock(tail, r.identity, offset)
-		if !ok {
+		if !ok || b.kind != HeaderBlock || b.codec != codecNone {
 			return nil, r.corrupt(offset, "block checksum mismatch")
 		}
-		if !b.decrypt(r.cipher, offset) {
-			return nil, r.corrupt(offset, base.Altered)
+		if _, err := r.useHeader(b.payload); err != nil {
+			return nil, err
+		}
+		tail, offset = tail[b.size:], offset+int64(b.size)
+	}
+	missing := 1<<DirectoryBlock | 1<<RangeDeleteBlock
+	for len(tail) > 0 {
+		b, err := r.openBlock(tail, offset)
+		if err != nil {
+			return nil, err
 		}
 		if err := d.parse(b); err != nil {
 			return nil, base.Locate(r.path, offset, err)
@@ -267,7 +283,7 @@ func (d *directory) parse(b block) error {
 			s, entry := &d.segments[i], b.payload[i*sizesEntryBytes:]
 			s.keys, s.entryBytes = binary.LittleEndian.Uint32(entry), binary.LittleEndian.Uint32(entry[4:])
 		}
-		d.census = b.payload[min(len(d.segments)*sizesEntryBytes, len(b.payload)):]
+		d.census = parseCensus(b.payload[min(len(d.segments)*sizesEntryBytes, len(b.payload)):], len(d.segments), d.props.Counts())
 	default:
 		if b.kind > HeaderBlock && b.kind < firstIgnorableBlock {
 			return base.Unknown(fmt.Sprintf("block kind %d", b.kind))

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/siftkv/sift/filter"
 	"github.com/siftkv/sift/internal/base"
 )
 
@@ -37,20 +36,4 @@ func (r References) All() iter.Seq2[base.FileNum, int64] {
 			rest = rest[n+m:]
 		}
 	}
-}
-
-// largeHash is what a filter holds, besides the key's own hash, for a key with a large value.
-func largeHash(h filter.Hash) filter.Hash {
-	const odd = 0x9e3779b97f4a7c15
-	return (h ^ h>>32) * odd
-}
-
-// MayHoldLarge reports whether the table may have a large value for q's key. It reads no data.
-func (r *Reader) MayHoldLarge(q *Query) bool {
-	d, err := r.directory()
-	if err != nil || d.props.ValueBytes == 0 || len(d.segments) == 0 {
-		return false
-	}
-	passed, _ := r.mayContain(&d.segments[d.fences.Rank(q.Key)], largeHash(q.Hash), &q.Buffers)
-	return passed
 }

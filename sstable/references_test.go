@@ -15,10 +15,6 @@ func TestLayoutOfReferences(t *testing.T) {
 	if got := maps.Collect(references.All()); !maps.Equal(got, files) {
 		t.Errorf("they read back as %v", got)
 	}
-	// A filter holds this, so it is a part of the format too.
-	if got := largeHash(1<<32 | 2); got != 0x59f0e9417ddf743f {
-		t.Errorf("the mark of a large value is %#x", got)
-	}
 }
 
 func FuzzReferences(f *testing.F) {

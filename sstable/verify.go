@@ -13,8 +13,8 @@ type verifier struct {
 	table     *Reader // has no cache, and keeps nothing that it reads
 	directory *directory
 
-	nextData, nextMeta int64 // the blocks must leave no byte between them
-	prefetched         int64
+	nextData   int64 // the blocks must leave no byte between them
+	prefetched int64
 
 	filterBuffers, indexBuffers Buffers
 	chunk                       chunk
@@ -49,36 +49,28 @@ func (v *verifier) verify(ctx context.Context) error {
 	if header.Field != uint64(d.props.Commit) {
 		return r.corrupt(0, "the header is another table's")
 	}
-	dataEnd := v.nextData
-	if len(d.segments) > 0 {
-		dataEnd = d.segments[0].filterOffset
-		r.file.Prefetch(dataEnd, r.file.Size()-dataEnd)
-	}
-	v.nextMeta = dataEnd
+	dataEnd := d.filterOffset(0)
+	r.file.Prefetch(dataEnd, r.file.Size()-dataEnd)
 	for i := range d.segments {
 		if err := v.segment(ctx, i); err != nil {
 			return err
 		}
 	}
-	footer, err := r.readHeader(r.file.Size() - base.HeaderBytes)
 	switch p, c := &d.props, &v.counted; {
-	case err != nil:
-		return err
-	case v.nextData != dataEnd || v.nextMeta != int64(footer.Field):
+	case v.nextData != dataEnd:
 		return r.corrupt(v.nextData, "the indexes leave part of the file out")
 	case p.Keys != c.Keys || p.Tombstones != c.Tombstones || p.ExpiringKeys != c.ExpiringKeys || p.RangeDeletes != int64(len(d.deletes)) ||
 		p.References != referencesTo(v.referred):
-		return r.corrupt(v.nextMeta, "the properties do not match the records")
+		return r.corrupt(d.tailOffset, "the properties do not match the records")
 	}
 	return nil
 }
 
 func (v *verifier) segment(ctx context.Context, i int) (err error) {
 	r, s := v.table, &v.directory.segments[i]
-	if s.filterOffset != v.nextMeta {
-		return r.corrupt(v.nextMeta, "the directory does not match the blocks")
+	if err := r.readSample(v.directory, i, &v.indexBuffers, func(*base.Record) {}); err != nil {
+		return err
 	}
-	v.nextMeta += int64(s.filterSize) + int64(s.indexSize)
 	var passes *filter.Block
 	if s.filterSize > 0 {
 		if passes, err = r.loadFilter(s, &v.filterBuffers); err != nil {

@@ -18,6 +18,10 @@ var errOrder = errors.New("sift: keys given to a table are out of order")
 // Writer writes tables, one after another, reusing its memory. Its zero value is
 // ready for Reset.
 type Writer struct {
+	// Overlaps says that older runs may have some of the table's keys. Only then are its lasting
+	// values sampled.
+	Overlaps bool
+
 	out      io.Writer
 	identity base.Identity
 	cipher   *base.Cipher
@@ -37,13 +41,14 @@ type Writer struct {
 
 	// The segment being filled.
 	hashes      []filter.Hash
+	sample      sampleWriter
 	keys        int
 	entryBytes  int64 // with whole keys
 	blockFences keyList
 	sharedByAll int // the length of its keys' common prefix
 	dataOffset  int64
 
-	// Finished segments' filters and indexes wait for the end of the data.
+	// Finished segments' filters, indexes and samples wait for the end of the data.
 	segments      []pendingSegment
 	pending       []byte
 	segmentFences keyList
@@ -51,9 +56,9 @@ type Writer struct {
 }
 
 type pendingSegment struct {
-	dataOffset              int64
-	filterBytes, indexBytes int // in Writer.pending
-	keys, entryBytes        uint32
+	dataOffset                           int64
+	filterBytes, indexBytes, sampleBytes int // in Writer.pending
+	keys, entryBytes                     uint32
 }
 
 // keyList is a list of copies of keys.
@@ -85,8 +90,7 @@ func (w *Writer) Reset(out io.Writer, id base.Identity, keys *base.Keys, format 
 	w.header, w.cipher = keys.Begin(base.TableFile, base.Header{Identity: id, Field: uint64(commit)})
 	w.out, w.identity, w.props = out, id, Properties{Format: format, Commit: commit, DataKey: w.cipher.DataKey()}
 	w.expiries = expirySample{points: w.expiries.points[:0]}
-	w.census.reset()
-	w.referred = nil
+	w.census, w.sample.seen, w.referred = censusWriter{}, [len(Counts{})]uint32{}, nil
 	w.buffer = append(w.buffer[:0], w.header...)
 	w.flushed, w.lastKey, w.segments, w.pending = 0, w.lastKey[:0], w.segments[:0], w.pending[:0]
 }
@@ -126,9 +130,8 @@ func (w *Writer) Add(r *base.Record) error {
 		w.dataOffset, w.sharedByAll = w.offset(), len(r.Key)
 	}
 	if w.props.Format.Filter != base.NoFilter {
-		if w.hashes = append(w.hashes, filter.Sum(r.Key)); r.Large {
-			w.hashes = append(w.hashes, largeHash(filter.Sum(r.Key)))
-		}
+		w.hashes = append(w.hashes, filter.Sum(r.Key))
+		w.sample.add(r, shared, w.Overlaps || r.Kind != base.KindValue)
 		if n := int(w.props.Format.PrefixBytes); n > 0 && len(r.Key) > n && (shared < n || w.keys == 0) {
 			w.hashes = append(w.hashes, filter.Sum(r.Key[:n]))
 		}
@@ -209,8 +212,10 @@ func (w *Writer) finishSegment() {
 	if w.props.Format.Snappy {
 		w.pending = append(w.pending, w.compressor.dictionary()...)
 	}
+	indexEnd := len(w.pending)
+	w.pending = w.sample.drain(w.pending)
 	w.segments = append(w.segments, pendingSegment{
-		w.dataOffset, filterBytes, len(w.pending) - start - filterBytes, uint32(w.keys), uint32(min(w.entryBytes, math.MaxUint32)),
+		w.dataOffset, filterBytes, indexEnd - start - filterBytes, len(w.pending) - indexEnd, uint32(w.keys), uint32(min(w.entryBytes, math.MaxUint32)),
 	})
 	w.census.endSegment()
 	w.hashes, w.keys, w.entryBytes = w.hashes[:0], 0, 0
@@ -242,7 +247,10 @@ func (w *Writer) Finish(deletes base.Ranges) (Properties, int64, error) {
 		}
 		directory = binary.LittleEndian.AppendUint32(directory, filterSize)
 		directory = binary.LittleEndian.AppendUint32(directory, w.addMeta(IndexBlock, pending[s.filterBytes:][:s.indexBytes]))
-		pending = pending[s.filterBytes+s.indexBytes:]
+		if pending = pending[s.filterBytes+s.indexBytes:]; s.sampleBytes > 0 {
+			w.addMeta(SampleBlock, pending[:s.sampleBytes])
+		}
+		pending = pending[s.sampleBytes:]
 	}
 	tailOffset := w.offset()
 	if w.cipher != nil {

@@ -89,15 +89,14 @@ func TestEstimateCountsOnlyLiveKeysBeforeAnyMerge(t *testing.T) {
 		}
 	}
 	for name, c := range map[string]struct {
-		change  func(*store) error
-		keys    int64 // where there were 2,000
-		sampled bool  // a table knows what it overwrites only from a random sample
+		change func(*store) error
+		keys   int64 // where there were 2,000
 	}{
-		"deleted":       {each(func(s *store, i int) error { return s.Delete(key(i)) }), 0, false},
-		"added":         {each(func(s *store, i int) error { return s.Put(absentKey(i), noise(-i, 40)) }), 4000, false},
-		"overwritten":   {each(func(s *store, i int) error { return s.Put(key(i), noise(-i, 40)) }), 2000, true},
-		"expired":       {each(func(s *store, i int) error { return s.PutTTL(key(i), noise(-i, 40), time.Second) }), 0, true},
-		"range-deleted": {func(s *store) error { return s.DeleteRange(keyRange(500, 1500)) }, 1000, false},
+		"deleted":       {each(func(s *store, i int) error { return s.Delete(key(i)) }), 0},
+		"added":         {each(func(s *store, i int) error { return s.Put(absentKey(i), noise(-i, 40)) }), 4000},
+		"overwritten":   {each(func(s *store, i int) error { return s.Put(key(i), noise(-i, 40)) }), 2000},
+		"expired":       {each(func(s *store, i int) error { return s.PutTTL(key(i), noise(-i, 40), time.Second) }), 0},
+		"range-deleted": {func(s *store) error { return s.DeleteRange(keyRange(500, 1500)) }, 1000},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inBubble(t, func(t *testing.T) {
@@ -108,17 +107,81 @@ func TestEstimateCountsOnlyLiveKeysBeforeAnyMerge(t *testing.T) {
 				time.Sleep(time.Second)
 				wantNear(t, "in the memtable", s.estimate(keyRange(0, 2000)).Keys, c.keys)
 				s.flush()
-				if got := s.estimate(keyRange(0, 2000)).Keys; !c.sampled {
-					wantNear(t, "flushed", got, c.keys)
-				} else if got < c.keys-200 || got > c.keys+1000 {
-					t.Errorf("flushed: the estimate is %d, want about %d", got, c.keys)
-				}
+				wantNear(t, "flushed", s.estimate(keyRange(0, 2000)).Keys, c.keys)
 				wantNear(t, "untouched", s.estimate(keyRange(2000, 4000)).Keys, 2000)
 				ok(t, s.DeleteAll())
 				if size := s.estimate(everything); size.Keys != 0 {
 					t.Errorf("after DeleteAll the estimate is %+v", size)
 				}
 			})
+		})
+	}
+}
+
+// Each history loads some of the keys, and then overwrites, adds, deletes and expires those of random ranges.
+func TestEstimateIsCloseOnASettledStoreWhateverItsHistory(t *testing.T) {
+	t.Parallel()
+	const n = 24_000
+	for seed := range uint64(size(24, 6)) {
+		inBubble(t, func(t *testing.T) {
+			random, live := seeded(seed), make([]bool, n)
+			s := openIn(t, engine.Env{TableBytes: 256 * kib}, sift.Options{InMemory: true, Compaction: strategies[seed%3]})
+			write := func(start, end int, share float64, lives bool, add func(b *sift.Batch, i int)) {
+				var b sift.Batch
+				for i := start; i < end; i++ {
+					if random.Float64() < share {
+						add(&b, i)
+						live[i] = lives
+					}
+				}
+				ok(t, s.Apply(&b))
+			}
+			put := func(valueBytes int, ttl time.Duration) func(*sift.Batch, int) {
+				value := noise(valueBytes, valueBytes)
+				if ttl == 0 {
+					return func(b *sift.Batch, i int) { b.Put(key(i), value) }
+				}
+				return func(b *sift.Batch, i int) {
+					b.PutEntry(sift.Entry{Key: key(i), Value: value, Expires: time.Now().Add(ttl)})
+				}
+			}
+			for start := 0; start < n; start += n / 8 {
+				write(start, start+n/8, []float64{0, 0.5, 1, 1}[random.IntN(4)], true, put(100, 0))
+			}
+			s.compact(everything)
+			for range 4 {
+				for range 3 {
+					start, share := random.IntN(n-1500), []float64{0.3, 1}[random.IntN(2)]
+					switch end := start + 500 + random.IntN(1000); random.IntN(8) {
+					case 0:
+						write(start, end, share, false, func(b *sift.Batch, i int) { b.Delete(key(i)) })
+					case 1:
+						ok(t, s.DeleteRange(keyRange(start, end)))
+						clear(live[start:end])
+					case 2:
+						write(start, end, share, false, put(20, time.Second))
+					case 3:
+						write(start, end, share, true, put(20, time.Hour))
+					default:
+						write(start, end, share, true, put(random.IntN(60), 0))
+					}
+				}
+				s.flush()
+				time.Sleep(time.Second)
+				s.waitIdle()
+				var ids []int
+				for i := range live {
+					if live[i] {
+						ids = append(ids, i)
+					}
+				}
+				for _, want := range []int{1000, 5000} {
+					for at := 0; at+want < len(ids); at += want / 2 {
+						what := fmt.Sprintf("seed %d, keys %d to %d in %d runs", seed, ids[at], ids[at+want], len(s.Stats().Runs))
+						wantNear(t, what, s.estimate(keyRange(ids[at], ids[at+want])).Keys, int64(want))
+					}
+				}
+			}
 		})
 	}
 }

@@ -39,3 +39,18 @@ func TestFiltersHoldTheRateThroughALoadAndGiveTheirBitsBack(t *testing.T) {
 		})
 	}
 }
+
+func TestLargeValuesTakeNoMoreFilterBitsThanSmallOnes(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
+		const flushes, perFlush, n = 4, 500, 4 * 500
+		s, order := open(t, sift.Options{InMemory: true}), shuffled(n)
+		for flush := range flushes {
+			s.fill(order[flush*perFlush:][:perFlush], 4*kib)
+			s.flush()
+		}
+		s.waitIdle()
+		if f := s.Stats().Filter; f.BitsPerKey > 10.3 || float64(8*f.Bytes)/n > 10.3 {
+			t.Errorf("%d keys in %d runs have %+v", n, len(s.Stats().Runs), f)
+		}
+	})
+}

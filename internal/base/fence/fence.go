@@ -161,6 +161,14 @@ func (l *List) RankBelow(key []byte) int {
 	return rank
 }
 
+// Span returns the ranks of the first and the last key of a non-empty range.
+func (l *List) Span(keys base.Range) (first, last int) {
+	if first = l.Rank(keys.Start); len(keys.End) == 0 {
+		return first, l.Len()
+	}
+	return first, max(l.RankBelow(keys.End), first)
+}
+
 func (l *List) head(i int) uint64 { return binary.LittleEndian.Uint64(l.entries[entryBytes*i:]) }
 
 // tail clamps its offsets, which Parse has no time to check.

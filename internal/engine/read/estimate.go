@@ -10,12 +10,19 @@ import (
 	"github.com/siftkv/sift/sstable"
 )
 
-// layer is what one memtable or run has in a range.
-type layer struct {
-	live   float64 // values
-	hiding float64 // records that take the place of an older layer's
-	bytes  float64
+// A key may have a record in several layers, which are the memtables and then the runs, and only the
+// newest decides. So a record counts for one if it is live or a newer layer has its key, and for one
+// less if an older layer has it. Those of a key add up to one if it is live, and otherwise to none.
+// Tables know how many records of each kind lie in a range, and for a sample of those the other
+// layers' filters tell what each counts for.
+type estimator struct {
+	*query
+	keys            base.Range
+	deleted         []base.Ranges // for each layer, by the range deletes of newer ones
+	liveKeys, bytes float64
 }
+
+const memtableLayers = len(frame{}.memtables)
 
 // Estimate returns about how many live keys there are in a range, and the size of all its
 // records. It reads no data block.
@@ -29,96 +36,141 @@ func (r *Reader) Estimate(keys base.Range) (liveKeys, bytes float64, err error) 
 		return 0, 0, nil
 	}
 	q.freeze(r.views)
-	var layers []layer
-	var deleted base.Ranges // by the layers so far
-	for i, m := range q.frame.memtables {
+	e := &estimator{query: q, keys: keys}
+	if err := e.findDeleted(); err != nil {
+		return 0, 0, err
+	}
+	for layer, m := range q.frame.memtables {
 		if m != nil {
-			all := base.Union(m.RangeDeletes().AppendClipped(slices.Clone(deleted), keys))
-			l, _ := outside(keys, deleted, func(part base.Range) (layer, error) { return q.estimateMemtable(i, m, part, all), nil })
-			layers, deleted = append(layers, l), all
+			e.addMemtable(layer, m)
 		}
 	}
 	for i := range q.frame.view.Tree.Runs {
 		run := &q.frame.view.Tree.Runs[i]
-		l, err := outside(keys, deleted, func(part base.Range) (layer, error) { return q.estimateRun(run, part) })
-		if err == nil {
-			deleted, err = run.AppendRangeDeletes(deleted, keys)
+		first, end := run.Span(keys)
+		for at := first; at < end; at++ {
+			const samplesPerRun, leastPerTable = 512, 16
+			if err := e.addTable(memtableLayers+i, run.Run[at], run.Files[at], max(samplesPerRun/(end-first), leastPerTable)); err != nil {
+				return 0, 0, err
+			}
 		}
-		if err != nil {
-			return 0, 0, err
-		}
-		layers, deleted = append(layers, l), base.Union(deleted)
 	}
-	for _, l := range slices.Backward(layers) {
-		liveKeys, bytes = max(liveKeys-l.hiding, 0)+max(l.live, 0), bytes+l.bytes
-	}
-	return liveKeys, bytes, nil
+	return max(e.liveKeys, 0), e.bytes, nil
 }
 
-// outside estimates a layer, less the keys that newer range deletes hide. Those still take space.
-func outside(keys base.Range, deleted base.Ranges, estimate func(base.Range) (layer, error)) (layer, error) {
-	l, err := estimate(keys)
-	for i := 0; i < len(deleted) && err == nil; i++ {
-		var gone layer
-		gone, err = estimate(deleted[i])
-		l.live, l.hiding = l.live-gone.live, max(l.hiding-gone.hiding, 0)
+func (e *estimator) findDeleted() (err error) {
+	var deleted base.Ranges
+	for _, m := range e.frame.memtables {
+		if e.deleted = append(e.deleted, deleted); m != nil {
+			deleted = base.Union(m.RangeDeletes().AppendClipped(slices.Clone(deleted), e.keys))
+		}
 	}
-	return l, err
+	for i := range e.frame.view.Tree.Runs {
+		e.deleted = append(e.deleted, deleted)
+		if deleted, err = e.frame.view.Tree.Runs[i].AppendRangeDeletes(slices.Clone(deleted), e.keys); err != nil {
+			return err
+		}
+		deleted = base.Union(deleted)
+	}
+	return nil
 }
 
-// estimateMemtable takes the frame's i'th memtable, and the ranges in which nothing older is live.
-func (q *query) estimateMemtable(i int, m *memtable.Memtable, keys base.Range, deleted base.Ranges) (l layer) {
+func (e *estimator) hidden(layer int, key []byte) bool {
+	_, hidden := e.deleted[layer].Find(key)
+	return hidden
+}
+
+// mayHold asks a layer's filter about the query's key.
+func (e *estimator) mayHold(layer int) (may bool) {
+	if layer < memtableLayers {
+		m := e.frame.memtables[layer]
+		return m != nil && m.MayHold(e.Hash)
+	}
+	run := &e.frame.view.Tree.Runs[layer-memtableLayers]
+	if at, ok := run.Find(e.Key); ok {
+		_, may = run.Files[at].Weigh(&e.Query)
+	}
+	return may
+}
+
+// worth returns what a record counts for, if no range delete hides it.
+func (e *estimator) worth(layer int, record *base.Record) (worth float64) {
+	e.SetKey(record.Key)
+	counts := record.Outcome(e.frame.now) == base.Live
+	for newer := 0; newer < layer && !counts; newer++ {
+		counts = e.mayHold(newer)
+	}
+	if counts {
+		worth = 1
+	}
+	for older := layer + 1; older < len(e.deleted) && !e.hidden(older, e.Key); older++ {
+		if e.mayHold(older) {
+			return worth - 1
+		}
+	}
+	return worth
+}
+
+func (e *estimator) addMemtable(layer int, m *memtable.Memtable) {
 	const usualHeaderBytes = 3
-	m.Sample(keys, func(record *base.Record, weight int) {
-		l.bytes += float64(weight) * float64(usualHeaderBytes+len(record.Key)+record.ValueBytes())
-		if record.Outcome(q.frame.now) == base.Live {
-			l.live += float64(weight)
-		}
-		if _, gone := deleted.Find(record.Key); !gone && q.mayBeOlder(i, record.Key) {
-			l.hiding += float64(weight)
+	m.Sample(e.keys, func(record *base.Record, weight int) {
+		e.bytes += float64(weight) * float64(usualHeaderBytes+len(record.Key)+record.ValueBytes())
+		if !e.hidden(layer, record.Key) {
+			e.liveKeys += float64(weight) * e.worth(layer, record)
 		}
 	})
-	return l
 }
 
-// mayBeOlder asks the filters of all that is older than the frame's i'th memtable about key.
-func (q *query) mayBeOlder(i int, key []byte) bool {
-	q.SetKey(key)
-	for _, m := range q.frame.memtables[i+1:] {
-		if m != nil && m.MayHold(q.Hash) {
-			return true
+// addTable looks at about so many samples.
+func (e *estimator) addTable(layer int, t *compaction.Table, file *files.Table, samples int) error {
+	keys := e.keys.Intersect(t.Bounds)
+	in, err := e.measure(t, file, keys)
+	e.bytes += in.Share*float64(t.FileBytes) + float64(in.ValueBytes)
+	var gone sstable.Part // It still takes space.
+	for _, deleted := range e.deleted[layer].Overlapping(keys) {
+		if err == nil {
+			gone, err = e.measure(t, file, deleted.Intersect(keys))
+		}
+		for kind, count := range gone.Counts {
+			in.Counts[kind] -= count
 		}
 	}
-	for i := range q.frame.view.Tree.Runs {
-		run := &q.frame.view.Tree.Runs[i]
-		if at, ok := run.Find(key); ok {
-			if _, mayHold := run.Files[at].Weigh(&q.Query); mayHold {
-				return true
-			}
-		}
+	records := in.Counts[sstable.Lasting] + in.Counts[sstable.Expiring] + in.Counts[sstable.Tombstones]
+	if err != nil || records < 1 {
+		return err
 	}
-	return false
+	var sampled, worth sstable.Counts
+	err = file.Sample(keys, max(int(records/sstable.SampleEvery)/samples, 1), &e.Buffers, func(record *base.Record) {
+		if !e.hidden(layer, record.Key) {
+			sampled[sstable.KindIndex(record)]++
+			worth[sstable.KindIndex(record)] += e.worth(layer, record)
+		}
+	})
+	for kind, mean := range usualWorth(t, e.frame.now) {
+		if sampled[kind] > 0 {
+			mean = worth[kind] / sampled[kind]
+		}
+		e.liveKeys += in.Counts[kind] * mean
+	}
+	return err
 }
 
-func (q *query) estimateRun(run *files.Run, keys base.Range) (l layer, err error) {
-	for i, end := run.Span(keys); i < end; i++ {
-		t, part := run.Run[i], keys.Intersect(run.Run[i].Bounds)
-		if t.Bytes == t.FileBytes { // Then the table's bounds are the file's, and cut no block.
-			part = openAt(part, t.Bounds)
-		}
-		in := sstable.Part{Counts: t.Props.Counts(), Share: 1, ValueBytes: t.Props.ValueBytes}
-		if len(part.Start)+len(part.End) > 0 {
-			if in, err = run.Files[i].Estimate(part, &q.Buffers); err != nil {
-				return l, err
-			}
-		}
-		counts := in.Counts
-		expired := float64(t.Props.ExpiredBytes(q.frame.now)) / float64(max(t.Props.ExpiringBytes, 1))
-		l.live += counts[sstable.Lasting] + counts[sstable.Expiring]*(1-expired)
-		l.hiding += counts[sstable.Tombstones] + (counts[sstable.Lasting]+counts[sstable.Expiring])*overwriteShare(t)
-		l.bytes += in.Share*float64(t.FileBytes) + float64(in.ValueBytes)
+// measure returns what a table has in a part of its bounds.
+func (e *estimator) measure(t *compaction.Table, file *files.Table, keys base.Range) (sstable.Part, error) {
+	if t.Bytes == t.FileBytes { // Then the table's bounds are the file's, and cut no block.
+		keys = openAt(keys, t.Bounds)
 	}
-	return l, nil
+	if len(keys.Start)+len(keys.End) == 0 {
+		return sstable.Part{Counts: t.Props.Counts(), Share: 1, ValueBytes: t.Props.ValueBytes}, nil
+	}
+	return file.Estimate(keys, &e.Buffers)
+}
+
+// usualWorth is what each kind of record counts for in a whole table. It stands in where there is no sample.
+func usualWorth(t *compaction.Table, now base.Time) sstable.Counts {
+	added := 1 - overwriteShare(t)
+	expired := float64(t.Props.ExpiredBytes(now)) / float64(max(t.Props.ExpiringBytes, 1))
+	return sstable.Counts{sstable.Lasting: added, sstable.Expiring: added - expired, sstable.Tombstones: -1}
 }
 
 // openAt opens the bounds that part has in common with whole.

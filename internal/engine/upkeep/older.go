@@ -106,7 +106,7 @@ func (o *older) hideLarge(key []byte) {
 	o.probe.SetKey(key)
 	if slices.ContainsFunc(o.runs, func(run olderRun) bool {
 		i, ok := run.Find(key)
-		return ok && run.Files[i].MayHoldLarge(&o.probe)
+		return ok && run.Run.Run[i].Props.ValueBytes > 0 && run.Files[i].MayHoldLarge(&o.probe)
 	}) && o.liveIn(key) >= 0 && o.sample.Record.Large {
 		o.hidden += float64(o.sample.Record.Handle().StoredBytes)
 	}

@@ -260,7 +260,8 @@ func (w *RunWriter) begin(t *task, out *output, first []byte) error {
 		Run:    t.run, File: file.Num, Identity: base.NewIdentity(),
 	}
 	format := t.format
-	if t.restingBits > 0 && !slices.ContainsFunc(t.below, func(run files.Run) bool { return run.Run[len(run.Run)-1].Bounds.EndsAfter(first) }) {
+	w.table.Overlaps = slices.ContainsFunc(t.below, func(run files.Run) bool { return run.Run[len(run.Run)-1].Bounds.EndsAfter(first) })
+	if t.restingBits > 0 && !w.table.Overlaps {
 		format.BitsPerKey = t.restingBits
 	}
 	if t.scratch {
