@@ -16,6 +16,7 @@ import (
 
 	"github.com/siftkv/sift"
 	"github.com/siftkv/sift/backup"
+	"github.com/siftkv/sift/internal/base/vfs/faultfs"
 	"github.com/siftkv/sift/internal/engine"
 )
 
@@ -240,6 +241,45 @@ func TestIngestConflictsOnlyWithTransactionsThatReadItsKeys(t *testing.T) {
 			ok(t, between.Commit())
 		}
 	})
+}
+
+// A transaction that has missed many writes reads again as it commits, and the ingest lands meanwhile.
+func TestIngestDuringACommitConflictsOnlyWithReadsOfItsKeys(t *testing.T) {
+	for _, c := range []struct {
+		read func(*sift.Txn)
+		want error
+	}{
+		{func(txn *sift.Txn) { ok(t, errorOf(txn.Has(key(5)))) }, sift.ErrConflict},
+		{func(txn *sift.Txn) { count(t, txn, keyRange(3, 4)) }, sift.ErrConflict},
+		{func(txn *sift.Txn) { ok(t, errorOf(txn.Has(absentKey(5)))) }, nil},
+		{func(txn *sift.Txn) { count(t, txn, sift.Range{Start: absentKey(5), End: key(6)}) }, nil},
+	} {
+		inBubble(t, func(t *testing.T) {
+			disk, opts := faultfs.New(), smallSorts
+			opts.NoCache = true
+			s := openIn(t, engine.Env{FS: disk}, opts)
+			s.put("last", "")
+			s.flush()
+			txn, err := s.Begin(t.Context())
+			ok(t, err)
+			c.read(txn)
+			ok(t, errors.Join(errorOf(txn.Get([]byte("last"))), txn.Put([]byte("result"), nil)))
+			for range 200 {
+				s.put("other", "")
+			}
+			synctest.Wait()
+			rereading := faultfs.On("*.sst", faultfs.Read).Nth(0)
+			disk.Inject(func(op faultfs.Op) faultfs.Fault {
+				if rereading(op) {
+					s.ingest(shuffled(1000), 60)
+				}
+				return faultfs.Fault{}
+			})
+			if err := txn.Commit(); !errors.Is(err, c.want) || s.Stats().Writes.Ingests != 1 {
+				t.Errorf("Commit gave %v, want %v, with %+v", err, c.want, s.Stats().Writes)
+			}
+		})
+	}
 }
 
 // Each ingest moves a counter to the next million. An addition that missed one would take it back.

@@ -10,11 +10,12 @@ import (
 )
 
 // Changes is a run that, in front of an older clone of a memtable, shows what a newer one does. As
-// a merge.Source it only walks forward, and leaves the range deletes to Deletes.
+// a merge.Source it can be walked once, forward, from the start, and leaves the range deletes to Deletes.
 type Changes struct {
 	Deletes base.Ranges
 	Newer   *memtable.Memtable
 
+	rest base.Ranges // that are yet to be compared
 	before, after merge.Iter
 	was, is       *base.Record // the next of each
 	batch         []base.Record
@@ -26,6 +27,7 @@ func changesBetween(older, newer *memtable.Memtable) *Changes {
 		covering, ok := deleted.Find(r.Start)
 		return ok && covering.Covers(r)
 	})
+	c.rest = base.Union(append(memtable.Differences(older, newer), c.Deletes...))
 	var sources [2]memtable.Source
 	sources[0].Reset(older)
 	sources[1].Reset(newer)
@@ -35,14 +37,20 @@ func changesBetween(older, newer *memtable.Memtable) *Changes {
 }
 
 // Seek implements merge.Source.
-func (c *Changes) Seek(keys base.Range, _ bool) {
-	c.was, c.is = c.before.Seek(keys, false), c.after.Seek(keys, false)
+func (c *Changes) Seek(base.Range, bool) {}
+
+// more moves on through the ranges until either clone has a record, and reports whether one has.
+func (c *Changes) more() bool {
+	for ; c.was == nil && c.is == nil && len(c.rest) > 0; c.rest = c.rest[1:] {
+		c.was, c.is = c.before.Seek(c.rest[0], false), c.after.Seek(c.rest[0], false)
+	}
+	return c.was != nil || c.is != nil
 }
 
 // Next implements merge.Source.
 func (c *Changes) Next() ([]base.Record, error) {
 	const batchRecords = 64
-	for c.batch = c.batch[:0]; len(c.batch) < batchRecords && (c.was != nil || c.is != nil); {
+	for c.batch = c.batch[:0]; len(c.batch) < batchRecords && c.more(); {
 		order := 1
 		if c.is == nil {
 			order = -1

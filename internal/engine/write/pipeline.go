@@ -65,6 +65,9 @@ type Write struct {
 	// Install, if not nil, makes the next commit durable and visible in place of the log and the
 	// memtable, or else changes nothing. Data only covers the keys that it may touch. It needs Sync.
 	Install func() error
+	// Installed, which goes with Install, tells exactly which keys that touches. It is asked as
+	// Check is, and only for a transaction that is committing and has read within Data's range.
+	Installed KeySet
 
 	epoch      epoch
 	logged     []byte // Data, with handles in place of large values

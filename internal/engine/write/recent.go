@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/cpu"
 )
 
@@ -50,7 +51,7 @@ type Recent struct {
 
 func (r *Recent) add(w *Write, done Place) {
 	if len(r.watches) > 0 {
-		r.watches = slices.DeleteFunc(r.watches, func(each *watch) bool { return !each.see(w.Data) })
+		r.watches = slices.DeleteFunc(r.watches, func(each *watch) bool { return !each.see(w.Data, w.Installed) })
 	}
 	cost := 1
 	if !w.Sync {
@@ -158,16 +159,23 @@ func (p *Pipeline) Await(m Mark) bool {
 	return !p.recent.Voided(m)
 }
 
+// KeySet is keys that are too many for a batch. It reads them from files, and says yes if it cannot.
+type KeySet interface {
+	Has(key []byte) bool
+	HasAny(keys base.Range) bool
+}
+
 type watch struct {
-	see func(batch []byte) (more bool)
+	see func(batch []byte, only KeySet) (more bool)
 }
 
 // Watch passes each batch after m to see, until that returns false or stop is called. Unless it is
 // complete, it has left out those that had their places already. Calls of see and of any Check never overlap.
-func (p *Pipeline) Watch(m Mark, see func(batch []byte) (more bool)) (stop func(), complete bool) {
+// If only is not nil, the batch touches no other keys.
+func (p *Pipeline) Watch(m Mark, see func(batch []byte, only KeySet) (more bool)) (stop func(), complete bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	_, err := p.recent.Since(m, func(batch []byte) bool { see(batch); return false })
+	_, err := p.recent.Since(m, func(batch []byte) bool { see(batch, nil); return false })
 	w := &watch{see}
 	p.recent.watches = append(p.recent.watches, w)
 	return func() {

@@ -70,12 +70,12 @@ func (t *Txn) submitWatched(held *lease, again bool) error {
 	}
 	careful := again || m.diskShort()
 	touched, own, watching := false, false, true
-	stop, complete := m.pipeline.Watch(t.pending.Mark, func(data []byte) bool {
+	stop, complete := m.pipeline.Watch(t.pending.Mark, func(data []byte, only write.KeySet) bool {
 		if own && !careful {
 			watching = false
 			<-m.watches
 		}
-		touched, own = touched || !own && t.reads.touchedBy(data), false
+		touched, own = touched || !own && t.reads.touchedBy(data) && (only == nil || t.reads.meets(only)), false
 		return watching
 	})
 	defer func() {

@@ -10,6 +10,7 @@ import (
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/batch"
 	"github.com/siftkv/sift/internal/engine/read"
+	"github.com/siftkv/sift/internal/engine/write"
 )
 
 // readSet is what a transaction's results depended on.
@@ -52,6 +53,10 @@ func (s *readSet) touchedBy(data []byte) bool {
 		}
 	}
 	return false
+}
+
+func (s *readSet) meets(keys write.KeySet) bool {
+	return slices.ContainsFunc(s.keys, keys.Has) || slices.ContainsFunc(s.ranges, keys.HasAny)
 }
 
 // compare returns ErrConflict unless the set reads the same in two states of the store.
