@@ -34,6 +34,9 @@ func (f *ValueFile) Name() string { return f.Kind().Name(f.File) }
 // FileSet is some files' numbers.
 type FileSet map[base.FileNum]bool
 
+// Has reports whether a file is in the set.
+func (s FileSet) Has(file base.FileNum) bool { return s[file] }
+
 // Meets reports whether a table refers to any of the files.
 func (s FileSet) Meets(t *Table) bool {
 	if len(s) > 0 {

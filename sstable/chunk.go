@@ -32,42 +32,27 @@ const (
 
 // load returns the blocks' records, which are valid until its next call.
 func (c *chunk) load(r *Reader, at extent, dictionary []byte) ([]base.Record, error) {
-	if err := c.read(r, at, dictionary, at.size > maxChunkBytes); err != nil {
-		return nil, err
-	}
-	return c.records, nil
-}
-
-func (c *chunk) read(r *Reader, at extent, dictionary []byte, oneBlock bool) error {
 	c.expander.reset()
 	c.decoder.reset()
 	c.blocks = c.blocks[:0]
-	if oneBlock {
-		b, err := r.readBlock(DataBlock, at.offset, at.size, &c.stored)
-		if err != nil {
-			return err
-		}
-		return c.addBlock(r, &b, at.offset, dictionary)
-	}
 	stored, err := r.read(at.offset, at.size, &c.stored)
-	for offset := at.offset; len(stored) > 0 && err == nil; {
-		var b block
-		if b, err = r.openBlock(stored, offset); err == nil {
-			err = c.addBlock(r, &b, offset, dictionary)
+	if err != nil {
+		return nil, err
+	}
+	for offset := at.offset; len(stored) > 0; {
+		b, err := r.openBlock(DataBlock, stored, offset)
+		if err != nil {
+			return nil, err
 		}
+		keyBytes := c.keyBytes
+		contents, ok := c.expand(&b, dictionary)
+		if !ok || !c.add(contents) || !c.spend(c.keyBytes-keyBytes) {
+			return nil, r.corrupt(offset, "malformed data block")
+		}
+		c.blocks = append(c.blocks, loadedBlock{extent{offset, int64(b.size)}, b.distance(), contents, len(c.records)})
 		stored, offset = stored[b.size:], offset+int64(b.size)
 	}
-	return err
-}
-
-func (c *chunk) addBlock(r *Reader, b *block, offset int64, dictionary []byte) error {
-	keyBytes := c.keyBytes
-	contents, ok := c.expand(b, dictionary)
-	if !ok || b.kind != DataBlock || !c.add(contents) || !c.spend(c.keyBytes-keyBytes) {
-		return r.corrupt(offset, "malformed data block")
-	}
-	c.blocks = append(c.blocks, loadedBlock{extent{offset, int64(b.size)}, b.distance(), contents, len(c.records)})
-	return nil
+	return c.records, nil
 }
 
 // size returns the memory that the chunk keeps for its next load.

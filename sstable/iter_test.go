@@ -24,7 +24,7 @@ func longScanRounds() int {
 func longTable(t *testing.T) ([]base.Record, []byte) {
 	random, records := rand.New(rand.NewPCG(5, 6)), alikeRecords(6*segmentKeys)
 	for i := 100; i < len(records); i += 3000 {
-		records[i].Value = noise(random, pieceBytes+i)
+		records[i].Value = noise(random, maxChunkBytes+i)
 	}
 	return records, write(t, testFormats[0], records)
 }

@@ -67,7 +67,8 @@ func (j *job) run(r *Reader, s *segment, share int) bool {
 		return false
 	}
 	r.file.Prefetch(j.at.offset, j.at.size)
-	return j.read(r, j.at, x.dictionary, j.count == 1) == nil && len(j.blocks) == j.count
+	_, err = j.load(r, j.at, x.dictionary)
+	return err == nil && len(j.blocks) == j.count
 }
 
 func (j *job) copyCached(all *recordSet, first int) bool {

@@ -102,69 +102,45 @@ func (r *Reader) corrupt(offset int64, reason string) error {
 
 // read copies n bytes of the file into *buffer.
 func (r *Reader) read(offset, n int64, buffer *[]byte) ([]byte, error) {
-	p, err := r.room(offset, n, buffer)
-	if err != nil {
-		return nil, err
-	}
-	return p, r.readAt(p, offset)
-}
-
-// room sizes *buffer for n bytes of the file, if it has them.
-func (r *Reader) room(offset, n int64, buffer *[]byte) ([]byte, error) {
 	if offset < 0 || n < 0 || n > math.MaxInt32 || offset > r.file.Size()-n {
 		return nil, r.corrupt(max(offset, 0), "block lies outside the file")
 	}
-	return resize(buffer, int(n)), nil
-}
-
-func (r *Reader) readAt(p []byte, offset int64) error {
+	if n > maxChunkBytes {
+		r.file.Prefetch(offset, n) // Or a cold mapping would fetch it a page at a time.
+	}
+	p := resize(buffer, int(n))
 	if got, err := r.file.ReadAt(p, offset); got < len(p) {
 		if errors.Is(err, io.EOF) {
-			return r.corrupt(offset, "file is truncated")
+			return nil, r.corrupt(offset, "file is truncated")
 		}
-		return fmt.Errorf("sift: read table at offset %d: %w", offset, err)
+		return nil, fmt.Errorf("sift: read table at offset %d: %w", offset, err)
 	}
-	return nil
+	return p, nil
 }
-
-// A large block is copied in pieces, and each is checksummed while the processor's cache still has it.
-const pieceBytes = 64 << 10
 
 // readBlock reads and checks a block, whose payload is then in *buffer.
 func (r *Reader) readBlock(kind BlockKind, offset, size int64, buffer *[]byte) (block, error) {
-	p, err := r.room(offset, size, buffer)
+	p, err := r.read(offset, size, buffer)
 	if err != nil {
 		return block{}, err
 	}
-	if len(p) > pieceBytes {
-		r.file.Prefetch(offset, size)
+	b, err := r.openBlock(kind, p, offset)
+	if err == nil && b.size != len(p) {
+		return block{}, r.corrupt(offset, "block checksum mismatch")
 	}
-	sum := r.identity.Seed(offset)
-	for start := 0; start < len(p); start += pieceBytes {
-		end := min(start+pieceBytes, len(p))
-		if err := r.readAt(p[start:end], offset+int64(start)); err != nil {
-			return block{}, err
-		}
-		sum = base.Extend(sum, p[min(max(start, blockKindOffset), end):end])
-	}
-	b, ok := frameBlock(p)
-	if !ok || binary.LittleEndian.Uint32(p) != sum || b.kind != kind || b.size != len(p) {
+	return b, err
+}
+
+const anyBlock BlockKind = 0
+
+// openBlock checks and decrypts the block at the start of src, which is from the given offset.
+func (r *Reader) openBlock(kind BlockKind, src []byte, offset int64) (block, error) {
+	b, ok := parseBlock(src, r.identity, offset)
+	if !ok || b.kind != kind && kind != anyBlock {
 		return block{}, r.corrupt(offset, "block checksum mismatch")
 	}
 	if !b.decrypt(r.cipher, offset) {
 		return block{}, r.corrupt(offset, base.Altered)
-	}
-	return b, nil
-}
-
-// openBlock checks and decrypts the block at the start of src, which is from the given offset.
-func (r *Reader) openBlock(src []byte, offset int64) (block, error) {
-	b, ok := parseBlock(src, r.identity, offset)
-	if !ok {
-		return b, r.corrupt(offset, "block checksum mismatch")
-	}
-	if !b.decrypt(r.cipher, offset) {
-		return b, r.corrupt(offset, base.Altered)
 	}
 	return b, nil
 }
@@ -241,7 +217,7 @@ func (r *Reader) readDirectory() (*directory, error) {
 	}
 	missing := 1<<DirectoryBlock | 1<<RangeDeleteBlock
 	for len(tail) > 0 {
-		b, err := r.openBlock(tail, offset)
+		b, err := r.openBlock(anyBlock, tail, offset)
 		if err != nil {
 			return nil, err
 		}

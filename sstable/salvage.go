@@ -65,7 +65,6 @@ func Identify(file vfs.Reader, path string) (base.Identity, error) {
 // into *buffer, and the result reads it again, so it must stay open.
 func Salvage(file vfs.Reader, path string, id base.Identity, keys *base.Keys, buffer *[]byte) (*Salvaged, error) {
 	s := &salvager{Salvaged: Salvaged{table: NewReader(file, path, id, keys, nil)}, effort: searchEffort * file.Size()}
-	file.Prefetch(0, file.Size())
 	data, err := s.table.read(0, file.Size(), buffer)
 	if err != nil {
 		return nil, err

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/siftkv/sift"
@@ -123,7 +124,7 @@ func TestEstimateIsCloseOnASettledStoreWhateverItsHistory(t *testing.T) {
 	t.Parallel()
 	const n = 24_000
 	for seed := range uint64(size(24, 6)) {
-		inBubble(t, func(t *testing.T) {
+		synctest.Test(t, func(t *testing.T) {
 			random, live := seeded(seed), make([]bool, n)
 			s := openIn(t, engine.Env{TableBytes: 256 * kib}, sift.Options{InMemory: true, Compaction: strategies[seed%3]})
 			write := func(start, end int, share float64, lives bool, add func(b *sift.Batch, i int)) {

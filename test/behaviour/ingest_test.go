@@ -254,7 +254,7 @@ func TestIngestDuringACommitConflictsOnlyWithReadsOfItsKeys(t *testing.T) {
 		{func(txn *sift.Txn) { ok(t, errorOf(txn.Has(absentKey(5)))) }, nil},
 		{func(txn *sift.Txn) { count(t, txn, sift.Range{Start: absentKey(5), End: key(6)}) }, nil},
 	} {
-		inBubble(t, func(t *testing.T) {
+		synctest.Test(t, func(t *testing.T) {
 			disk, opts := faultfs.New(), smallSorts
 			opts.NoCache = true
 			s := openIn(t, engine.Env{FS: disk}, opts)

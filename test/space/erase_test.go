@@ -132,6 +132,33 @@ func TestCursorDoesNotBringAnErasedKeyBackToAFile(t *testing.T) {
 	})
 }
 
+func TestSeekingAnErasedKeyDoesNotStoreIt(t *testing.T) {
+	for name, bounds := range map[string]func(secret []byte) sift.Range{
+		"as the start": func(secret []byte) sift.Range { return sift.Range{Start: secret} },
+		"as the end":   func(secret []byte) sift.Range { return sift.Range{Start: key(900), End: secret} },
+	} {
+		t.Run(name, func(t *testing.T) {
+			inBubble(t, func(t *testing.T) {
+				disk, secret := faultfs.New(), append(key(1000), "zoe@example.com"...)
+				s := openSimulated(t, disk, sift.Options{NoSync: true, Compression: sift.NoCompression}, 100)
+				s.fill(3000)
+				ok(t, s.Put(secret, nil), s.Flush(), s.Delete(secret), s.Compact(t.Context(), sift.Range{}))
+				for i := range 200 {
+					ok(t, s.delete(900+i))
+				}
+				for range s.Scan(bounds(secret)) {
+					break
+				}
+				if ok(t, s.Flush()); s.Stats().Runs[0].Tables[0].RangeDeletes == 0 {
+					t.Error("the scan left no bridge")
+				}
+				findsNo(t, disk, "after the next flush", secret[len(key(1000)):])
+				s.check()
+			})
+		})
+	}
+}
+
 func TestCompactWaitsForAFlushThatHoldsTheOldTables(t *testing.T) {
 	inBubble(t, func(t *testing.T) {
 		disk, secret := faultfs.New(), []byte("zoe@example.com")

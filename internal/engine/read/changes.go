@@ -15,7 +15,7 @@ type Changes struct {
 	Deletes base.Ranges
 	Newer   *memtable.Memtable
 
-	rest base.Ranges // that are yet to be compared
+	rest          base.Ranges // that are yet to be compared
 	before, after merge.Iter
 	was, is       *base.Record // the next of each
 	batch         []base.Record

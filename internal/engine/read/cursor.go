@@ -36,11 +36,12 @@ type walker struct {
 	loneRun  bool // the only source is a run, and no transaction notes what is read
 
 	// The walk since the last seek.
-	keys         base.Range
-	backward     bool
-	yielded      int64
-	skipped      []int64   // dead records, for each source
-	latestExpiry base.Time // among them
+	keys                base.Range
+	backward            bool
+	yielded             int64
+	skipped             []int64   // dead records, for each source
+	latestExpiry        base.Time // among them
+	firstDead, lastDead []byte    // the keys at the ends of those before the first live record
 
 	pivot      []byte             // a bound of keys
 	key, value []byte             // copies to lend
@@ -238,13 +239,17 @@ func (w *walker) bridge(first *base.Record) bool {
 	if w.latestExpiry > 0 && w.latestExpiry > w.views.Clock.Confirmed() {
 		return false // They may only seem to have expired, and a bridge deletes for good.
 	}
-	gap, ok := w.keys, true
+	low, high := w.firstDead, w.lastDead
+	if w.backward {
+		low, high = high, low
+	}
+	gap := shrinkAround(w.keys, low, high)
 	if first != nil && w.backward {
 		gap.Start = base.Successor(first.Key)
 	} else if first != nil {
-		gap, ok = gap.Below(first.Key)
+		gap.End = first.Key
 	}
-	if !ok || gap.Empty() || max(len(gap.Start), len(gap.End)) > base.MaxKeyBytes {
+	if max(len(gap.Start), len(gap.End)) > base.MaxKeyBytes {
 		return false
 	}
 	if w.addedSources() > 0 {
@@ -254,10 +259,29 @@ func (w *walker) bridge(first *base.Record) bool {
 	return len(held) > 0 && held[0] == w.views.Active() && held[0].Bridge(gap)
 }
 
+// shrinkAround returns the most of keys that can be bounded with the starts of two keys in it. A bridge
+// reaches the disk, and the caller's own bounds may be keys that were erased.
+func shrinkAround(keys base.Range, low, high []byte) base.Range {
+	if len(keys.Start) > 0 {
+		keys.Start = low[:min(base.SharedPrefix(keys.Start, low)+1, len(low))]
+	}
+	if n := base.SharedPrefix(keys.End, high); len(keys.End) > 0 && n < len(high) {
+		keys.End = append(high[:n:n], high[n]+1)
+	} else if len(keys.End) > 0 {
+		keys.End = base.Successor(high)
+	}
+	return keys
+}
+
 // settle moves on from a record until it is at a live one.
 func (c *Cursor) settle(record *base.Record) bool {
 	w := c.walker
-	for record != nil && record.Outcome(w.frame.now) != base.Live {
+	for n := 0; record != nil && record.Outcome(w.frame.now) != base.Live; n++ {
+		if w.yielded == 0 {
+			if w.lastDead = append(w.lastDead[:0], record.Key...); n == 0 {
+				w.firstDead = append(w.firstDead[:0], record.Key...)
+			}
+		}
 		w.skipped[w.iter.Source()]++
 		w.latestExpiry = max(w.latestExpiry, record.Expires)
 		record = w.iter.Next()

@@ -121,7 +121,7 @@ func (f *flusher) helpers() int {
 func (f *flusher) drain() error { return f.drainBelow(nil) }
 
 // drainBelow is drain, whose edit also adds an ingested run, unless that is nil.
-func (f *flusher) drainBelow(top *ingested) error {
+func (f *flusher) drainBelow(top *files.Tree) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for len(f.busy) > 0 {
@@ -131,7 +131,7 @@ func (f *flusher) drainBelow(top *ingested) error {
 }
 
 // flush is called with the lock held, and releases it for the work.
-func (f *flusher) flush(writer *RunWriter, all bool, top *ingested) (err error) {
+func (f *flusher) flush(writer *RunWriter, all bool, top *files.Tree) (err error) {
 	var last base.Commit
 	var bytes int64
 	f.unlocked(func() { last, bytes, err = f.flushMemtables(writer, all, top) })
@@ -152,7 +152,7 @@ func (f *flusher) flush(writer *RunWriter, all bool, top *ingested) (err error) 
 	return err
 }
 
-func (f *flusher) flushMemtables(writer *RunWriter, all bool, top *ingested) (last base.Commit, bytes int64, err error) {
+func (f *flusher) flushMemtables(writer *RunWriter, all bool, top *files.Tree) (last base.Commit, bytes int64, err error) {
 	f.chargeMemtables()
 	f.merges.setFlushing(true)
 	start, memtables := time.Now(), f.Views.Current().Memtables
@@ -182,7 +182,7 @@ func (f *flusher) flushMemtables(writer *RunWriter, all bool, top *ingested) (la
 }
 
 // writeRun writes clones as the newest run, and in the same edit retires their logs.
-func (f *flusher) writeRun(writer *RunWriter, clones []*memtable.Memtable, active *memtable.Memtable, all bool, top *ingested) (bytes int64, err error) {
+func (f *flusher) writeRun(writer *RunWriter, clones []*memtable.Memtable, active *memtable.Memtable, all bool, top *files.Tree) (bytes int64, err error) {
 	kept, err := f.Logs.Keep(all, func() map[base.FileNum]int64 { return referredBytes(clones) })
 	if err != nil {
 		return 0, err
@@ -208,7 +208,8 @@ func (f *flusher) writeRun(writer *RunWriter, clones []*memtable.Memtable, activ
 		return f.Catalog.Install(true, func(edit *manifest.Edit, _ *files.Tree) error {
 			edit.Added, edit.AddedValues, edit.Flushed, edit.Logs = run, kept, clones[0].Commit(), logs
 			if top != nil {
-				earned += top.addTo(edit)
+				addIngested(edit, top)
+				earned += top.Bytes()
 			}
 			f.merges.account(edit, func(q *compaction.Queue) { q.Earn(earned + fileBytes(run)) })
 			return nil

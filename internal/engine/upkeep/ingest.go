@@ -14,37 +14,28 @@ import (
 	"github.com/siftkv/sift/internal/base/cache"
 	"github.com/siftkv/sift/internal/engine/files"
 	"github.com/siftkv/sift/internal/engine/files/manifest"
+	"github.com/siftkv/sift/internal/engine/read"
 	"github.com/siftkv/sift/internal/engine/write"
 )
-
-// ingested is a finished run that no manifest names yet, and the value files that it refers to.
-type ingested struct {
-	tables []*compaction.Table
-	values []*compaction.ValueFile
-}
 
 // errRekeyed refuses a run that a Rekey overtook. A Compact may have passed too, after which no
 // file under the old data key may appear.
 var errRekeyed = errors.New("the data key has changed")
 
-func (in *ingested) isUnder(dataKey base.Identity) bool {
-	return !slices.ContainsFunc(in.tables, func(t *compaction.Table) bool { return t.Props.DataKey != dataKey }) &&
-		!slices.ContainsFunc(in.values, func(f *compaction.ValueFile) bool { return f.DataKey != dataKey })
+func isUnder(tree *files.Tree, dataKey base.Identity) bool {
+	return !slices.ContainsFunc(tree.Tables, func(t *compaction.Table) bool { return t.Props.DataKey != dataKey }) &&
+		!slices.ContainsFunc(tree.ValueFiles, func(f *compaction.ValueFile) bool { return f.DataKey != dataKey })
 }
 
-// addTo puts the run above all others, as the commit after those that the edit flushes. No log
-// has that commit, so the history ends. It returns the size of the files.
-func (in *ingested) addTo(edit *manifest.Edit) (bytes int64) {
+// addIngested puts a tree's one run above all others, as the commit after those that the edit flushes.
+// No log has that commit, so the history ends.
+func addIngested(edit *manifest.Edit, in *files.Tree) {
 	edit.Flushed++
-	for _, t := range in.tables {
+	for _, t := range in.Tables {
 		t.Run = compaction.RunID(edit.Flushed)
 	}
-	for _, f := range in.values {
-		bytes += f.FileBytes
-	}
-	edit.Added, edit.AddedValues = slices.Concat(in.tables, edit.Added), slices.Concat(edit.AddedValues, in.values)
+	edit.Added, edit.AddedValues = slices.Concat(in.Tables, edit.Added), slices.Concat(edit.AddedValues, in.ValueFiles)
 	edit.Dropped = manifest.DropAll
-	return bytes + fileBytes(in.tables)
 }
 
 // Ingest passes records to commit as one write: a batch if they fit a memtable, and otherwise a run.
@@ -131,26 +122,34 @@ func (u *Upkeep) ingest(f *feeder, cancel context.CancelCauseFunc, commit func(*
 	}}
 	defer func() { u.ingestBytes.Add(l.writtenBytes) }()
 	run, err := l.load(f, cancel)
-	for err == nil {
-		l.takeValues(run)
-		// From here on the files go with the last tree that has them: this one, unless they are installed.
-		var tree *files.Tree
-		if tree, err = u.Tables.OpenState(&manifest.State{Tables: run, Values: l.values}); err != nil {
-			l.discard(run)
-			break
-		}
-		if err = u.commitRun(ctx, &ingested{run, l.values}, commit); errors.Is(err, errRekeyed) {
-			run, err = l.rewrite(tree)
-			tree.Release()
-			continue
-		}
-		if tree.Release(); err == nil {
-			u.ingests.Add(1)
-			u.ingestUserBytes.Add(l.userBytes)
-		}
-		break
+	if err == nil {
+		err = u.commitLoaded(ctx, l, run, commit)
+	}
+	if err == nil {
+		u.ingests.Add(1)
+		u.ingestUserBytes.Add(l.userBytes)
 	}
 	return err
+}
+
+// commitLoaded commits a loader's run, or after a Rekey a copy of it.
+func (u *Upkeep) commitLoaded(ctx context.Context, l *loader, run []*compaction.Table, commit func(*write.Write) error) error {
+	l.takeValues(run)
+	// From here on the files go with the last tree that has them: this one, unless they are installed.
+	tree, err := u.Tables.OpenState(&manifest.State{Tables: run, Values: l.values})
+	if err != nil {
+		l.discard(run)
+		return err
+	}
+	defer tree.Release()
+	if err = u.commitRun(ctx, tree, commit); !errors.Is(err, errRekeyed) {
+		return err
+	}
+	l.values = nil
+	if run, err = l.merge(tree, func(t *task) { t.values, t.evicts = tree.Values, everyFile }); err != nil {
+		return err
+	}
+	return u.commitLoaded(ctx, l, run, commit)
 }
 
 func (u *Upkeep) planIngest(ctx context.Context) func(base.Range, int64, int64) (*task, func()) {
@@ -169,7 +168,7 @@ func (u *Upkeep) planIngest(ctx context.Context) func(base.Range, int64, int64) 
 }
 
 // commitRun makes a run the newest. Writers wait while what is left in the memtables is flushed below it.
-func (u *Upkeep) commitRun(ctx context.Context, in *ingested, commit func(*write.Write) error) error {
+func (u *Upkeep) commitRun(ctx context.Context, in *files.Tree, commit func(*write.Write) error) error {
 	const runsAdded, mostFlushes = 2, 4
 	err := u.merges.awaitRoomForRuns(ctx, runsAdded)
 	for i := 0; i < mostFlushes && err == nil && u.space.unflushedBytes() > smallMemtableBytes; i++ {
@@ -178,9 +177,10 @@ func (u *Upkeep) commitRun(ctx context.Context, in *ingested, commit func(*write
 	if err != nil {
 		return err
 	}
-	touched := base.RangeDelete(in.tables[0].Bounds.Hull(in.tables[len(in.tables)-1].Bounds))
-	return commit(&write.Write{Batch: batch.Batch{Data: touched.Append(nil, 0)}, Sync: true, Install: func() error {
-		if !in.isUnder(u.Dir.Keys.Current()) {
+	touched := base.RangeDelete(in.Tables[0].Bounds.Hull(in.Tables[len(in.Tables)-1].Bounds))
+	w := &write.Write{Batch: batch.Batch{Data: touched.Append(nil, 0)}, Sync: true, Installed: &read.KeySet{Run: &in.Runs[0]}}
+	w.Install = func() error {
+		if !isUnder(in, u.Dir.Keys.Current()) {
 			return errRekeyed
 		}
 		if _, err := u.flusher.awaitFlushed(ctx, u.writers.Last()+1); err != nil { // It adds a run too.
@@ -191,21 +191,22 @@ func (u *Upkeep) commitRun(ctx context.Context, in *ingested, commit func(*write
 		}
 		u.noteWrite()
 		return u.flusher.drainBelow(in)
-	}})
+	}
+	return commit(w)
 }
 
 // admitRun refuses a run that would leave no room for the reserve, which must cover its files too.
-func (s *space) admitRun(in *ingested) error {
+func (s *space) admitRun(in *files.Tree) error {
 	s.resizing.Lock()
 	defer s.resizing.Unlock()
 	if s.ample(s.room()) && !s.short.Load() {
 		return nil
 	}
 	var largest int64
-	for _, t := range in.tables {
+	for _, t := range in.Tables {
 		largest = max(largest, t.FileBytes)
 	}
-	for _, f := range in.values {
+	for _, f := range in.ValueFiles {
 		largest = max(largest, min(f.FileBytes, 2*s.MemtableBytes))
 	}
 	if !s.refill(largest) {

@@ -10,7 +10,6 @@ import (
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/merge"
 	"github.com/siftkv/sift/internal/engine/files"
-	"github.com/siftkv/sift/internal/engine/read"
 )
 
 // A load turns any number of records, in any order, into one run, in bounded memory. One goroutine
@@ -118,8 +117,7 @@ func (l *loader) startWriting(c *chunk) {
 	c.written, c.writer.Files, c.writer.Yield = make(chan error, 1), l.dir, l.yield
 	go func() {
 		t, done := l.plan(c.keys, int64(c.Count), totalBytes)
-		t.sources, t.keys = []merge.Source{c}, c.keys
-		t.handles = Handles{files.Values(nil).Open, func(base.FileNum) bool { return true }}
+		t.sources, t.keys, t.evicts = []merge.Source{c}, c.keys, everyFile
 		if !c.inOrder {
 			t.makeScratch(int64(len(c.Data)))
 		}
@@ -168,45 +166,33 @@ func (l *loader) mergeFrom(first int, scratch bool) error {
 	defer l.dir.Sweep() //nolint:errcheck // The next sweep tries again.
 	defer tree.Release()
 	l.takeValues(inputs)
+	merged, err := l.merge(tree, func(t *task) {
+		if scratch {
+			t.makeScratch(tree.Bytes())
+		}
+	})
+	l.runs = append(l.runs[:first], loadedRun{merged, l.runs[first].level + 1})
+	return err
+}
 
-	keys, count, starts := inputs[0].Bounds, int64(0), make([][]byte, len(inputs))
-	for i, t := range inputs {
+// merge writes a tree's runs as one, on several goroutines. It passes its task to adjust first.
+func (l *loader) merge(tree *files.Tree, adjust func(*task)) ([]*compaction.Table, error) {
+	keys, count, starts := tree.Tables[0].Bounds, int64(0), make([][]byte, len(tree.Tables))
+	for i, t := range tree.Tables {
 		keys, count, starts[i] = keys.Hull(t.Bounds), count+t.Props.Keys, t.Bounds.Start
 	}
 	t, done := l.plan(keys, count, l.totalBytes)
 	defer done()
-	if scratch {
-		t.makeScratch(tree.Bytes())
-	}
+	adjust(t)
 	slices.SortFunc(starts, bytes.Compare)
 	parts := make([]base.Range, min(int64(Workers()), max(tree.Bytes()/t.tableBytes, 1)))
 	for i := 1; i < len(parts); i++ {
 		split := base.Successor(starts[i*len(starts)/len(parts)]) // An empty one would be open.
 		parts[i-1].End, parts[i].Start = split, split
 	}
-	merged, err := (&RunWriter{Files: l.dir, Yield: l.yield}).writeParts(t, parts, func(t *task) {
-		for i := range tree.Runs {
-			t.sources = append(t.sources, read.NewMergeSource(&tree.Runs[i]))
-		}
-	})
+	merged, err := (&RunWriter{Files: l.dir, Yield: l.yield}).writeParts(t, parts, func(t *task) { t.addRuns(tree.Runs) })
 	l.writtenBytes += fileBytes(merged)
-	l.runs = append(l.runs[:first], loadedRun{merged, l.runs[first].level + 1})
-	return err
-}
-
-// rewrite copies a finished run, and its large values, into new files. The tree owns the old ones.
-func (l *loader) rewrite(tree *files.Tree) ([]*compaction.Table, error) {
-	keys, count := tree.Tables[0].Bounds, int64(0)
-	for _, t := range tree.Tables {
-		keys, count = keys.Hull(t.Bounds), count+t.Props.Keys
-	}
-	t, done := l.plan(keys, count, l.totalBytes)
-	defer done()
-	t.sources = []merge.Source{read.NewMergeSource(&tree.Runs[0])}
-	t.handles = Handles{tree.Values.Open, func(base.FileNum) bool { return true }}
-	run, err := (&RunWriter{Files: l.dir, Yield: l.yield}).writeRun(t)
-	l.values, l.writtenBytes = nil, l.writtenBytes+fileBytes(run)
-	return run, err
+	return merged, err
 }
 
 // Load writes the values in sources, newest first, as the only run of a new store whose

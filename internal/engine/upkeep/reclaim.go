@@ -15,7 +15,6 @@ import (
 	"github.com/siftkv/sift/internal/base/vfs"
 	"github.com/siftkv/sift/internal/engine/files"
 	"github.com/siftkv/sift/internal/engine/files/manifest"
-	"github.com/siftkv/sift/internal/engine/read"
 	"github.com/siftkv/sift/memtable"
 	"github.com/siftkv/sift/wal"
 )
@@ -200,16 +199,13 @@ func (s *space) shrink(ctx context.Context, t *compaction.Table, logged *memtabl
 	defer tree.Release()
 	now := s.Views.Clock.Confirmed()
 	writer := &RunWriter{Files: discardFiles{keys: s.Dir.Keys}, Yield: func() error { return context.Cause(ctx) }}
-	trial, err := writer.shrink(t, tree, logged, now, Handles{})
+	trial, err := writer.shrink(t, tree, logged, now, nil)
 	size, gains := fileBytes(trial), evicted != nil || len(trial) == 0 || trial[0].Props.ValueBytes < t.Props.ValueBytes
 	if gains = gains || size <= t.FileBytes-t.FileBytes/leastGain; err != nil || !gains || size > 0 && size+writeMarginBytes > s.Reserve.FreeBytes() {
 		return err
 	}
-	var handles Handles
-	if writer.Files = s.Dir; evicted != nil {
-		handles = Handles{tree.Values.Open, func(file base.FileNum) bool { return evicted[file] }}
-	}
-	run, err := writer.shrink(t, tree, logged, now, handles)
+	writer.Files = s.Dir
+	run, err := writer.shrink(t, tree, logged, now, evicted)
 	if err == nil {
 		err = s.Catalog.Install(len(run) > 0, func(edit *manifest.Edit, _ *files.Tree) error {
 			edit.Removed, edit.Added = []*compaction.Table{t}, run
@@ -223,19 +219,20 @@ func (s *space) shrink(ctx context.Context, t *compaction.Table, logged *memtabl
 }
 
 // shrink writes the records of a table that neither newer runs nor a memtable's clone hide.
-func (w *RunWriter) shrink(table *compaction.Table, tree *files.Tree, newest *memtable.Memtable, now base.Time, handles Handles) (_ []*compaction.Table, err error) {
+func (w *RunWriter) shrink(table *compaction.Table, tree *files.Tree, newest *memtable.Memtable, now base.Time, evicted compaction.FileSet) (_ []*compaction.Table, err error) {
 	own := slices.IndexFunc(tree.Runs, func(run files.Run) bool { return run.ID() == table.Run })
 	t := &task{
 		keys: table.Bounds, below: tree.Runs[own+1:], now: now, run: table.Run, newest: table.Props.Commit,
-		format: table.Props.Format, tableBytes: math.MaxInt32, lastOnly: true, handles: handles,
+		format: table.Props.Format, tableBytes: math.MaxInt32, lastOnly: true,
+	}
+	if evicted != nil {
+		t.values, t.evicts = tree.Values, evicted.Has
 	}
 	if t.deletes, err = tree.Runs[own].AppendRangeDeletes(nil, t.keys); err != nil {
 		return nil, err
 	}
 	t.addMemtable(newest)
-	for i := range tree.Runs[:own+1] {
-		t.sources = append(t.sources, read.NewMergeSource(&tree.Runs[i]))
-	}
+	t.addRuns(tree.Runs[:own+1])
 	return w.writeRun(t)
 }
 

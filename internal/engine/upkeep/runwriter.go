@@ -13,6 +13,7 @@ import (
 	"github.com/siftkv/sift/internal/base/merge"
 	"github.com/siftkv/sift/internal/engine/files"
 	"github.com/siftkv/sift/internal/engine/read"
+	"github.com/siftkv/sift/memtable"
 	"github.com/siftkv/sift/sstable"
 )
 
@@ -69,7 +70,22 @@ type task struct {
 	keepDead bool
 	// scratch tables are read once and dropped, so they get no filter, compression or sync.
 	scratch bool
-	handles Handles
+	// evicts reports whether the values in one of these files are to be copied into a new one. If it
+	// is nil, records stay as they are and no value file is written.
+	evicts func(base.FileNum) bool
+	values files.Values
+}
+
+func (t *task) addMemtable(clone *memtable.Memtable) {
+	source := new(memtable.Source)
+	source.Reset(clone)
+	t.sources = append(t.sources, source)
+}
+
+func (t *task) addRuns(runs []files.Run) {
+	for i := range runs {
+		t.sources = append(t.sources, read.NewMergeSource(&runs[i]))
+	}
 }
 
 // writeParts is writeRun with a goroutine for each of some ranges, which are in order.
@@ -133,7 +149,7 @@ func fileBytes(run []*compaction.Table) (total int64) {
 // Rewrite carries out a step, committing after each table.
 func (w *RunWriter) Rewrite(job *compaction.Job, step compaction.Step, tree *files.Tree, now base.Time, commit Commit) error {
 	t := &task{keys: step.Keys, now: now, run: job.Oldest, format: job.Format, tableBytes: step.TableBytes}
-	t.handles = Handles{tree.Values.Open, func(file base.FileNum) bool { return job.Evicts[file] }}
+	t.values, t.evicts = tree.Values, job.Evicts.Has
 	var deletes []base.Range
 	for i := range tree.Runs {
 		run := &tree.Runs[i]

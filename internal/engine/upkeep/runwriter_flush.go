@@ -15,9 +15,9 @@ import (
 func (w *RunWriter) Flush(p compaction.Policy, s compaction.Situation, tree *files.Tree, kept []*compaction.ValueFile, clones ...*memtable.Memtable) ([]*compaction.Table, error) {
 	newest := clones[0].Commit()
 	t := &task{below: tree.Runs, now: s.Now, run: compaction.RunID(newest), newest: newest, restingBits: p.BitsPerKey}
-	t.handles = Handles{tree.Values.Open, func(file base.FileNum) bool {
+	t.values, t.evicts = tree.Values, func(file base.FileNum) bool {
 		return !slices.ContainsFunc(kept, func(log *compaction.ValueFile) bool { return log.File == file })
-	}}
+	}
 	hull, count := clones[0].Hull(), 0
 	for _, clone := range clones {
 		t.deletes = append(t.deletes, clone.RangeDeletes()...)
@@ -37,12 +37,6 @@ func (w *RunWriter) Flush(p compaction.Policy, s compaction.Situation, tree *fil
 			t.addMemtable(clone)
 		}
 	})
-}
-
-func (t *task) addMemtable(clone *memtable.Memtable) {
-	source := new(memtable.Source)
-	source.Reset(clone)
-	t.sources = append(t.sources, source)
 }
 
 // referredBytes returns how much of each log the clones' handles lead to.

@@ -10,14 +10,8 @@ import (
 	"github.com/siftkv/sift/wal"
 )
 
-// Handles says what becomes of the handles in a task's sources. With the zero Handles they
-// stay as they are, and no value file is written.
-type Handles struct {
-	// Open returns the file that a handle leads to.
-	Open func(base.Handle) (*wal.Values, error)
-	// Evicts reports whether a file's values are to be copied into a new one.
-	Evicts func(base.FileNum) bool
-}
+// everyFile is the task.evicts that copies every large value.
+func everyFile(base.FileNum) bool { return true }
 
 // valueOutput is the value file that is written with a table, if it needs one.
 type valueOutput struct {
@@ -39,14 +33,14 @@ func (w *RunWriter) place(t *task, out *output, record *base.Record) (*base.Reco
 	if record.Large {
 		h = record.Handle()
 	}
-	if t.handles.Evicts == nil || record.Large && !t.handles.Evicts(h.File) {
+	if t.evicts == nil || record.Large && !t.evicts(h.File) {
 		return record, nil
 	}
 	v := &out.values
 	err := w.beginValues(out, record.Key)
 	if err == nil && record.Large {
 		var from *wal.Values
-		if from, err = t.handles.Open(h); err == nil {
+		if from, err = t.values.Open(h); err == nil {
 			h, err = v.writer.CopyValue(from, h)
 		}
 	} else if err == nil {
