@@ -23,7 +23,7 @@ type census struct {
 }
 
 const (
-	censusBlocks    = 255 / maxBlockRecords
+	censusBlocks    = 3 // A bound within a group may be out by half of its records.
 	largeEntryBytes = 12
 )
 
