@@ -83,6 +83,8 @@ func (r Repo) check(ctx context.Context) error {
 func (r Repo) checkWith(ctx context.Context, db *sift.DB) error {
 	if db == nil {
 		return invalid("nil store")
+	} else if engine.StoreOf(db) == nil {
+		return sift.ErrClosed
 	}
 	return r.check(ctx)
 }
@@ -96,8 +98,7 @@ func (r Repo) Save(ctx context.Context, db *sift.DB) (Point, error) {
 	if err := r.checkWith(ctx, db); err != nil {
 		return Point{}, err
 	}
-	store, _ := engine.Behind(db)
-	p, err := r.inner().Save(ctx, store)
+	p, err := r.inner().Save(ctx, engine.StoreOf(db))
 	return pointOf(p), err
 }
 
@@ -111,8 +112,7 @@ func (r Repo) Follow(ctx context.Context, db *sift.DB) error {
 	if err := r.checkWith(ctx, db); err != nil {
 		return err
 	}
-	store, logger := engine.Behind(db)
-	return r.inner().Follow(ctx, store, logger)
+	return r.inner().Follow(ctx, engine.StoreOf(db))
 }
 
 // Points returns what has been saved, oldest first. If Follow has sent changes since, the last Point is
@@ -147,6 +147,7 @@ func (r Repo) Restore(ctx context.Context, dir string, at time.Time) error {
 
 // Verify reads every object that any moment needs, and returns the first damage that it finds. What was
 // saved under another key it checks against checksums alone; if that is everything, it returns [sift.ErrKey].
+// A repo with no backup, as at a wrong path, gives an error that matches [sift.ErrInvalid] and [fs.ErrNotExist].
 func (r Repo) Verify(ctx context.Context) error {
 	if err := r.check(ctx); err != nil {
 		return err

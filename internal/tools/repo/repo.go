@@ -17,7 +17,6 @@ import (
 	"io"
 	"io/fs"
 	"iter"
-	"sync"
 
 	"github.com/siftkv/sift/internal/base"
 )
@@ -79,6 +78,23 @@ func (r Repo) lacks(ctx context.Context, name string) bool {
 	return r.list(ctx, name, func(listed string) { found = found || listed == name }) == nil && !found
 }
 
+// cancellable is a reader that ends with a context.
+type cancellable struct {
+	ctx context.Context
+	r   io.Reader
+}
+
+func (c cancellable) Read(p []byte) (int, error) {
+	if err := c.ctx.Err(); err != nil {
+		return 0, err
+	}
+	n, err := c.r.Read(p)
+	if err == io.ErrUnexpectedEOF { //nolint:errorlint // Bare, it would pass for an object that is cut short.
+		err = fmt.Errorf("the transfer broke off: %w", err)
+	}
+	return n, err
+}
+
 func failure(action, name string, err error) error {
 	if err == nil {
 		return nil
@@ -109,27 +125,3 @@ func untilStable(try func() error) error {
 
 // transfers is how many requests a call makes at once, to hide a distant storage's delay.
 const transfers = 4
-
-// inParallel does each item, and returns the first error.
-func inParallel[T any](ctx context.Context, items []T, do func(context.Context, T) error) error {
-	inner, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
-	var workers sync.WaitGroup
-	slots := make(chan struct{}, transfers)
-	for _, item := range items {
-		if slots <- struct{}{}; inner.Err() != nil {
-			break
-		}
-		workers.Go(func() {
-			if err := do(inner, item); err != nil {
-				stop(err)
-			}
-			<-slots
-		})
-	}
-	workers.Wait()
-	if ctx.Err() != nil {
-		return ctx.Err()
-	}
-	return context.Cause(inner)
-}

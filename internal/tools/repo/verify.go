@@ -23,19 +23,19 @@ func (r Repo) Points(ctx context.Context) (points []Point, _ error) {
 		chain, damage := x.resolve(Latest)
 		var baseBytes int64
 		for _, e := range x.ofKind(point) {
-			h, err := r.readFront(ctx, e.name())
+			meta, err := r.readMetadata(ctx, e.name())
 			if errors.Is(err, base.ErrCorrupt) {
 				damage = cmp.Or(damage, err)
 				continue
 			} else if err != nil {
 				return err
 			}
-			if points = append(points, pointOf(e, h)); len(chain) > 0 && e == chain[0] {
-				baseBytes = h.bytes
+			if points = append(points, pointOf(e, meta)); len(chain) > 0 && e == chain[0] {
+				baseBytes = meta.bytes
 			}
 		}
 		if last := newest(chain); last.kind == chunk && last.to != chain[0].to {
-			points = append(points, pointOf(last, front{bytes: baseBytes}))
+			points = append(points, pointOf(last, metadata{bytes: baseBytes}))
 		}
 		return damage
 	})
@@ -79,14 +79,17 @@ func (v *verifier) verify(ctx context.Context) error {
 	if err := cmp.Or(x.firstLost(x.live), x.checkMarks()); err != nil {
 		return err
 	}
-	err = inParallel(ctx, slices.Collect(maps.Values(x.marks)), func(ctx context.Context, name string) error {
+	if len(x.ofKind(point)) == 0 {
+		return errNoBackup
+	}
+	err = base.InParallel(ctx, transfers, slices.Collect(maps.Values(x.marks)), func(ctx context.Context, name string) error {
 		if err := v.skim(ctx, name); !isMissing(err) { // Its session may have gone on.
 			return err
 		}
 		return nil
 	})
 	if err == nil {
-		err = inParallel(ctx, x.ofKind(floor), func(ctx context.Context, e entry) error { return v.skim(ctx, e.name()) })
+		err = base.InParallel(ctx, transfers, x.ofKind(floor), func(ctx context.Context, e entry) error { return v.skim(ctx, e.name()) })
 	}
 	for _, e := range x.ofKind(point) {
 		if err == nil {
@@ -96,7 +99,7 @@ func (v *verifier) verify(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return inParallel(ctx, x.ofKind(chunk), func(ctx context.Context, e entry) error {
+	return base.InParallel(ctx, transfers, x.ofKind(chunk), func(ctx context.Context, e entry) error {
 		return v.once(ctx, e.name(), func() error { return v.readChunk(ctx, e, v.keys.Clone(), ignore) })
 	})
 }
@@ -124,12 +127,12 @@ func (v *verifier) skim(ctx context.Context, name string) error {
 }
 
 func (v *verifier) checkPoint(ctx context.Context, e entry) error {
-	h, err := v.readFront(ctx, e.name())
+	meta, err := v.readMetadata(ctx, e.name())
 	if err != nil {
 		return err
 	}
-	err = inParallel(ctx, h.needs(), func(ctx context.Context, name string) error {
-		if !slices.Contains(h.tails, name) {
+	err = base.InParallel(ctx, transfers, meta.needs(), func(ctx context.Context, name string) error {
+		if !slices.Contains(meta.tails, name) {
 			return v.once(ctx, name, nil)
 		}
 		return v.once(ctx, name, func() error { return v.readChanges(ctx, name, v.keys.Clone(), ignore) })
