@@ -15,7 +15,7 @@ func TestFiltersHoldTheRateThroughALoadAndGiveTheirBitsBack(t *testing.T) {
 			inBubble(t, func(t *testing.T) {
 				s, order := open(t, sift.Options{InMemory: true}), shuffled(n)
 				for flush := range flushes {
-					s.fill(order[flush*perFlush:][:perFlush], 8)
+					s.fill(order[flush*perFlush:][:perFlush], 24)
 					s.flush()
 					synctest.Wait()
 					if bits := s.Stats().Filter.BitsPerKey; bits > 20 {
@@ -32,7 +32,7 @@ func TestFiltersHoldTheRateThroughALoadAndGiveTheirBitsBack(t *testing.T) {
 					if bits := s.Stats().Filter.BitsPerKey; bits > 10.3 {
 						t.Errorf("%.2f bits a key at rest", bits)
 					}
-					s.fill(order[:n/20], 8)
+					s.fill(order[:n/20], 24)
 					s.flush()
 				}
 			})
