@@ -113,7 +113,16 @@ func atMost[T int | int64 | float64](t *testing.T, what string, got, limit T) {
 	}
 }
 
-// checkBounds runs one workload to rest, and logs a row of the table in docs/compaction.md.
+// checkBounds runs one workload to rest, and logs a row from which docs/compaction.md takes its table:
+//
+//	workload and strategy
+//	table bytes written for each byte flushed
+//	runs: the mean and the peak during the load, and the number at rest
+//	blocks read for 1,000 absent keys: the mean, the peak, and at rest
+//	filter bits a key, at the peak
+//	table files over live data: the peak once 24 flushes are live, and at rest
+//	the most spare disk that merges needed, as a share of the store at its largest
+//	the peak number of tables
 func checkBounds(t *testing.T, st strategy, w namedWorkload, keys int) {
 	s := simulate(t, st.Strategy, keys, w.load)
 	s.waitIdle()
