@@ -2,7 +2,6 @@ package upkeep
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"slices"
 
@@ -10,7 +9,6 @@ import (
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/merge"
 	"github.com/siftkv/sift/internal/engine/files"
-	"github.com/siftkv/sift/internal/engine/read"
 )
 
 // A load turns any number of records, in any order, into one run, in bounded memory. One goroutine
@@ -118,8 +116,7 @@ func (l *loader) startWriting(c *chunk) {
 	c.written, c.writer.Files, c.writer.Yield = make(chan error, 1), l.dir, l.yield
 	go func() {
 		t, done := l.plan(c.keys, int64(c.Count), totalBytes)
-		t.sources, t.keys = []merge.Source{c}, c.keys
-		t.handles = Handles{files.Values(nil).Open, func(base.FileNum) bool { return true }}
+		t.sources, t.keys, t.evicts = []merge.Source{c}, c.keys, everyFile
 		if !c.inOrder {
 			t.makeScratch(int64(len(c.Data)))
 		}
@@ -168,36 +165,38 @@ func (l *loader) mergeFrom(first int, scratch bool) error {
 	defer l.dir.Sweep() //nolint:errcheck // The next sweep tries again.
 	defer tree.Release()
 	l.takeValues(inputs)
+	merged, err := l.merge(tree, func(t *task) {
+		if scratch {
+			t.makeScratch(tree.Bytes())
+		}
+	})
+	l.runs = append(l.runs[:first], loadedRun{merged, l.runs[first].level + 1})
+	return err
+}
 
-	keys, count, starts := inputs[0].Bounds, int64(0), make([][]byte, len(inputs))
-	for i, t := range inputs {
+// merge writes a tree's runs as one, on several goroutines. It passes its task to adjust first.
+func (l *loader) merge(tree *files.Tree, adjust func(*task)) ([]*compaction.Table, error) {
+	keys, count, starts := tree.Tables[0].Bounds, int64(0), make([][]byte, len(tree.Tables))
+	for i, t := range tree.Tables {
 		keys, count, starts[i] = keys.Hull(t.Bounds), count+t.Props.Keys, t.Bounds.Start
 	}
 	t, done := l.plan(keys, count, l.totalBytes)
 	defer done()
-	if scratch {
-		t.makeScratch(tree.Bytes())
-	}
+	adjust(t)
 	slices.SortFunc(starts, bytes.Compare)
 	parts := make([]base.Range, min(int64(Workers()), max(tree.Bytes()/t.tableBytes, 1)))
 	for i := 1; i < len(parts); i++ {
 		split := base.Successor(starts[i*len(starts)/len(parts)]) // An empty one would be open.
 		parts[i-1].End, parts[i].Start = split, split
 	}
-	merged, err := (&RunWriter{Files: l.dir, Yield: l.yield}).writeParts(t, parts, func(t *task) {
-		for i := range tree.Runs {
-			t.sources = append(t.sources, read.NewMergeSource(&tree.Runs[i]))
-		}
-	})
+	merged, err := (&RunWriter{Files: l.dir, Yield: l.yield}).writeParts(t, parts, func(t *task) { t.addRuns(tree.Runs) })
 	l.writtenBytes += fileBytes(merged)
-	l.runs = append(l.runs[:first], loadedRun{merged, l.runs[first].level + 1})
-	return err
+	return merged, err
 }
 
-// Load writes the values in sources, newest first, as the only run of a new store whose
-// last commit is the given one. It keeps expired values, for that store's clock to judge.
-// The sources must have no handles.
-func Load(ctx context.Context, dir *files.Directory, p compaction.Policy, last base.Commit, sources ...merge.Source) (run []*compaction.Table, err error) {
+// Load writes the values that records passes to add, in key order and with no handles, as the only run
+// of a new store whose last commit is the given one. It keeps expired values, for that store's clock to judge.
+func Load(ctx context.Context, dir *files.Directory, p compaction.Policy, last base.Commit, records func(add func(*base.Record) error) error) (run []*compaction.Table, err error) {
 	const chunkBytes = 16 << 20
 	inner, cancel := context.WithCancelCause(ctx)
 	f := newFeeder(inner, chunkBytes, func(int64) {})
@@ -209,16 +208,8 @@ func Load(ctx context.Context, dir *files.Directory, p compaction.Policy, last b
 		defer close(loaded)
 		run, err = l.load(f, cancel)
 	}()
-	defer func() { cancel(errAbandoned); <-loaded }() // A source may panic.
-	var iter merge.Iter
-	var failure error
-	iter.Reset(sources)
-	for r := iter.Seek(base.Range{}, false); r != nil && failure == nil; r = iter.Next() {
-		if r.Outcome(0) == base.Live {
-			failure = f.add(r)
-		}
-	}
-	if failure = cmp.Or(failure, iter.Err()); failure != nil {
+	defer func() { cancel(errAbandoned); <-loaded }() // records may panic.
+	if failure := records(f.add); failure != nil {
 		cancel(failure)
 	}
 	f.end()

@@ -11,7 +11,9 @@ import (
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/formattest"
 	"github.com/siftkv/sift/internal/base/vfs"
+	"github.com/siftkv/sift/internal/engine/files"
 	"github.com/siftkv/sift/internal/engine/files/manifest"
+	"github.com/siftkv/sift/internal/tools/frame"
 	"github.com/siftkv/sift/sstable"
 )
 
@@ -22,14 +24,14 @@ func encoded(t testing.TB, write func(io.Writer) error) []byte {
 }
 
 var (
-	sampleEntry  = entry{chunk, 1, 2, 3, 4, 5, 6, 7, base.Position{Lineage: 8, Commit: 9}, base.Position{Lineage: 10, Commit: 11}}
-	sampleChange = change{7, 0x1122, (&base.Record{Kind: base.KindValue, Key: []byte("k"), Value: []byte("v")}).Append(nil, 0)}
-	sampleFront  = front{"p", []string{"f", "g"}, []string{"t"}, 300, 2}
+	sampleEntry    = entry{chunk, 1, 2, 3, 4, 5, 6, 7, base.Position{Lineage: 8, Commit: 9}, base.Position{Lineage: 10, Commit: 11}}
+	sampleChange   = change{7, 0x1122, (&base.Record{Kind: base.KindValue, Key: []byte("k"), Value: []byte("v")}).Append(nil, 0)}
+	sampleMetadata = metadata{"p", []string{"f", "g"}, []string{"t"}, 300, 2}
 )
 
 func sampleObject(t testing.TB, keys *base.Keys, compress bool) []byte {
 	r := Repo{Storage: &Dir{FS: vfs.NewMem(), Path: "/"}}
-	_, err := r.putObject(t.Context(), "name", content{sampleFront, keys, compress, sampleChange.write})
+	_, err := r.putObject(t.Context(), "name", content{sampleMetadata, keys, compress, sampleChange.write})
 	ok(t, err)
 	return []byte(objectsIn(t, r.Storage)["name"])
 }
@@ -40,7 +42,7 @@ func TestLayout(t *testing.T) {
 	}
 	formattest.Golden(t, sampleObject(t, nil, false), `
 		736966746261636b 0200 0000 82a3537ff0dbce7e 0000000000000000 dc873f11 # header
-		f24a4e95 23ea9c23 19000000 01 # front frame
+		f24a4e95 23ea9c23 19000000 01 # metadata frame
 		010170 0203010166 0203010167 0303010174 04022c01 050102 # previous, two files, a tail, sizes
 		0da69529 a3d419a6 19000000 02 # data frame
 		0700000000000000 2211000000000000 05000000 0101016b76 # a change: commit, time, length, batch
@@ -56,12 +58,12 @@ func wantRefusal(t *testing.T, err error) {
 // reseal mends the checksums of a plain object's frames, so that the fuzzer gets past them.
 func reseal(data []byte) []byte {
 	data, id := bytes.Clone(data), identityOf("name")
-	for at := int64(base.HeaderBytes); at+frameHeaderBytes <= int64(len(data)); {
-		header, rest := data[at:][:frameHeaderBytes], data[at+frameHeaderBytes:]
+	for at := int64(base.HeaderBytes); at+frame.HeaderBytes <= int64(len(data)); {
+		header, rest := data[at:][:frame.HeaderBytes], data[at+frame.HeaderBytes:]
 		length, _ := id.CheckFrame(at, header)
 		length = min(length, int64(len(rest)))
 		id.SealFrame(at, header, rest[:length])
-		at += frameHeaderBytes + length
+		at += frame.HeaderBytes + length
 	}
 	return data
 }
@@ -77,16 +79,15 @@ func FuzzObject(f *testing.F) {
 			data, keys = reseal(data), nil
 		}
 		formattest.BoundAllocation(t, len(data), 200, func() {
-			o := &object{name: "name", in: bytes.NewReader(data), id: identityOf("name")}
-			err := o.begin()
+			o, err := openObject("name", bytes.NewReader(data))
 			if err == nil {
-				err = o.unlock(keys)
+				err = o.Unlock(keys)
 			}
 			if err == nil {
 				_, err = io.Copy(io.Discard, o)
 			}
-			if wantRefusal(t, err); err == nil && encrypted && !slices.Equal(o.needs(), sampleFront.needs()) {
-				t.Fatal("an altered front passed")
+			if wantRefusal(t, err); err == nil && encrypted && !slices.Equal(o.needs(), sampleMetadata.needs()) {
+				t.Fatal("an altered metadata passed")
 			}
 		})
 	})
@@ -108,7 +109,8 @@ func FuzzChanges(f *testing.F) {
 
 func FuzzCatalogue(f *testing.F) {
 	table := &compaction.Table{Run: 1, File: 2, Identity: 3, FileBytes: 100, Props: sstable.Properties{Format: base.DefaultSettings.TableFormat}}
-	sample := catalogue{manifest.State{Summary: manifest.Summary{Settings: base.DefaultSettings}, Tables: []*compaction.Table{table}}, 0o750, 0o4640}
+	sample := catalogue{manifest.State{Summary: manifest.Summary{Settings: base.DefaultSettings}, Tables: []*compaction.Table{table}}, files.Access{}}
+	sample.access.Dir.Mode, sample.access.File.Mode = 0o750, 0o4640
 	f.Add(encoded(f, sample.write))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		c, err := decodeCatalogue(data)
@@ -116,7 +118,7 @@ func FuzzCatalogue(f *testing.F) {
 			return
 		}
 		again, err := decodeCatalogue(encoded(t, c.write))
-		if ok(t, err); !bytes.Equal(encoded(t, again.write), encoded(t, c.write)) || c.fileMode > 0o777 || c.dirMode > 0o777 {
+		if ok(t, err); !bytes.Equal(encoded(t, again.write), encoded(t, c.write)) || c.access.File.Mode > 0o777 || c.access.Dir.Mode > 0o777 {
 			t.Fatalf("%+v became %+v", c, again)
 		}
 	})
