@@ -27,8 +27,8 @@ const (
 	maxMappedAppendBytes = 64 << 10
 
 	// A store into a mapping dirties a whole folio, up to a window long, and a Sync writes all of
-	// it, zeros too. So appends are mapped only once this much is unsynced, and a window is only
-	// a small share of that.
+	// it, zeros too. A long Append wastes them as well. So appends are mapped only once this much
+	// has followed either, and a window is only a small share of that.
 	mapAfterBytes  = 32 << 10
 	minWindowBytes = 8 << 10
 	windowDivisor  = 16
@@ -49,7 +49,7 @@ type osLog struct {
 	file *osFile
 
 	// Offsets in the file.
-	synced   int64
+	runStart int64 // of the short appends since the last sync or long one
 	end      int64 // of the data
 	zeroed   int64
 	reserved int64
@@ -129,11 +129,14 @@ func (l *osLog) Append(p []byte) error {
 
 // moveWindow maps the start of the next n bytes, if that is possible and would pay.
 func (l *osLog) moveWindow(n int) (err error) {
-	unsynced := l.end - l.synced
-	if n > maxMappedAppendBytes || unsynced < mapAfterBytes {
+	if n > maxMappedAppendBytes {
+		l.runStart = l.end + int64(n)
+	}
+	run := l.end - l.runStart
+	if run < mapAfterBytes {
 		return errors.Join(l.unmap(), l.checkSize(l.end), l.reserve(l.end, l.end+int64(n)))
 	}
-	size := min(max(int64(1)<<bits.Len64(uint64(unsynced/windowDivisor))/2, minWindowBytes), windowBytes)
+	size := min(max(int64(1)<<bits.Len64(uint64(run/windowDivisor))/2, minWindowBytes), windowBytes)
 	old := l.window
 	if l.next == nil {
 		l.window, err = l.newWindow(l.end, size)
@@ -226,7 +229,7 @@ func (l *osLog) Truncate(size int64) error {
 	if err := errors.Join(l.unmap(), l.file.Truncate(size)); err != nil {
 		return err
 	}
-	l.synced, l.end, l.zeroed, l.reserved = min(l.synced, size), size, size, size
+	l.runStart, l.end, l.zeroed, l.reserved = min(l.runStart, size), size, size, size
 	return nil
 }
 
@@ -253,7 +256,7 @@ func (l *osLog) noteSyncBeside() error {
 }
 
 func (l *osLog) markSynced() error {
-	l.synced = l.end
+	l.runStart = l.end
 	return errors.Join(l.unmap(), l.checkSize(l.end))
 }
 
