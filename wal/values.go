@@ -179,6 +179,16 @@ func (v *Values) Prefetch(h base.Handle) {
 	}
 }
 
+// PrefetchAll starts the whole file on its way from the disk.
+func (v *Values) PrefetchAll() {
+	for at := int64(0); at < v.Size(); at += aheadBytes {
+		v.file.Prefetch(at, aheadBytes)
+	}
+}
+
+// Size returns the size of the file.
+func (v *Values) Size() int64 { return v.file.Size() }
+
 // prefetch keeps the disk ahead of a read that has reached p and goes on to the given end.
 func (v *Values) prefetch(h base.Handle, p base.Piece, end int) {
 	if p.Start%aheadBytes != 0 || end-p.Start <= base.PieceBytes || !v.Cold() {

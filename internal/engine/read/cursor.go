@@ -39,9 +39,10 @@ type walker struct {
 	keys                base.Range
 	backward            bool
 	yielded             int64
-	skipped             []int64   // dead records, for each source
-	latestExpiry        base.Time // among them
-	firstDead, lastDead []byte    // the keys at the ends of those before the first live record
+	coldValues          map[base.FileNum]int64 // how many have come from the disk, by file
+	skipped             []int64                // dead records, for each source
+	latestExpiry        base.Time              // among them
+	firstDead, lastDead []byte                 // the keys at the ends of those before the first live record
 
 	pivot      []byte             // a bound of keys
 	key, value []byte             // copies to lend
@@ -319,7 +320,7 @@ func (c *Cursor) endWalk() {
 	// No flush or merge can help a view that has been replaced.
 	skipped := w.totalSkipped()
 	w.countSkips(skipped >= minSkips && skipped > 2*w.yielded && w.frame.view == w.views.Current())
-	if w.yielded = 0; w.position == unplaced || w.keys.Empty() || w.txn == nil {
+	if w.yielded, w.coldValues = 0, nil; w.position == unplaced || w.keys.Empty() || w.txn == nil {
 		return
 	}
 	covered := w.keys

@@ -67,6 +67,7 @@ func (w *walker) readAhead(current Found) {
 	h, depth := current.Handle(), 1
 	if file, err := current.values.Open(h); err == nil && file.Cold() {
 		depth = max(int(min(w.yielded, maxValues, maxBytes/max(h.StoredBytes, 1)))/len(w.sources), 1)
+		w.noteColdValue(file, h)
 	}
 	for len(w.hinted) < len(w.sources) {
 		w.hinted = append(w.hinted, hinted{})
@@ -83,6 +84,20 @@ func (w *walker) readAhead(current Found) {
 				file.Prefetch(h)
 			}
 		}
+	}
+}
+
+// noteColdValue reads a file whole once the walk's scattered reads of it have cost as much.
+func (w *walker) noteColdValue(file *wal.Values, h base.Handle) {
+	const requestBytes = 64 << 10 // A disk reads about this much in the time that one more request takes.
+	if h.StoredBytes > requestBytes/2 {
+		return
+	}
+	if w.coldValues == nil {
+		w.coldValues = map[base.FileNum]int64{}
+	}
+	if w.coldValues[h.File]++; w.coldValues[h.File] == file.Size()/requestBytes+1 {
+		file.PrefetchAll()
 	}
 }
 
