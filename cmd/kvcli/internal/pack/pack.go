@@ -4,10 +4,11 @@ package pack
 
 import (
 	"bytes"
-	"compress/gzip"
 	"io"
 	"runtime"
 	"sync"
+
+	"github.com/klauspost/compress/gzip"
 )
 
 // pieceBytes is so far above gzip's 32 KiB window that starting afresh costs little.
