@@ -20,9 +20,7 @@ func (s *session) lookUpToChange(key string) (sift.Entry, error) {
 }
 
 func (s *session) putEntry(e sift.Entry) error {
-	return s.store.write(toCreate,
-		func(b *sift.Batch) { b.PutEntry(e) },
-		func(t *sift.Txn) error { return t.PutEntry(e) })
+	return s.store.write(toCreate, func(b *sift.Batch) { b.PutEntry(e) })
 }
 
 func (s *session) add(c *call) error {
@@ -96,5 +94,5 @@ func (s *session) rename(c *call) error {
 	return s.acknowledgeWrite(s.store.write(toChange, func(b *sift.Batch) {
 		b.Delete(old)
 		b.PutEntry(e)
-	}, func(t *sift.Txn) error { return errors.Join(t.Delete(old), t.PutEntry(e)) }))
+	}))
 }

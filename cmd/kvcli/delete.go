@@ -37,13 +37,6 @@ func (s *session) del(c *call) error {
 		for _, key := range keys {
 			b.Delete(key)
 		}
-	}, func(t *sift.Txn) error {
-		for _, key := range keys {
-			if err := t.Delete(key); err != nil {
-				return err
-			}
-		}
-		return nil
 	})
 	if err != nil || silent {
 		return err

@@ -65,18 +65,10 @@ func (s *session) delrange(c *call) error {
 
 // deleteThrough includes last, and so serves open ranges too, which DeleteRange refuses.
 func (s *session) deleteThrough(first, last []byte) error {
-	before, several := sift.Range{Start: first, End: last}, !bytes.Equal(first, last)
 	return s.store.write(toChange, func(b *sift.Batch) {
-		if several {
-			b.DeleteRange(before)
+		if !bytes.Equal(first, last) {
+			b.DeleteRange(sift.Range{Start: first, End: last})
 		}
 		b.Delete(last)
-	}, func(t *sift.Txn) error {
-		if several {
-			if err := t.DeleteRange(before); err != nil {
-				return err
-			}
-		}
-		return t.Delete(last)
 	})
 }

@@ -35,7 +35,7 @@ type store struct {
 	stale     bool // a db without the lock is to catch up with other processes' writes
 	lockedOut bool // the last try for the lock failed
 
-	single   sift.Batch // reused for each write outside a batch
+	single   sift.Batch // reused for each write
 	unsynced bool
 	batch    *batch // between begin and its end
 }
@@ -139,19 +139,17 @@ func (s *store) sync() error {
 	return nil
 }
 
-// write makes one atomic change, which comes in two forms: for a batch, and for the
-// transaction that shows an open batch to reads.
-func (s *store) write(need access, record func(*sift.Batch), preview func(*sift.Txn) error) error {
-	if s.batch == nil {
-		s.single.Reset()
-		record(&s.single)
+// write makes one atomic change, or adds it to the open batch.
+func (s *store) write(need access, record func(*sift.Batch)) error {
+	s.single.Reset()
+	if record(&s.single); s.batch == nil {
 		return s.apply(need, &s.single)
 	}
-	if err := preview(s.batch.view); err != nil {
-		return err
+	err := s.batch.view.Apply(&s.single)
+	if err == nil {
+		record(&s.batch.writes)
 	}
-	record(&s.batch.writes)
-	return nil
+	return err
 }
 
 // checkEntry finds what the library would refuse, before a store is created for it or
