@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"math"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/siftkv/sift"
 	"github.com/siftkv/sift/cmd/kvcli/internal/words"
+	"github.com/siftkv/sift/internal/base"
 )
 
 // A call is one parsed command line.
@@ -191,22 +191,12 @@ func (c *call) keyRange() (sift.Range, error) {
 	if c.to != "" && c.from > c.to {
 		return sift.Range{}, usageError{errors.New("--from is after --to; they keep their order under --reverse too")}
 	}
-	r := sift.Range{Start: []byte(c.from), End: []byte(c.to)}
-	narrow := func(prefix []byte) {
-		within := sift.Prefix(prefix)
-		if bytes.Compare(within.Start, r.Start) > 0 {
-			r.Start = within.Start
-		}
-		if len(within.End) > 0 && (len(r.End) == 0 || bytes.Compare(within.End, r.End) < 0) {
-			r.End = within.End
-		}
-	}
-	narrow([]byte(c.prefix))
+	r := base.Range{Start: []byte(c.from), End: []byte(c.to)}.Intersect(base.Prefix([]byte(c.prefix)))
 	if c.match != nil {
-		narrow(c.match.Prefix())
+		r = r.Intersect(base.Prefix(c.match.Prefix()))
 	}
-	if len(r.End) > 0 && bytes.Compare(r.Start, r.End) > 0 {
+	if r.Empty() {
 		r.Start = r.End
 	}
-	return r, nil
+	return sift.Range(r), nil
 }

@@ -10,6 +10,7 @@ import (
 	"math/rand/v2"
 
 	"github.com/siftkv/sift"
+	"github.com/siftkv/sift/internal/base"
 )
 
 // A filterAudit compares one table's filter with its design.
@@ -129,23 +130,14 @@ func (a *filterAudit) judge(probes, falsePositives int64) {
 
 // randomKeyIn tries to make a key within r. It ends in 64 random bits, so no store has it.
 func randomKeyIn(r sift.Range, random *rand.Rand) ([]byte, bool) {
-	shared := 0
-	for shared < min(len(r.Start), len(r.End)) && r.Start[shared] == r.End[shared] {
-		shared++
-	}
-	position := func(bound []byte) uint64 {
-		var next [8]byte
-		copy(next[:], bound[shared:])
-		return binary.BigEndian.Uint64(next[:])
-	}
-	low, high := position(r.Start), uint64(math.MaxUint64)
+	shared := base.SharedPrefix(r.Start, r.End)
+	low, high := base.Head(r.Start[shared:]), uint64(math.MaxUint64)
 	if len(r.End) > 0 {
-		high = position(r.End)
+		high = base.Head(r.End[shared:])
 	}
 	key := binary.BigEndian.AppendUint64(bytes.Clone(r.Start[:shared]), low+random.Uint64N(max(high-low, 1)))
 	key = binary.BigEndian.AppendUint64(key, random.Uint64())
-	inside := bytes.Compare(key, r.Start) >= 0 && (len(r.End) == 0 || bytes.Compare(key, r.End) < 0)
-	return key, inside && len(key) <= sift.MaxKeyBytes
+	return key, base.Range(r).Contains(key) && len(key) <= sift.MaxKeyBytes
 }
 
 func (s *session) drawAudits(audits []filterAudit) {
