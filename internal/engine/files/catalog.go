@@ -35,14 +35,7 @@ type Catalog struct {
 func NewCatalog(dir *Directory, l *Listing, state manifest.State, tree *Tree) (*Catalog, error) {
 	c := &Catalog{dir: dir, created: l.NoStore(), firstNew: dir.NextFile(), state: state, manifest: manifestWriter{dir: dir, keys: dir.Keys}}
 	c.tree.Store(tree)
-	tree.tables.discard = func(t *Table) { dir.Discard(base.TableFile.Name(t.num), t) }
-	tree.tables.discardValues = func(f *ValueFile) {
-		if f.log {
-			closeValues(f) // Its name is not the readers' to remove.
-		} else {
-			dir.Discard(f.Entry.Name(), f.Handle)
-		}
-	}
+	tree.tables.discard = dir.Discard
 	if c.created {
 		return c, c.manifest.markNewStore(l)
 	}
@@ -243,7 +236,7 @@ func (c *Catalog) rescuable() bool {
 	}
 	someLeft := l.has(base.ManifestFile, c.manifest.file.Num)
 	for kind, num := range c.state.Files() {
-		if f := c.Tree().Values[num]; !l.has(kind, num) && (f == nil || !f.log) {
+		if f := c.Tree().Values[num]; !l.has(kind, num) && (f == nil || !f.liveLog) {
 			return false
 		}
 		someLeft = someLeft || l.has(kind, num)

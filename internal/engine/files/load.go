@@ -161,7 +161,7 @@ func (l *Listing) Load(tables *Tables, begin func(manifest.State, Logs) func(wal
 		c.End, err = logs.Replay(c.Flushed, begin(c.State, logs))
 		for i, log := range logs {
 			if !log.HasValues {
-				c.Tree.Values.closeLog(c.Logs[i].File)
+				c.Tree.Values[c.Logs[i].File].closeLog()
 			}
 		}
 	}

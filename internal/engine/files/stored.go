@@ -44,11 +44,10 @@ func StoredFiles(state manifest.State) (all []Stored) {
 // Stored returns the tree's files, which can be read for as long as the tree can.
 func (t *Tree) Stored() []Stored {
 	handles := map[base.FileNum]vfs.Reader{}
-	for _, f := range t.Files {
-		handles[f.num] = f.Handle
-	}
-	for _, f := range t.ValueFiles {
-		handles[f.File] = t.Values[f.File].Handle
+	for _, f := range t.held {
+		if !f.liveLog {
+			handles[f.num] = f.handle
+		}
 	}
 	all := StoredFiles(manifest.State{Tables: t.Tables, Values: t.ValueFiles})
 	for i, s := range all {

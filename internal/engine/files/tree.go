@@ -8,6 +8,8 @@ import (
 	"github.com/siftkv/sift/filter"
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/fence"
+	"github.com/siftkv/sift/internal/engine/files/manifest"
+	"github.com/siftkv/sift/sstable"
 )
 
 // Tree is a list of runs with their files open. It never changes.
@@ -18,7 +20,8 @@ type Tree struct {
 	ValueFiles        []*compaction.ValueFile
 	Values            Values
 	tables            *Tables
-	parts             []*Tree // in place of Tables and Files, in a tree that Over made
+	held              []*openFile // to release
+	parts             []*Tree     // in place of Tables and Files, in a tree that Over made
 	bytes, valueBytes int64
 	refs              atomic.Int64
 }
@@ -31,23 +34,22 @@ type Run struct {
 	HasRangeDeletes bool
 }
 
-// NewTree opens tables that are sorted by compaction.Order. The caller holds the tree's
-// one reference. Calls that may open the same file must not overlap.
+// NewTree is OpenState for tables alone, sorted by compaction.Order.
 func (s *Tables) NewTree(tables []*compaction.Table) (*Tree, error) {
-	tree := &Tree{Tables: tables, Files: make([]*Table, len(tables)), tables: s}
+	return s.OpenState(&manifest.State{Tables: tables})
+}
+
+// OpenState opens a state's files. The caller holds the tree's one reference. Calls that may
+// open the same file must not overlap.
+func (s *Tables) OpenState(state *manifest.State) (*Tree, error) {
+	tables := state.Tables
+	tree := &Tree{Tables: tables, Files: make([]*Table, len(tables)), ValueFiles: state.Values, Values: Values{}, tables: s}
 	tree.refs.Store(1)
-	for i, t := range tables {
-		var err error
-		if tree.Files[i], err = s.acquire(t); err != nil {
-			s.release(tree.Files[:i], closeTable)
-			return nil, err
+	if err := tree.open(state.Logs); err != nil {
+		for _, f := range tree.held {
+			f.release(closeOnly)
 		}
-	}
-	counted := make(map[base.FileNum]bool, len(tables))
-	for _, t := range tables {
-		if !counted[t.File] {
-			counted[t.File], tree.bytes = true, tree.bytes+t.FileBytes
-		}
+		return nil, err
 	}
 	files := tree.Files
 	for _, tables := range compaction.Runs(tables) {
@@ -61,6 +63,37 @@ func (s *Tables) NewTree(tables []*compaction.Table) (*Tree, error) {
 		tree.Runs, files = append(tree.Runs, run), files[len(tables):]
 	}
 	return tree, nil
+}
+
+func (t *Tree) open(logs []manifest.Log) (err error) {
+	counted := make(compaction.FileSet, len(t.Tables))
+	for i, table := range t.Tables {
+		t.Files[i], err = acquire(t, fileID{base.TableFile, table.File, false}, table.FileBytes, func(f openFile) *Table {
+			reader := sstable.NewReader(f.handle, f.path(), table.Identity, t.tables.keys, t.tables.cache)
+			f.closer = reader
+			return &Table{Reader: reader, openFile: f}
+		})
+		if err != nil {
+			return err
+		}
+		if !counted[table.File] {
+			counted[table.File], t.bytes = true, t.bytes+table.FileBytes
+		}
+	}
+	addValues := func(id fileID, identity base.Identity, bytes int64) (err error) {
+		t.valueBytes += bytes
+		t.Values[id.num], err = acquire(t, id, bytes, func(f openFile) *ValueFile { return &ValueFile{openFile: f, identity: identity} })
+		return err
+	}
+	for _, log := range logs {
+		_ = addValues(fileID{base.LogFile, log.File, true}, log.Identity, 0) // It opens nothing.
+	}
+	for _, f := range t.ValueFiles {
+		if err := addValues(fileID{f.Kind(), f.File, false}, f.Identity, f.FileBytes); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Over returns a tree, for reads alone, with t's runs in front of older's. The caller has a
@@ -91,13 +124,8 @@ func (t *Tree) Release() {
 	for _, part := range t.parts {
 		part.Release()
 	}
-	for _, f := range t.Values {
-		if t.parts == nil {
-			f.Release()
-		}
-	}
-	if len(t.Files) > 0 {
-		t.tables.release(t.Files, t.tables.discard)
+	for _, f := range t.held {
+		f.release(t.tables.discard)
 	}
 }
 

@@ -1,33 +1,19 @@
 package files
 
 import (
-	"errors"
 	"fmt"
 	"sync/atomic"
 
-	"github.com/siftkv/sift/compaction"
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/vfs"
-	"github.com/siftkv/sift/internal/engine/files/manifest"
 	"github.com/siftkv/sift/wal"
 )
 
 // ValueFile is a file that handles may lead to: a value file, or a log that is still in use.
 type ValueFile struct {
-	// Handle is the open file, which outlives its name. A log has none until it is opened.
-	Handle vfs.Reader
-	Entry  *compaction.ValueFile // nil for a log
-	valueKey
+	openFile // A live log has no handle until OpenLog.
 	identity base.Identity
-	owner    *Tables
-	users    int // guarded by Tables.mu
 	values   atomic.Pointer[wal.Values]
-}
-
-// valueKey tells a log from the value file that it becomes, which is opened again and mapped.
-type valueKey struct {
-	num base.FileNum
-	log bool
 }
 
 // Values returns the file's reader, once its header has been checked.
@@ -35,14 +21,14 @@ func (f *ValueFile) Values() (*wal.Values, error) {
 	if v := f.values.Load(); v != nil {
 		return v, nil
 	}
-	if f.log {
-		return nil, base.Corrupt(PathOf(f.owner.dir, base.LogFile, f.num), 0, "a handle leads to a log that has no values")
+	if f.liveLog {
+		return nil, base.Corrupt(f.path(), 0, "a handle leads to a log that has no values")
 	}
-	return f.check(f.Entry.Kind())
+	return f.check()
 }
 
-func (f *ValueFile) check(kind base.FileKind) (*wal.Values, error) {
-	v, err := openValues(f.Handle, kind, PathOf(f.owner.dir, kind, f.num), f.owner.keys, f.identity)
+func (f *ValueFile) check() (*wal.Values, error) {
+	v, err := openValues(f.handle, f.kind, f.path(), f.owner.keys, f.identity)
 	if err == nil {
 		f.values.Store(v)
 	}
@@ -65,22 +51,7 @@ func (f *ValueFile) Retain() {
 }
 
 // Release ends a Retain. A writer then discards a value file that nothing else uses.
-func (f *ValueFile) Release() { f.release(f.owner.discardValues) }
-
-func (f *ValueFile) release(last func(*ValueFile)) {
-	f.owner.mu.Lock()
-	f.users--
-	unused := f.users == 0
-	if unused {
-		delete(f.owner.values, f.valueKey)
-	}
-	f.owner.mu.Unlock()
-	if unused && f.Handle != nil {
-		last(f)
-	}
-}
-
-func closeValues(f *ValueFile) { _ = f.Handle.Close() } // It was only read, so nothing is lost.
+func (f *ValueFile) Release() { f.release(f.owner.discard) }
 
 // Values is the files that the handles of a tree, and of the memtables over it, lead to.
 type Values map[base.FileNum]*ValueFile
@@ -95,8 +66,8 @@ func (vs Values) File(h base.Handle) (*ValueFile, error) {
 
 // Name returns the name of the file with a number. One that is no value file is a log.
 func (vs Values) Name(num base.FileNum) string {
-	if f := vs[num]; f != nil && !f.log {
-		return f.Entry.Name()
+	if f := vs[num]; f != nil {
+		return f.name()
 	}
 	return base.LogFile.Name(num)
 }
@@ -112,85 +83,26 @@ func (vs Values) Open(h base.Handle) (*wal.Values, error) {
 
 // OpenLog readies a log for handles, before a memtable shows any. Calls must not overlap. Until
 // then the log takes no descriptor, and no view keeps its space.
-func (vs Values) OpenLog(num base.FileNum) (err error) {
+func (vs Values) OpenLog(num base.FileNum) error {
 	f := vs[num]
-	if f == nil || !f.log {
+	if f == nil || !f.liveLog {
 		return fmt.Errorf("sift: %s is not in use", base.LogFile.Name(num))
-	} else if f.Handle != nil {
+	} else if f.handle != nil {
 		return nil
 	}
-	if f.Handle, err = f.owner.dir.Open(base.LogFile.Name(num)); err != nil {
-		f.Handle = nil
-		return missing(PathOf(f.owner.dir, base.LogFile, num), err)
+	handle, err := f.owner.dir.Open(f.name())
+	if err != nil {
+		return missing(f.path(), err)
 	}
-	if _, err = f.check(base.LogFile); err != nil {
-		vs.closeLog(num)
+	f.handle = handle
+	if _, err = f.check(); err != nil {
+		f.closeLog()
 	}
 	return err
 }
 
-func (vs Values) closeLog(num base.FileNum) {
-	f := vs[num]
-	closeValues(f)
-	f.Handle = nil
+func (f *ValueFile) closeLog() {
+	closeOnly("", f.handle)
+	f.handle = nil
 	f.values.Store(nil)
-}
-
-// OpenState is NewTree for all of a state's files.
-func (s *Tables) OpenState(state *manifest.State) (*Tree, error) {
-	tree, err := s.NewTree(state.Tables)
-	if err != nil {
-		return nil, err
-	}
-	tree.ValueFiles, tree.Values = state.Values, make(Values, len(state.Values)+len(state.Logs))
-	for _, log := range state.Logs {
-		tree.Values[log.File], _ = s.acquireValues(valueKey{log.File, true}, log.Identity, nil) // It opens nothing.
-	}
-	for _, entry := range state.Values {
-		f, err := s.acquireValues(valueKey{entry.File, false}, entry.Identity, entry)
-		if err != nil {
-			s.release(tree.Files, closeTable)
-			for _, f := range tree.Values {
-				f.release(closeValues)
-			}
-			return nil, err
-		}
-		tree.Values[entry.File], tree.valueBytes = f, tree.valueBytes+entry.FileBytes
-	}
-	return tree, nil
-}
-
-func (s *Tables) acquireValues(key valueKey, id base.Identity, entry *compaction.ValueFile) (f *ValueFile, err error) {
-	s.mu.Lock()
-	if f = s.values[key]; f != nil {
-		f.users++
-	}
-	s.mu.Unlock()
-	if f != nil {
-		return f, nil
-	}
-	f = &ValueFile{Entry: entry, valueKey: key, identity: id, owner: s, users: 1}
-	if !key.log {
-		if f.Handle, err = s.mapFile(entry.Kind(), entry.File, entry.FileBytes); err != nil {
-			return nil, err
-		}
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.values[key] = f
-	return f, nil
-}
-
-// mapFile opens a file that the manifest names, and checks its size.
-func (s *Tables) mapFile(kind base.FileKind, num base.FileNum, bytes int64) (vfs.Reader, error) {
-	path := PathOf(s.dir, kind, num)
-	handle, err := s.dir.Map(kind.Name(num))
-	if err != nil {
-		return nil, missing(path, err)
-	}
-	if size := handle.Size(); size != bytes {
-		reason := fmt.Sprintf("the file has %d bytes, and the manifest says %d", size, bytes)
-		return nil, errors.Join(base.Corrupt(path, min(size, bytes), reason), handle.Close())
-	}
-	return handle, nil
 }
