@@ -8,6 +8,7 @@ import (
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/cpu"
 	"github.com/siftkv/sift/internal/base/fence"
+	"github.com/siftkv/sift/internal/base/vfs"
 )
 
 // Iter walks a range of a table in one direction. Its zero value is ready for Seek. Other
@@ -157,7 +158,7 @@ func (it *Iter) read() (_ []base.Record, err error) {
 	if all != nil {
 		contents = it.copyBlock(all)
 	} else {
-		it.prefetch(it.following(at))
+		it.prepare(at)
 		if contents, err = r.data(it.index, at, &it.Buffers); err != nil {
 			return nil, err
 		}
@@ -177,13 +178,27 @@ func (it *Iter) pass(at extent, blocks int, hit bool) {
 	} else if it.cached() {
 		it.Misses += int64(blocks)
 	}
-	if window := min(2*it.scanned, maxReadAheadBytes); !hit && it.scanned > shortScanBytes && it.prefetched <= window/2 {
+	if window := min(it.scanned, maxReadAheadBytes); !hit && it.scanned > shortScanBytes && it.prefetched <= window/2 {
 		it.prefetch(it.beyond(at, it.prefetched, window-it.prefetched))
 		it.prefetched = window
 	}
 	it.scanned, it.prefetched = it.scanned+at.size, max(it.prefetched-at.size, 0)
 	it.block += blocks * it.step()
 	it.BlocksRead += int64(blocks)
+}
+
+// prepare brings a block near. A walk that is still short takes a cold file in a few growing
+// requests, since one costs as much as tens of kilobytes.
+func (it *Iter) prepare(at extent) {
+	const firstBytes, maxBytes = 4 << 10, 64 << 10
+	switch file, ok := it.table.file.(vfs.ColdFile); {
+	case !ok || !file.Cold():
+		it.prefetch(it.following(at))
+	case it.prefetched < at.size:
+		it.prefetched = min(max(3*it.scanned, firstBytes), maxBytes)
+		next := it.beyond(at, 0, it.prefetched)
+		file.Fetch(next.offset, next.size)
+	}
 }
 
 func (it *Iter) prefetch(at extent) { it.table.file.Prefetch(at.offset, at.size) }

@@ -8,7 +8,7 @@ import (
 // A walk that has come far is likely to go on, so how it reads changes with the bytes scanned.
 const (
 	// From here on, the operating system is asked to read ahead.
-	shortScanBytes    = 16 << 10
+	shortScanBytes    = 128 << 10
 	maxReadAheadBytes = 2 << 20
 	// From here on, other goroutines read and decode the blocks to come.
 	longScanBytes = 256 << 10

@@ -81,6 +81,8 @@ type ColdFile interface {
 	Cold() bool
 	// Hint is Prefetch for a file that seems cold, and tests that guess.
 	Hint(off, n int64)
+	// Fetch is Hint, and then waits for the bytes while other goroutines run.
+	Fetch(off, n int64)
 	// Warm spares reads their page faults, in a file that was just written.
 	Warm()
 }
@@ -90,9 +92,22 @@ func (m *mappedReader) Warm() { m.cold.warm(m.data) }
 func (m *mappedReader) Cold() bool { return m.cold.Load() > 0 }
 
 func (m *mappedReader) Hint(off, n int64) {
-	if m.Cold() && off >= 0 && off < m.Size() && n > 0 {
-		m.cold.hint(m.data[pageStart(off) : off+min(n, m.Size()-off)])
+	if pages := m.coldPages(off, n); pages != nil {
+		m.cold.hint(pages)
 	}
+}
+
+func (m *mappedReader) Fetch(off, n int64) {
+	if pages := m.coldPages(off, n); pages != nil {
+		m.cold.fetch(pages)
+	}
+}
+
+func (m *mappedReader) coldPages(off, n int64) []byte {
+	if !m.Cold() || off < 0 || off >= m.Size() || n <= 0 {
+		return nil
+	}
+	return m.data[pageStart(off) : off+min(n, m.Size()-off)]
 }
 
 func (m *mappedReader) Close() error {
