@@ -3,6 +3,7 @@ package sstable
 import (
 	"github.com/siftkv/sift/filter"
 	"github.com/siftkv/sift/internal/base"
+	"github.com/siftkv/sift/internal/base/cpu"
 )
 
 // Query is a point read, which may visit several tables.
@@ -11,6 +12,8 @@ type Query struct {
 	Hash filter.Hash
 	// Record is what a table found. It is valid until the query's next use.
 	Record base.Record
+	// Likely says that the table probably has the key.
+	Likely bool
 	Buffers
 }
 
@@ -28,7 +31,9 @@ func (r *Reader) Get(q *Query) (probe base.Probe, err error) {
 	}
 	if len(d.segments) > 0 {
 		s := &d.segments[d.fences.Rank(q.Key)]
-		probe.Filtered = s.filterSize > 0
+		if probe.Filtered = s.filterSize > 0; q.Likely {
+			s.prefetch(q)
+		}
 		if probe.Passed, err = r.mayContain(s, q.Hash, &q.Buffers); err != nil {
 			return probe, err
 		}
@@ -45,6 +50,19 @@ func (r *Reader) Get(q *Query) (probe base.Probe, err error) {
 		}
 	}
 	return probe, nil
+}
+
+// prefetch overlaps the cache misses of the filter and the index.
+func (s *segment) prefetch(q *Query) {
+	if f := s.filter.Load(); f != nil {
+		f.Prefetch(q.Hash)
+	}
+	if all := s.all.Load(); all != nil {
+		slot, _ := all.home(q.Hash)
+		cpu.PrefetchValue(&all.slots[slot])
+	} else if x := s.index.Load(); x != nil {
+		x.fences.Prefetch(q.Key)
+	}
 }
 
 func (r *Reader) locate(s *segment, key []byte, b *Buffers) (extent, error) {
@@ -87,27 +105,42 @@ func (r *Reader) search(s *segment, q *Query) (bool, error) {
 	return found, nil
 }
 
-// Weigh reports whether the table may have a record for q's key, range deletes aside, and
-// estimates its size on disk without reading it. An unreadable table may have any key.
-func (r *Reader) Weigh(q *Query) (bytes int64, mayHold bool) {
+// find returns the data block that may have a record for q's key, unless a filter rules that out.
+func (r *Reader) find(q *Query) (p place, mayHold bool, err error) {
 	d, err := r.directory()
 	if err != nil || len(d.segments) == 0 {
-		return 0, err != nil
+		return p, false, err
 	}
-	s := &d.segments[d.fences.Rank(q.Key)]
+	p.segment = d.fences.Rank(q.Key)
+	s := &d.segments[p.segment]
 	if passed, err := r.mayContain(s, q.Hash, &q.Buffers); !passed || err != nil {
-		return 0, err != nil
+		return p, false, err
 	}
 	x, err := r.index(s, &q.Buffers)
 	if err != nil {
-		return 0, true
+		return p, false, err
 	}
-	at := s.extent(x, x.fences.Rank(q.Key))
-	if at.size > 3*blockBytes {
-		return at.size, true // Only a large record, which is alone, makes a block so large.
+	return s.place(p.segment, x, x.fences.Rank(q.Key)), true, nil
+}
+
+// Weigh reports whether the table may have a record for q's key, range deletes aside, and
+// estimates its size on disk without reading it. An unreadable table may have any key.
+func (r *Reader) Weigh(q *Query) (bytes int64, mayHold bool) {
+	p, mayHold, err := r.find(q)
+	switch d := r.loaded.Load(); {
+	case !mayHold:
+		return 0, err != nil
+	case p.size > 3*blockBytes:
+		return p.size, true // Only a large record, which is alone, makes a block so large.
+	default: // The mean record would not do alone: a few large ones may be most of the table.
+		return min(p.size, 2*p.size*int64(p.blocks)/int64(max(d.segments[p.segment].keys, 1)), r.file.Size()/max(d.props.Keys, 1)), true
 	}
-	// The mean record would not do alone: a few large ones may be most of the table.
-	return min(at.size, 2*at.size*int64(x.blocks())/int64(max(s.keys, 1)), r.file.Size()/max(d.props.Keys, 1)), true
+}
+
+// MayHoldLarge reports whether the table may have a large value for q's key. It reads no data.
+func (r *Reader) MayHoldLarge(q *Query) bool {
+	p, mayHold, _ := r.find(q)
+	return mayHold && r.loaded.Load().census.valueBytesIn(p, p) > 0
 }
 
 // MayHold reports whether the table may have a record for key, range deletes aside. It does
@@ -132,12 +165,8 @@ func (r *Reader) MayHoldRange(keys base.Range, b *Buffers) (mayHold bool, err er
 	if n == 0 || len(keys.Start) < n || !base.Prefix(keys.Start[:n]).Covers(keys) {
 		return true, nil
 	}
-	last := len(d.segments) - 1
-	if len(keys.End) > 0 {
-		last = d.fences.Rank(keys.End)
-	}
 	h := filter.Sum(keys.Start[:n])
-	for i := d.fences.Rank(keys.Start); i <= last && !mayHold && err == nil; i++ {
+	for i, last := d.fences.Span(keys); i <= last && !mayHold && err == nil; i++ {
 		mayHold, err = r.mayContain(&d.segments[i], h, b)
 	}
 	return mayHold, err

@@ -43,6 +43,7 @@ func (t *Txn) submit(dependent bool, held *lease, touched func(*write.Recent) (b
 		return err
 	}
 	m := t.manager
+	t.batch.Share()
 	t.write = write.Write{Batch: t.batch, Sync: !t.NoSync, Dependent: dependent, Check: func(r *write.Recent) error {
 		if t.validUntil != math.MaxUint64 && m.views.Clock.Now() >= t.validUntil {
 			return ErrConflict
@@ -70,12 +71,12 @@ func (t *Txn) submitWatched(held *lease, again bool) error {
 	}
 	careful := again || m.diskShort()
 	touched, own, watching := false, false, true
-	stop, complete := m.pipeline.Watch(t.pending.Mark, func(data []byte) bool {
+	stop, complete := m.pipeline.Watch(t.pending.Mark, func(data []byte, only write.KeySet) bool {
 		if own && !careful {
 			watching = false
 			<-m.watches
 		}
-		touched, own = touched || !own && t.reads.touchedBy(data), false
+		touched, own = touched || !own && t.reads.touchedBy(data) && (only == nil || t.reads.meets(only)), false
 		return watching
 	})
 	defer func() {
