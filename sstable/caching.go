@@ -21,7 +21,7 @@ const (
 	blocksPerMiss = 16
 	// A cached segment's hot keys never miss, so nothing knows them. Once it is evicted, one in so
 	// many of its records may be cached on a first miss.
-	trustedShare = 8
+	readmittedShare = 8
 	// One miss in so many counts towards a segment's popularity, since counting costs a cache miss.
 	popularitySample = 8
 )
@@ -32,13 +32,13 @@ func (r *Reader) cachesData(b *Buffers) bool { return b.cached() && r.cache != n
 // its segment has been evicted. It reports whether the record is then cached.
 func (r *Reader) keepHot(s *segment, q *Query) bool {
 	size := 1 + base.MaxRecordHeaderBytes + len(q.Key) + len(q.Record.Value)
-	trusted := s.trusted.Load() > 0
-	if size > maxHotRecordBytes || !trusted && !r.cache.MissedLately(uint64(q.Hash)) || !s.filling.TryLock() {
+	readmitted := s.readmissions.Load() > 0
+	if size > maxHotRecordBytes || !readmitted && !r.cache.MissedLately(uint64(q.Hash)) || !s.filling.TryLock() {
 		return false
 	}
 	defer s.filling.Unlock()
-	if trusted {
-		s.trusted.Add(-1)
+	if readmitted {
+		s.readmissions.Add(-1)
 	}
 	hot := s.hot.Load()
 	if s.all.Load() != nil || hot != nil && hot.get(q.Key, q.Hash, new(base.Record)) {
@@ -122,7 +122,7 @@ func (r *Reader) startCaching(s *segment) {
 		}
 		s.all.Put(r.cache, cache.Segments, all, s.cachedBytes())
 		s.hot.Drop(r.cache)
-		s.trusted.Store(int32(s.keys / trustedShare))
+		s.readmissions.Store(int32(s.keys / readmittedShare))
 		r.cache.Admitted.Add(int64(len(all.blocks) - 1))
 	})
 }

@@ -7,23 +7,23 @@ import (
 	"github.com/siftkv/sift/internal/base"
 )
 
-// A census tells how many records lie between two data blocks, which may each hold from one
+// blockCounts tells how many records lie between two data blocks, which may each hold from one
 // to maxBlockRecords. On disk:
 //
 //	size  field
 //	4     for each segment, the number of data blocks up to its end
 //	1     for each kind of record that the table has, in the order of Counts, and within that
-//	      for every censusBlocks data blocks: their records of that kind
+//	      for every blocksPerCount data blocks: their records of that kind
 //	12    for each data block that has handles: its number (4), and the stored size of the large
 //	      values up to its end (8)
-type census struct {
+type blockCounts struct {
 	segmentEnds []byte
 	columns     [len(Counts{})][]byte
 	large       []byte
 }
 
 const (
-	censusBlocks    = 3 // A bound within a group may be out by half of its records.
+	blocksPerCount  = 3 // A bound within a group may be out by half of its records.
 	largeEntryBytes = 12
 )
 
@@ -45,20 +45,20 @@ func (p *Properties) Counts() Counts {
 // KindIndex returns the index of a value's or tombstone's kind in Counts.
 func KindIndex(r *base.Record) int { return int(r.Kind - base.KindValue) }
 
-type censusWriter struct {
-	census
+type blockCounter struct {
+	blockCounts
 	blocks     uint32
 	counted    Counts
 	valueBytes int64
 }
 
 // endBlock takes the properties so far.
-func (c *censusWriter) endBlock(p *Properties) {
+func (c *blockCounter) endBlock(p *Properties) {
 	for kind, total := range p.Counts() {
-		if c.blocks%censusBlocks == 0 {
+		if c.blocks%blocksPerCount == 0 {
 			c.columns[kind] = append(c.columns[kind], 0)
 		}
-		c.columns[kind][c.blocks/censusBlocks] += byte(total - c.counted[kind])
+		c.columns[kind][c.blocks/blocksPerCount] += byte(total - c.counted[kind])
 		c.counted[kind] = total
 	}
 	if p.ValueBytes > c.valueBytes {
@@ -68,11 +68,11 @@ func (c *censusWriter) endBlock(p *Properties) {
 	c.blocks++
 }
 
-func (c *censusWriter) endSegment() {
+func (c *blockCounter) endSegment() {
 	c.segmentEnds = binary.LittleEndian.AppendUint32(c.segmentEnds, c.blocks)
 }
 
-func (c *censusWriter) append(dst []byte) []byte {
+func (c *blockCounter) append(dst []byte) []byte {
 	dst = append(dst, c.segmentEnds...)
 	for kind, column := range c.columns {
 		if c.counted[kind] > 0 {
@@ -82,16 +82,16 @@ func (c *censusWriter) append(dst []byte) []byte {
 	return append(dst, c.large...)
 }
 
-// parseCensus returns an empty census if src is too short, as it is in format 1.
-func parseCensus(src []byte, segments int, counts Counts) (c census) {
+// parseBlockCounts returns none if src is too short, as it is in format 1.
+func parseBlockCounts(src []byte, segments int, counts Counts) (c blockCounts) {
 	if len(src) < 4*segments {
-		return census{}
+		return blockCounts{}
 	}
 	c.segmentEnds, src = src[:4*segments], src[4*segments:]
-	columnBytes := (c.blocksBefore(segments) + censusBlocks - 1) / censusBlocks
+	columnBytes := (c.blocksBefore(segments) + blocksPerCount - 1) / blocksPerCount
 	for kind, count := range counts {
 		if count > 0 && int64(len(src)) < columnBytes {
-			return census{}
+			return blockCounts{}
 		} else if count > 0 {
 			c.columns[kind], src = src[:columnBytes], src[columnBytes:]
 		}
@@ -101,7 +101,7 @@ func parseCensus(src []byte, segments int, counts Counts) (c census) {
 }
 
 // blocksBefore returns how many data blocks come before a segment.
-func (c *census) blocksBefore(segment int) int64 {
+func (c *blockCounts) blocksBefore(segment int) int64 {
 	if segment == 0 || len(c.segmentEnds) < 4*segment {
 		return 0
 	}
@@ -109,10 +109,10 @@ func (c *census) blocksBefore(segment int) int64 {
 }
 
 // number returns a data block's number within the table.
-func (c *census) number(p place) int64 { return c.blocksBefore(p.segment) + int64(p.block) }
+func (c *blockCounts) number(p place) int64 { return c.blocksBefore(p.segment) + int64(p.block) }
 
 // valueBytesIn returns the stored size of the large values from one block to another, both included.
-func (c *census) valueBytesIn(first, last place) int64 {
+func (c *blockCounts) valueBytesIn(first, last place) int64 {
 	before := func(block int64) int64 {
 		n := sort.Search(len(c.large)/largeEntryBytes, func(i int) bool {
 			return int64(binary.LittleEndian.Uint32(c.large[i*largeEntryBytes:])) >= block
@@ -130,13 +130,13 @@ func sumBetween(column []byte, from, to, blocks float64) float64 {
 	if to = min(to, blocks); to <= from {
 		return 0
 	}
-	first, last, sum := int(from/censusBlocks), min(int(to/censusBlocks), len(column)-1), 0
+	first, last, sum := int(from/blocksPerCount), min(int(to/blocksPerCount), len(column)-1), 0
 	for _, n := range column[first:last] {
 		sum += int(n)
 	}
 	before := func(i int, block float64) float64 {
-		start := float64(i) * censusBlocks
-		return float64(column[i]) * (block - start) / min(censusBlocks, blocks-start)
+		start := float64(i) * blocksPerCount
+		return float64(column[i]) * (block - start) / min(blocksPerCount, blocks-start)
 	}
 	return float64(sum) - before(first, from) + before(last, to)
 }
@@ -190,7 +190,7 @@ func (r *Reader) Estimate(keys base.Range, b *Buffers) (Part, error) {
 	if err != nil {
 		return Part{Share: 1}, err
 	}
-	first, last, c := ends[0], ends[1], &d.census
+	first, last, c := ends[0], ends[1], &d.counts
 	dataBytes := d.filterOffset(0) - d.segments[0].dataOffset
 	share := min(max(float64(last.offset+last.size-first.offset)/float64(max(dataBytes, 1)), 0), 1)
 	// A bound cuts its block in half, for all that an index can tell.

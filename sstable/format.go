@@ -50,7 +50,7 @@ import (
 //	range deletes  base.Records, sorted and disjoint
 //	properties     the base.Fields of Properties
 //	sizes          optional; for each segment, its keys (4) and the size of its entries with
-//	               whole keys (4), or all ones if that is more. Then, optionally, a census
+//	               whole keys (4), or all ones if that is more. Then, optionally, the blockCounts
 const (
 	blockKindOffset     = 4
 	directoryEntryBytes = 24

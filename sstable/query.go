@@ -122,7 +122,7 @@ func (r *Reader) Weigh(q *Query) (bytes int64, mayHold bool) {
 // MayHoldLarge reports whether the table may have a large value for q's key. It reads no data.
 func (r *Reader) MayHoldLarge(q *Query) bool {
 	p, mayHold, _ := r.find(q)
-	return mayHold && r.loaded.Load().census.valueBytesIn(p, p) > 0
+	return mayHold && r.loaded.Load().counts.valueBytesIn(p, p) > 0
 }
 
 // MayHold reports whether the table may have a record for key, range deletes aside. It does

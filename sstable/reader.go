@@ -36,7 +36,7 @@ type directory struct {
 	segments    []segment
 	deletes     base.Ranges
 	props       Properties
-	census      census
+	counts      blockCounts
 	tailOffset  int64 // where the last segment's filter, index and sample end
 	cachedBytes int64 // of all the segments
 }
@@ -259,7 +259,7 @@ func (d *directory) parse(b block) error {
 			s, entry := &d.segments[i], b.payload[i*sizesEntryBytes:]
 			s.keys, s.entryBytes = binary.LittleEndian.Uint32(entry), binary.LittleEndian.Uint32(entry[4:])
 		}
-		d.census = parseCensus(b.payload[min(len(d.segments)*sizesEntryBytes, len(b.payload)):], len(d.segments), d.props.Counts())
+		d.counts = parseBlockCounts(b.payload[min(len(d.segments)*sizesEntryBytes, len(b.payload)):], len(d.segments), d.props.Counts())
 	default:
 		if b.kind > HeaderBlock && b.kind < firstIgnorableBlock {
 			return base.Unknown(fmt.Sprintf("block kind %d", b.kind))

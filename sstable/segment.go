@@ -24,10 +24,10 @@ type segment struct {
 	filterSize, indexSize    uint32
 	keys, entryBytes         uint32
 
-	filling    sync.Mutex   // held to add to hot, and while all is being read
-	trusted    atomic.Int32 // how many more records may enter hot on their first miss
-	unreadable atomic.Bool  // a try to read all has failed
-	popularity cache.Popularity
+	filling      sync.Mutex   // held to add to hot, and while all is being read
+	readmissions atomic.Int32 // how many more records may enter hot on their first miss
+	unreadable   atomic.Bool  // a try to read all has failed
+	popularity   cache.Popularity
 }
 
 // index finds a segment's data blocks.

@@ -144,7 +144,7 @@ func TestLayout(t *testing.T) {
 			080101 09010e                                                    # expiring keys and bytes
 			0a0101 0b0101 0c0101 0d0101 0e0101 0f0101 100101 110101 120101   # expiries
 		7a4294c3 70 0f 03000000 2a000000                                     # sizes
-			01000000 01 01 01                                                # census
+			01000000 01 01 01                                                # block counts
 		7369667473737400 02000000 8877665544332211 5a00000000000000 ab1f05ff # footer`)
 }
 

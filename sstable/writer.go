@@ -29,7 +29,7 @@ type Writer struct {
 	props    Properties
 	expiries expirySample
 	referred map[base.FileNum]int64
-	census   censusWriter
+	counter  blockCounter
 	buffer   []byte
 	flushed  int64
 	lastKey  []byte
@@ -90,7 +90,7 @@ func (w *Writer) Reset(out io.Writer, id base.Identity, keys *base.Keys, format 
 	w.header, w.cipher = keys.Begin(base.TableFile, base.Header{Identity: id, Field: uint64(commit)})
 	w.out, w.identity, w.props = out, id, Properties{Format: format, Commit: commit, DataKey: w.cipher.DataKey()}
 	w.expiries = expirySample{points: w.expiries.points[:0]}
-	w.census, w.sample.seen, w.referred = censusWriter{}, [len(Counts{})]uint32{}, nil
+	w.counter, w.sample.seen, w.referred = blockCounter{}, [len(Counts{})]uint32{}, nil
 	w.buffer = append(w.buffer[:0], w.header...)
 	w.flushed, w.lastKey, w.segments, w.pending = 0, w.lastKey[:0], w.segments[:0], w.pending[:0]
 }
@@ -181,7 +181,7 @@ func (w *Writer) finishData() error {
 		codec, payload = w.compressor.compress(w.data, w.segmentBytes())
 	}
 	w.data, w.dataRecords = w.data[:0], 0
-	w.census.endBlock(&w.props)
+	w.counter.endBlock(&w.props)
 	w.buffer = appendBlock(w.buffer, w.identity, w.cipher, w.offset(), DataBlock, codec, payload)
 	if len(w.buffer) < writeBufferBytes {
 		return nil
@@ -217,7 +217,7 @@ func (w *Writer) finishSegment() {
 	w.segments = append(w.segments, pendingSegment{
 		w.dataOffset, filterBytes, indexEnd - start - filterBytes, len(w.pending) - indexEnd, uint32(w.keys), uint32(min(w.entryBytes, math.MaxUint32)),
 	})
-	w.census.endSegment()
+	w.counter.endSegment()
 	w.hashes, w.keys, w.entryBytes = w.hashes[:0], 0, 0
 }
 
@@ -274,7 +274,7 @@ func (w *Writer) Finish(deletes base.Ranges) (Properties, int64, error) {
 	for _, s := range w.segments {
 		encoded = binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint32(encoded, s.keys), s.entryBytes)
 	}
-	w.addMeta(SizesBlock, w.census.append(encoded))
+	w.addMeta(SizesBlock, w.counter.append(encoded))
 	w.buffer = base.TableFile.AppendHeader(w.buffer, base.Header{Identity: w.identity, Field: uint64(tailOffset), Encrypted: w.cipher != nil})
 	err := w.flush(len(w.buffer))
 	return w.props, w.flushed, err

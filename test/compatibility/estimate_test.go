@@ -6,7 +6,7 @@ import (
 	"github.com/siftkv/sift"
 )
 
-// Format 1 has no census, so the estimate goes by each range's share of a table's bytes.
+// Format 1 does not count its blocks' records, so the estimate goes by each range's share of a table's bytes.
 func TestEstimateDividesAnOlderTablesKeys(t *testing.T) {
 	db := open(t, fixture{name: "closed"}.copy(t), sift.Options{ReadOnly: true})
 	entries := scan(t, db, sift.Range{})

@@ -16,7 +16,7 @@ type Cursor struct {
 	// only after Fetch.
 	Record *base.Record
 	walker *walker // nil once closed
-	lease  *lease
+	ref    *walkerRef
 	err    error
 }
 
@@ -61,24 +61,24 @@ const (
 	offTheEnd // in the walk's direction
 )
 
-var walkers = sync.Pool{New: func() any { return newLease() }}
+var walkers = sync.Pool{New: func() any { return newWalkerRef() }}
 
 // Open pins the reader's view for c, which is then before the first record and after the last.
 func (r *Reader) Open(c *Cursor, keys base.Range) error {
-	l := walkers.Get().(*lease)
+	l := walkers.Get().(*walkerRef)
 	w := l.walker
 	if err := r.pin(&w.frame, w.stripe); err != nil {
 		return err
 	}
 	w.frame.freeze(r.views, w.stripe)
-	w.views, w.txn, w.position, w.notice = r.views, r.Txn, unplaced, &w.frame.view.crowding
+	w.views, w.txn, w.position, w.notice = r.views, r.Txn, unplaced, &w.frame.view.spillDue
 	w.boundKeys = append(append(w.boundKeys[:0], keys.Start...), keys.End...)
 	w.bounds = base.Range{Start: w.boundKeys[:len(keys.Start)], End: w.boundKeys[len(keys.Start):]}
 	if w.snapshot = r.fixed; r.Overlay != nil {
 		w.overlay = r.Overlay.Within(w.bounds)
 	}
 	w.attach()
-	*c = Cursor{walker: w, lease: l}
+	*c = Cursor{walker: w, ref: l}
 	if r.Owner != nil {
 		r.Owner.Opened(c)
 	}
@@ -359,8 +359,8 @@ func (c *Cursor) Close() error {
 	if cap(w.value) > 1<<20 {
 		w.value = nil
 	}
-	walkers.Put(c.lease)
-	c.walker, c.lease, c.Record = nil, nil, nil
+	walkers.Put(c.ref)
+	c.walker, c.ref, c.Record = nil, nil, nil
 	return err
 }
 

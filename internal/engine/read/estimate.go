@@ -140,12 +140,15 @@ func (e *estimator) addTable(layer int, t *compaction.Table, file *files.Table, 
 		return err
 	}
 	var sampled, worth sstable.Counts
-	err = file.Sample(keys, max(int(records/sstable.SampleEvery)/samples, 1), &e.Buffers, func(record *base.Record) {
-		if !e.hidden(layer, record.Key) {
-			sampled[sstable.KindIndex(record)]++
-			worth[sstable.KindIndex(record)] += e.worth(layer, record)
-		}
-	})
+	// The oldest run's lasting values each count for one, so a store at rest needs no sample.
+	if layer+1 < len(e.deleted) || records > in.Counts[sstable.Lasting] {
+		err = file.Sample(keys, max(int(records/sstable.SampleEvery)/samples, 1), &e.Buffers, func(record *base.Record) {
+			if !e.hidden(layer, record.Key) {
+				sampled[sstable.KindIndex(record)]++
+				worth[sstable.KindIndex(record)] += e.worth(layer, record)
+			}
+		})
+	}
 	for kind, mean := range usualWorth(t, e.frame.now) {
 		if sampled[kind] > 0 {
 			mean = worth[kind] / sampled[kind]

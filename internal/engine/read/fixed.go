@@ -11,10 +11,9 @@ import (
 // fixed is a frozen frame that pins its view. A spill may replace it with one that shows the same
 // data from tables.
 type fixed struct {
-	frame     atomic.Pointer[frame] // nil once released
-	moved     atomic.Bool           // a spill has replaced the frame
-	views     *Views
-	spillable bool
+	frame atomic.Pointer[frame] // nil once released
+	moved atomic.Bool           // a spill has replaced the frame
+	views *Views
 }
 
 // fix takes over a pin on the snapshot stripe of f's view.
@@ -42,9 +41,7 @@ func (x *fixed) pin(f *frame, stripe base.Stripe) bool {
 
 // release reports false if it has been called before.
 func (x *fixed) release() bool {
-	if x.spillable {
-		x.views.forget(x)
-	}
+	x.views.forget(x)
 	held := x.frame.Swap(nil)
 	if held != nil {
 		held.view.unpin(snapshotStripe)
@@ -78,12 +75,12 @@ func inBubble() bool {
 // ReleasesDropped reports whether a cleanup may close a snapshot that was dropped.
 func (vs *Views) ReleasesDropped() bool { return !vs.inBubble }
 
-// lease stands for a walker in the pool and in a cursor. The walker does not point back to it, so
+// walkerRef stands for a walker in the pool and in a cursor. The walker does not point back to it, so
 // the collector finds it unreachable when its cursor is. Being pooled, it costs a cursor nothing.
-type lease struct{ *walker }
+type walkerRef struct{ *walker }
 
-func newLease() *lease {
-	l := &lease{&walker{stripe: base.NextStripe()}}
+func newWalkerRef() *walkerRef {
+	l := &walkerRef{&walker{stripe: base.NextStripe()}}
 	runtime.AddCleanup(l, (*walker).abandon, l.walker)
 	return l
 }

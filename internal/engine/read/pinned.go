@@ -17,8 +17,8 @@ type Budget interface {
 // pinOverheadBytes is what keeping a memtable costs besides its HeapBytes: its first page, and a view.
 const pinOverheadBytes = 6 << 10
 
-// holding is what is known of a memtable while any view has it.
-type holding struct {
+// memtableUse is what is known of a memtable while any view has it.
+type memtableUse struct {
 	views int
 	// Once the current view no longer has it:
 	bytes int64
@@ -67,7 +67,7 @@ func (vs *Views) noteFlushed(old, next *View) (some bool) {
 	for _, m := range slices.Backward(old.Memtables) {
 		if !slices.ContainsFunc(next.Memtables, func(kept *memtable.Memtable) bool { return kept.ID() == m.ID() }) {
 			vs.flushes++
-			h := holding{vs.held[m.ID()].views, m.HeapBytes() + pinOverheadBytes, vs.flushes}
+			h := memtableUse{vs.held[m.ID()].views, m.HeapBytes() + pinOverheadBytes, vs.flushes}
 			vs.held[m.ID()], vs.pinnedBytes, some = h, vs.pinnedBytes+h.bytes, true
 		}
 	}

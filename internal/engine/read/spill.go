@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/engine/files"
 	"github.com/siftkv/sift/memtable"
 )
@@ -24,44 +25,39 @@ type WriteChanges func(changes *Changes, goOn func() error) (*files.Tree, error)
 
 var errUnwanted = errors.New("spill abandoned")
 
-// spills is guarded by Views.mu, but for behind.
+// spills is guarded by Views.mu, but for behind. A round spills the oldest memtables until few
+// enough are left.
 type spills struct {
 	write   WriteChanges
 	movable map[*fixed]bool // true for a cursor's
-	next    *spillRound     // waiting for its time
-	running *spillRound
-	behind  atomic.Pointer[spillRound] // one that a later flush has overtaken
-}
-
-// spillRound is a goroutine that spills the oldest memtables until few enough are left.
-type spillRound struct {
-	hurry, done chan struct{}
-	due         bool // hurry is closed
+	rounds  base.Alarm
+	// Each of these is nil, or is closed when its round ends.
+	due, running *chan struct{}
+	behind       atomic.Pointer[chan struct{}] // a later flush has overtaken it
 }
 
 // SpillWith turns spills on, after SetBudget.
 func (vs *Views) SpillWith(write WriteChanges) {
 	vs.mu.Lock()
 	defer vs.mu.Unlock()
-	vs.spills.write = write
+	vs.spills.write, vs.spills.rounds.Call = write, vs.spillRound
 }
 
 // AwaitSpills holds a writer back while flushes are leaving memtables faster than spills free them.
 func (vs *Views) AwaitSpills() (waited time.Duration) {
 	if round := vs.spills.behind.Load(); round != nil {
 		start := time.Now()
-		<-round.done
+		<-*round
 		waited = time.Since(start)
 	}
 	return waited
 }
 
 func (vs *Views) allowSpill(x *fixed, ofCursor bool) {
-	x.spillable = true
 	vs.mu.Lock()
 	defer vs.mu.Unlock()
-	if vs.spills.movable[x] = ofCursor; ofCursor && vs.spills.next == nil {
-		vs.planSpills(false)
+	if vs.spills.movable[x] = ofCursor; ofCursor {
+		vs.planSpills(false, false)
 	}
 }
 
@@ -72,70 +68,38 @@ func (vs *Views) forget(x *fixed) {
 }
 
 // planSpills sees to it that a round is to come, if one is needed. It needs the lock.
-func (vs *Views) planSpills(now bool) {
+func (vs *Views) planSpills(sealed, flushed bool) {
 	s := &vs.spills
 	if s.write == nil || vs.closed.Load() || vs.pinnedBytes == 0 || !vs.budget.PinsTooMuch() {
 		return
 	}
 	for v := range vs.retired {
 		if vs.oldestOrder(v) > 0 {
-			v.crowding.Store(true)
+			v.spillDue.Store(true)
 		}
 	}
-	if s.next == nil {
-		s.next = &spillRound{hurry: make(chan struct{}), done: make(chan struct{})}
-		go vs.runRound(s.next, s.running)
+	if s.rounds.Within(spillAfter); sealed {
+		s.due = cmp.Or(s.due, new(make(chan struct{})))
+		s.rounds.Within(0)
 	}
-	if now {
-		s.next.start()
-	}
-}
-
-// start needs the lock.
-func (r *spillRound) start() {
-	if !r.due {
-		r.due = true
-		close(r.hurry)
-	}
-}
-
-// noteOvertaken follows a flush. Writers then wait for a round that should have ended before it.
-func (s *spills) noteOvertaken() {
-	switch {
-	case s.next == nil: // Few enough memtables are kept.
-	case s.next.due:
-		s.behind.Store(s.next)
-	default:
-		s.behind.Store(s.running)
+	if flushed { // Writers wait for a round that should have ended by now.
+		s.behind.Store(cmp.Or(s.due, s.running))
 	}
 }
 
 // stopSpills returns when no round is left, after the views are closed.
 func (vs *Views) stopSpills() {
-	vs.mu.Lock()
-	last := cmp.Or(vs.spills.next, vs.spills.running)
-	if last == nil {
-		vs.mu.Unlock()
-		return
-	}
-	last.start()
-	vs.mu.Unlock()
-	<-last.done
+	vs.spills.rounds.Stop()
+	vs.spillRound() // It only releases those who wait for one.
 }
 
-func (vs *Views) runRound(round, previous *spillRound) {
-	defer close(round.done)
-	select {
-	case <-round.hurry:
-	case <-time.After(spillAfter):
-	}
-	if previous != nil {
-		<-previous.done
-	}
+func (vs *Views) spillRound() {
 	s := &vs.spills
 	vs.mu.Lock()
 	defer vs.mu.Unlock()
-	s.next, s.running = nil, round
+	round := cmp.Or(s.due, new(make(chan struct{})))
+	defer close(*round)
+	s.due, s.running = nil, round
 	for flushes := vs.flushes; !vs.closed.Load() && vs.budget.PinsTooMuch(); {
 		readers := vs.oldestReaders(flushes)
 		if len(readers) == 0 {
@@ -235,7 +199,7 @@ func (vs *Views) move(x *fixed, spilled *files.Tree) {
 	f.memtables[1+kept] = nil
 	f.view.pins[snapshotStripe].Store(1)
 	f.view.retired.Store(true)
-	f.view.crowding.Store(vs.oldestOrder(f.view) > 0)
+	f.view.spillDue.Store(vs.oldestOrder(f.view) > 0)
 	vs.retired[f.view] = vs.retired[old]
 	vs.noteHeld(f.view)
 	x.frame.Store(&f)

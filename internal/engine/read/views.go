@@ -25,7 +25,7 @@ type View struct {
 	owner     *Views
 	retired   atomic.Bool
 	released  atomic.Bool
-	crowding  atomic.Bool // its cursors should let spills move them
+	spillDue  atomic.Bool // its cursors should let spills move them
 }
 
 // snapshotStripe counts a view's snapshots, after the stripes that count its reads.
@@ -71,7 +71,7 @@ type Views struct {
 	mu          sync.Mutex // never held across I/O
 	retired     map[*View]time.Time
 	budget      Budget // may be nil
-	held        map[memtable.ID]holding
+	held        map[memtable.ID]memtableUse
 	flushes     int   // memtables that have left the current view
 	pinnedBytes int64 // of those, the ones that other views have
 	spills      spills
@@ -79,7 +79,7 @@ type Views struct {
 
 // New starts with a memtable and a tree, whose reference it takes over.
 func New(mem *memtable.Memtable, tree *files.Tree, clock *base.Clock) *Views {
-	vs := &Views{Clock: clock, Logger: slog.New(slog.DiscardHandler), retired: map[*View]time.Time{}, held: map[memtable.ID]holding{}}
+	vs := &Views{Clock: clock, Logger: slog.New(slog.DiscardHandler), retired: map[*View]time.Time{}, held: map[memtable.ID]memtableUse{}}
 	vs.inBubble = inBubble()
 	vs.spills.movable = map[*fixed]bool{}
 	vs.current.Store(&View{Memtables: []*memtable.Memtable{mem}, Tree: tree, owner: vs})
@@ -120,10 +120,7 @@ func (vs *Views) replace(next func(old *View) *View) {
 	defer vs.mu.Unlock()
 	vs.charge()
 	if flushed || sealed {
-		vs.planSpills(sealed)
-	}
-	if flushed {
-		vs.spills.noteOvertaken()
+		vs.planSpills(sealed, flushed)
 	}
 }
 

@@ -17,11 +17,11 @@ type feeder struct {
 	charge     func(bytes int64) // adds to the memory in use
 	full, free chan *chunk
 
-	filling      *chunk
-	flyingBytes  int
-	chargedBytes int64
-	sentEnd      []byte // of the last chunk's keys
-	unsorted     bool
+	filling       *chunk
+	inFlightBytes int
+	chargedBytes  int64
+	sentEnd       []byte // of the last chunk's keys
+	unsorted      bool
 }
 
 func newFeeder(ctx context.Context, chunkBytes int, charge func(int64)) *feeder {
@@ -63,13 +63,13 @@ func (f *feeder) recharge(c *chunk, bytes int) {
 
 // handOver passes the chunk on, and takes another once there is room for it.
 func (f *feeder) handOver() {
-	f.flyingBytes += f.filling.bytes()
+	f.inFlightBytes += f.filling.bytes()
 	f.send()
 	var next *chunk
-	for (f.flyingBytes > chunksInFlight*f.chunkBytes || next == nil && len(f.free) > 0) && f.ctx.Err() == nil {
+	for (f.inFlightBytes > chunksInFlight*f.chunkBytes || next == nil && len(f.free) > 0) && f.ctx.Err() == nil {
 		select {
 		case c := <-f.free:
-			if f.flyingBytes -= c.bytes(); next != nil || cap(c.Data) > 2*f.chunkBytes {
+			if f.inFlightBytes -= c.bytes(); next != nil || cap(c.Data) > 2*f.chunkBytes {
 				f.recharge(c, 0)
 			} else {
 				next = c

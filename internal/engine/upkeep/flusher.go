@@ -28,12 +28,12 @@ type flusher struct {
 	waiters        int // callers of awaitFlushed
 	flushes, bytes int64
 	stallSeen      time.Duration // at the last flush
-	helpUntil      int64         // a count of flushes
+	helpersUntil   int64         // a count of flushes
 }
 
 func newFlusher(c *Config, m *merges) *flusher {
 	f := &flusher{Config: c, merges: m, flushed: c.Flushed}
-	f.changed.L, f.staff = &f.mu, f.hire
+	f.changed.L, f.startIfDue = &f.mu, f.startWorker
 	return f
 }
 
@@ -75,9 +75,9 @@ func (f *flusher) state() (flushed base.Commit, sealed bool) {
 
 func (f *flusher) due() bool { return f.sealed != nil && len(f.busy) == 0 && !f.backingOff() }
 
-func (f *flusher) hire() {
+func (f *flusher) startWorker() {
 	if f.due() && !f.working {
-		f.working = f.merges.crew.start(f.work)
+		f.working = f.merges.group.start(f.work)
 	}
 }
 
@@ -109,9 +109,9 @@ func (f *flusher) work(ctx context.Context) {
 func (f *flusher) helpers() int {
 	const few = 4
 	if stall := f.Throttle.Stall(); stall > f.stallSeen {
-		f.stallSeen, f.helpUntil = stall, f.flushes+few
+		f.stallSeen, f.helpersUntil = stall, f.flushes+few
 	}
-	if f.waiters > 0 || f.flushes < f.helpUntil {
+	if f.waiters > 0 || f.flushes < f.helpersUntil {
 		return Workers() - 1
 	}
 	return Workers() / 4
@@ -147,14 +147,14 @@ func (f *flusher) flush(writer *RunWriter, all bool, top *files.Tree) (err error
 		f.flushes, f.bytes = f.flushes+1, f.bytes+bytes
 	}
 	f.mu.Unlock()
-	_ = f.Dir.Sweep() // The next sweep tries again.
+	f.sweep()
 	f.mu.Lock()
 	return err
 }
 
 func (f *flusher) flushMemtables(writer *RunWriter, all bool, top *files.Tree) (last base.Commit, bytes int64, err error) {
 	f.chargeMemtables()
-	f.merges.setFlushing(true)
+	f.merges.flushBegan()
 	start, memtables := time.Now(), f.Views.Current().Memtables
 	clones, active := memtables[1:], memtables[0]
 	if all {
@@ -175,8 +175,7 @@ func (f *flusher) flushMemtables(writer *RunWriter, all bool, top *files.Tree) (
 		}
 		f.Logger.Debug("sift: flushed", "bytes", bytes, "took", took)
 	}
-	f.merges.setFlushing(false)
-	f.merges.flushed()
+	f.merges.flushEnded()
 	_ = f.checkFiles() // The store's health has the result.
 	return last, bytes, err
 }
@@ -235,7 +234,7 @@ func (f *flusher) extendLogs() error {
 		f.succeed() // The flush that failed had nothing else to do.
 		f.mu.Unlock()
 	}
-	_ = f.Dir.Sweep() // The next sweep tries again.
+	f.sweep()
 	return err
 }
 

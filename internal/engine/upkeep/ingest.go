@@ -59,9 +59,9 @@ func (u *Upkeep) Ingest(ctx context.Context, records iter.Seq2[*base.Record, err
 		if count++; err != nil {
 			return err
 		}
-		if loaded == nil && int64(f.flyingBytes+f.filling.bytes()+recordBytes(r)) > batchBytes {
+		if loaded == nil && int64(f.inFlightBytes+f.filling.bytes()+recordBytes(r)) > batchBytes {
 			result := make(chan error, 1)
-			if !u.crew.start(func(context.Context) {
+			if !u.group.start(func(context.Context) {
 				err := u.ingest(f, cancel, commit)
 				cancel(err)
 				result <- err
@@ -103,16 +103,16 @@ func commitChunks(ctx context.Context, chunks <-chan *chunk, commit func(*write.
 func (u *Upkeep) ingest(f *feeder, cancel context.CancelCauseFunc, commit func(*write.Write) error) error {
 	ctx := f.ctx
 	defer func() {
-		if _ = u.Dir.Sweep(); u.space.wantsTending() { // The next sweep tries again.
-			u.tend(u.open)
+		if u.sweep(); u.space.lacksRoom() {
+			u.maintainReserve(u.open)
 		}
 	}()
 	// What the run makes dead can be counted only in tables.
-	if err := cmp.Or(u.call(ctx, u.flush), u.merges.awaitRelief(ctx)); err != nil {
+	if err := cmp.Or(u.call(ctx, u.flush), u.merges.throttleRun(ctx)); err != nil {
 		return err
 	}
 	if u.space.short.Load() {
-		u.tend(ctx)
+		u.maintainReserve(ctx)
 	}
 	l := &loader{dir: u.Dir, tables: u.Tables, plan: u.planIngest(ctx), yield: func() error {
 		if u.space.short.Load() {

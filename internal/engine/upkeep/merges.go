@@ -19,19 +19,19 @@ import (
 // merges has workers carry out the steps that a compaction.Queue hands out.
 type merges struct {
 	*Config
-	crew      *crew
+	group     *workerGroup
 	procs     int
 	freeBytes atomic.Int64 // as in compaction.Situation
 
 	monitor
-	queue    *compaction.Queue
-	workers  int
-	silence  time.Duration // since the last write
-	settling int           // callers of settle
-	flushing bool
-	held     bool
-	damaged  map[base.FileNum]damage
-	counts   Counts
+	queue      *compaction.Queue
+	workers    int
+	sinceWrite time.Duration
+	settling   int // callers of settle
+	flushing   bool
+	held       bool
+	damaged    map[base.FileNum]damage
+	counts     Counts
 }
 
 // damage is why a merge could not read a table. Merges go round the table until it is tried again.
@@ -49,9 +49,9 @@ var (
 	errTooManyRuns = errors.New("no merge can make room for another run")
 )
 
-func newMerges(c *Config, crew *crew) *merges {
-	m := &merges{Config: c, crew: crew, procs: runtime.GOMAXPROCS(0), damaged: map[base.FileNum]damage{}}
-	m.queue, m.changed.L, m.staff = compaction.NewQueue(c.Policy, c.Catalog.State().BudgetBytes), &m.mu, m.hire
+func newMerges(c *Config, group *workerGroup) *merges {
+	m := &merges{Config: c, group: group, procs: runtime.GOMAXPROCS(0), damaged: map[base.FileNum]damage{}}
+	m.queue, m.changed.L, m.startIfDue = compaction.NewQueue(c.Policy, c.Catalog.State().BudgetBytes), &m.mu, m.startWorker
 	return m
 }
 
@@ -63,11 +63,12 @@ func (m *merges) update(change func()) {
 	m.announce()
 }
 
-func (m *merges) setFlushing(flushing bool) { m.update(func() { m.flushing = flushing }) }
+func (m *merges) flushBegan() { m.update(func() { m.flushing = true }) }
 
-// flushed notes a new run. Every worker may be in a long step, so it sets the pressure itself.
-func (m *merges) flushed() {
+// flushEnded notes a new run. Every worker may be in a long step, so it sets the pressure itself.
+func (m *merges) flushEnded() {
 	m.update(func() {
+		m.flushing = false
 		m.queue.Invalidate()
 		m.Throttle.SetPressure(m.Policy.Pressure(m.fullSituation()))
 	})
@@ -82,21 +83,19 @@ func (m *merges) account(edit *manifest.Edit, change func(*compaction.Queue)) {
 	edit.BudgetBytes = m.queue.BudgetBytes()
 }
 
-// look has the picker look again, at a later time and with more reads done. It returns how soon a
-// damaged table may be tried again.
-func (m *merges) look(silence time.Duration) (retryIn time.Duration) {
-	retryIn = never
+// replan has the picker look again, at a later time and with more reads done. It tells retryIn how
+// soon each damaged table may be tried again.
+func (m *merges) replan(sinceWrite time.Duration, retryIn func(time.Duration)) {
 	m.update(func() {
-		m.silence = silence
+		m.sinceWrite = sinceWrite
 		m.queue.Invalidate()
 		m.plan()
 		for _, d := range m.damaged {
 			if wait := time.Until(d.retryAt); wait > 0 {
-				retryIn = min(retryIn, wait)
+				retryIn(wait)
 			}
 		}
 	})
-	return retryIn
 }
 
 // hold waits for the steps in progress, and lets no other start until resume is called.
@@ -148,8 +147,8 @@ func (m *merges) awaitRoomForRuns(ctx context.Context, more int) error {
 	return cmp.Or(m.lastErr, errTooManyRuns)
 }
 
-// awaitRelief is the throttle for a write of a whole run. While merges are behind, it waits for one to end.
-func (m *merges) awaitRelief(ctx context.Context) error {
+// throttleRun is the throttle for a write of a whole run. While merges are behind, it waits for one to end.
+func (m *merges) throttleRun(ctx context.Context) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	before := m.counts.Merges
@@ -182,19 +181,19 @@ func (m *merges) settle(ctx context.Context) error {
 
 func (m *merges) settled() bool { return !m.queue.Stale() && m.queue.Empty() }
 
-func (m *merges) idle() bool { return m.silence >= idleAfter || m.settling > 0 }
+func (m *merges) idle() bool { return m.sinceWrite >= idleAfter || m.settling > 0 }
 
-func (m *merges) paused() bool { return m.silence >= pausedAfter }
+func (m *merges) paused() bool { return m.sinceWrite >= pausedAfter }
 
 // urgent reports whether merges may take every processor, or should leave some to writers.
 func (m *merges) urgent() bool {
 	return m.paused() || m.idle() || m.held || m.Throttle.Pressed() || m.queue.Requested()
 }
 
-// hire starts a worker if there may be a step for it, and no other is about to look.
-func (m *merges) hire() {
+// startWorker starts a worker if there may be a step for it, and no other is about to look.
+func (m *merges) startWorker() {
 	due := m.queue.Stale() || m.queue.Waiting() && m.hasProcessor()
-	if due && m.mayStart() && m.workers == len(m.busy) && m.workers < max(Workers(), 2) && m.crew.start(m.work) {
+	if due && m.mayStart() && m.workers == len(m.busy) && m.workers < max(Workers(), 2) && m.group.start(m.work) {
 		m.workers++
 	}
 }
@@ -233,7 +232,7 @@ func (m *merges) step(writer *RunWriter, task compaction.Task) {
 			m.Logger.Warn("sift: merge failed", "reason", task.Job.Reason, "error", err)
 			_ = m.Catalog.CheckFiles() // The store's health has the result.
 		}
-		_ = m.Dir.Sweep() // The next sweep tries again.
+		m.sweep()
 	})
 	m.finish(task, done, err)
 }
@@ -358,6 +357,6 @@ func (m *merges) carryOut(writer *RunWriter, task compaction.Task) (done Counts,
 	}
 	tree := m.Catalog.RetainTree()
 	defer tree.Release()
-	err = writer.Rewrite(task.Job, task.Step, tree, m.Views.Clock.Confirmed(), commit)
+	err = writer.rewrite(task.Job, task.Step, tree, m.Views.Clock.Confirmed(), commit)
 	return done, err
 }

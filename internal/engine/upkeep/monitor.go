@@ -16,9 +16,9 @@ const (
 // monitor is the lock of one kind of background work, the means to wait for that work, and
 // its record of failures. Its methods need the lock, except for wake, Err, awaitBegun and stopTimer.
 type monitor struct {
-	mu      sync.Mutex // never held across I/O
-	changed sync.Cond
-	staff   func() // starts a goroutine if work is due and none will do it
+	mu         sync.Mutex // never held across I/O
+	changed    sync.Cond
+	startIfDue func() // starts a goroutine if work is due and none will do it
 
 	begun int   // pieces of work so far
 	busy  []int // those in progress, oldest first
@@ -39,7 +39,7 @@ func (m *monitor) wake() {
 // announce tells workers, and those who wait for them, of a change.
 func (m *monitor) announce() {
 	m.changed.Broadcast()
-	m.staff()
+	m.startIfDue()
 }
 
 // Err returns why the work is being retried, if it is.
@@ -76,7 +76,7 @@ func (m *monitor) unlocked(work func()) {
 	m.begun++
 	own := m.begun
 	m.busy = append(m.busy, own)
-	m.staff()
+	m.startIfDue()
 	m.mu.Unlock()
 	work()
 	m.mu.Lock()

@@ -19,43 +19,43 @@ import (
 	"github.com/siftkv/sift/wal"
 )
 
-// lastTry is a try at reclaiming that did not win enough. Each may read the whole store.
-type lastTry struct {
-	after     prospects
+// failedReclaim is a try at reclaiming that did not win enough. Each may read the whole store.
+type failedReclaim struct {
+	after     reclaimable
 	room      int64
 	notBefore time.Time
 	// awaitedBytes is how much must yet be written, or made dead, to bring the next try forward.
 	awaitedBytes int64
 }
 
-// prospects changes when more of the store is dead, or can be removed.
-type prospects struct{ unflushedBytes, deadBytes, openBytes int64 }
+// reclaimable changes when more of the store is dead, or can be removed.
+type reclaimable struct{ unflushedBytes, deadBytes, openBytes int64 }
 
-func (s *space) prospects() prospects {
-	return prospects{s.unflushedBytes(), s.Catalog.Tree().DeadBytes(s.Views.Clock.Confirmed()), s.Tables.Bytes()}
+func (s *space) reclaimable() reclaimable {
+	return reclaimable{s.unflushedBytes(), s.Catalog.Tree().DeadBytes(s.Views.Clock.Confirmed()), s.Tables.Bytes()}
 }
 
 // leastGain is the part of a table that must be dead for it to be rewritten.
 const leastGain = 64
 
-// promising reports whether another try could do better than the last, and is due. One that may
+// worthTrying reports whether another try could do better than the last, and is due. One that may
 // spare a delete its refusal always is. The others wait until writes have changed enough of the
 // store, or else take at most a fifth of the time.
-func (s *space) promising(lastChance bool) bool {
-	due := s.fruitless.awaitedBytes <= 0 || !time.Now().Before(s.fruitless.notBefore)
-	return (due || lastChance) && s.prospects() != s.fruitless.after || due && min(s.room(), ampleBytes) > s.fruitless.room+writeMarginBytes
+func (s *space) worthTrying(lastChance bool) bool {
+	due := s.lastFailed.awaitedBytes <= 0 || !time.Now().Before(s.lastFailed.notBefore)
+	return (due || lastChance) && s.reclaimable() != s.lastFailed.after || due && min(s.room(), ampleBytes) > s.lastFailed.room+writeMarginBytes
 }
 
 // hiddenBy estimates the bytes of tables that a batch makes dead.
 func (s *space) hiddenBy(writes []byte) int64 {
 	tree := s.Catalog.RetainTree()
 	defer tree.Release()
-	older := newOlder(tree.Runs, base.Range{}, 0)
+	older := newOlderRuns(tree.Runs, base.Range{}, 0)
 	for r := (batch.Reader{Rest: writes}); r.Next(); {
 		if r.Record.Kind == base.KindRangeDelete {
 			older.deleteRange(r.Record.Range())
 		} else {
-			older.delete(r.Record.Key)
+			older.add(r.Record.Key, false)
 		}
 	}
 	return older.takeHidden()
@@ -66,33 +66,52 @@ func (s *space) hiddenBy(writes []byte) int64 {
 // A merge may have to write a table for each run before it frees a file. Here tables are rewritten
 // one by one, each without what newer data hides, so that one table's room is enough.
 func (s *space) reclaim(ctx context.Context, lastChance bool) error {
-	if err := s.giveUpHistory(); err != nil {
+	if err := s.dropHistory(); err != nil {
 		return err
 	}
 	start := time.Now()
-	promising := s.promising(lastChance)
-	if !promising && s.short.Load() { // With a whole reserve, at least a flush will fit.
+	worthTrying := s.worthTrying(lastChance)
+	if !worthTrying && s.short.Load() { // With a whole reserve, at least a flush will fit.
 		return nil
 	}
 	s.Logger.Warn("sift: the disk is full; dropping dead data")
 	defer s.merges.hold()()
 	// What is kept lets the next Open in, should the process die before the rest is taken back.
-	_ = s.Reserve.Resize(min(minSlackBytes/4, s.Reserve.Bytes())) // The next step will tell.
+	s.spendReserve(minSlackBytes / 4)
 	err := s.drainIfWorthwhile()
-	if err == nil && promising && !s.comfortable() {
+	if err == nil && worthTrying && !s.mergesHaveRoom() {
 		if err = s.shrinkTables(ctx); err == nil {
 			err = s.drainIfWorthwhile()
 		}
 	}
-	if promising && !s.comfortable() {
-		s.fruitless = lastTry{s.prospects(), s.room(), time.Now().Add(max(4*time.Since(start), tick)), s.Catalog.Tree().Bytes() / leastGain}
+	if worthTrying && !s.mergesHaveRoom() {
+		s.lastFailed = failedReclaim{s.reclaimable(), s.room(), time.Now().Add(max(4*time.Since(start), tick)), s.Catalog.Tree().Bytes() / leastGain}
 	}
 	return cmp.Or(s.Dir.Health.Err(), err)
 }
 
-// comfortable reports whether merges have room. Under a quota the disk only claims to have, so
+// dropHistory drops kept logs, the older half at a time, until the disk has room or none is left.
+// It may spend the reserve, so a refill must follow.
+func (s *space) dropHistory() error {
+	for s.Catalog.HistoryBytes() > 0 && !s.mergesHaveRoom() {
+		s.spendReserve(minSlackBytes / 4)
+		half := int64(len(s.Catalog.State().History)+1) / 2
+		err := s.Catalog.Install(false, func(edit *manifest.Edit, _ *files.Tree) error {
+			edit.Dropped = half
+			return nil
+		}, s.Views.SetTree)
+		if err != nil {
+			return unlessFull(err)
+		}
+		s.Logger.Warn("sift: the disk is full; dropped old history", "logs", half)
+		s.sweep()
+	}
+	return nil
+}
+
+// mergesHaveRoom reports whether merges have room. Under a quota the disk only claims to have, so
 // work that it has refused counts for more.
-func (s *space) comfortable() bool {
+func (s *space) mergesHaveRoom() bool {
 	room := s.room()
 	needs := s.needs(room)
 	return room >= 2*needs.total+4*needs.table && !s.overQuota && !s.workRefused()
@@ -108,7 +127,7 @@ func (s *space) drainIfWorthwhile() error {
 	if vfs.IsFull(err) && !s.Logs.Writable() {
 		err = s.flusher.extendLogs()
 	}
-	return cmp.Or(unlessFull(err), s.giveUpHistory())
+	return cmp.Or(unlessFull(err), s.dropHistory())
 }
 
 func unlessFull(err error) error {
@@ -128,7 +147,7 @@ func (s *space) shrinkTables(ctx context.Context) error {
 	rand.Shuffle(len(tables), func(i, j int) { tables[i], tables[j] = tables[j], tables[i] })
 	slices.SortStableFunc(tables, func(a, b *compaction.Table) int { return cmp.Compare(b.FileBytes-b.Bytes, a.FileBytes-a.Bytes) })
 	for _, t := range tables {
-		if s.comfortable() {
+		if s.mergesHaveRoom() {
 			break
 		}
 		if err := s.tryShrink(ctx, t, logged, nil); err != nil {
@@ -143,7 +162,7 @@ func (s *space) shrinkValueFiles(ctx context.Context, logged *memtable.Memtable)
 	tree := s.Catalog.Tree()
 	live := compaction.ReferredBytes(tree.Tables)
 	for _, f := range slices.SortedFunc(slices.Values(tree.ValueFiles), func(a, b *compaction.ValueFile) int { return cmp.Compare(live[a.File], live[b.File]) }) {
-		if s.comfortable() || live[f.File] > f.ValueBytes-f.ValueBytes/leastGain || live[f.File]+writeMarginBytes > s.Reserve.FreeBytes() {
+		if s.mergesHaveRoom() || live[f.File] > f.ValueBytes-f.ValueBytes/leastGain || live[f.File]+writeMarginBytes > s.Reserve.FreeBytes() {
 			continue
 		}
 		evicted := compaction.FileSet{f.File: true}
@@ -162,7 +181,7 @@ func (s *space) shrinkValueFiles(ctx context.Context, logged *memtable.Memtable)
 // tryShrink passes over a lack of room and damage, since another table may fit, or be sound.
 func (s *space) tryShrink(ctx context.Context, t *compaction.Table, logged *memtable.Memtable, evicted compaction.FileSet) error {
 	err := s.shrink(ctx, t, logged, evicted)
-	_ = s.Dir.Sweep() // The next sweep tries again.
+	s.sweep()
 	if _, damaged := unreadableTable(err); damaged {
 		return nil
 	}

@@ -37,18 +37,15 @@ type RunWriter struct {
 	unyieldedBytes int
 }
 
-// Trim lets go of the buffers that are reused from table to table.
-func (w *RunWriter) Trim() { w.table = sstable.Writer{} }
-
 // These count a record as its size and a little more.
 const (
 	paceEveryBytes  = 8 << 10
 	yieldEveryBytes = 512 << 10
 )
 
-// Commit receives a synced table, or nil if nothing was live, and the key range whose
+// commitFunc receives a synced table, or nil if nothing was live, and the key range whose
 // input it replaces. The table is the receiver's to discard.
-type Commit func(replaces base.Range, table *compaction.Table) error
+type commitFunc func(replaces base.Range, table *compaction.Table) error
 
 // task is one pass from sources to tables.
 type task struct {
@@ -146,8 +143,8 @@ func fileBytes(run []*compaction.Table) (total int64) {
 	return total
 }
 
-// Rewrite carries out a step, committing after each table.
-func (w *RunWriter) Rewrite(job *compaction.Job, step compaction.Step, tree *files.Tree, now base.Time, commit Commit) error {
+// rewrite carries out a step, committing after each table.
+func (w *RunWriter) rewrite(job *compaction.Job, step compaction.Step, tree *files.Tree, now base.Time, commit commitFunc) error {
 	t := &task{keys: step.Keys, now: now, run: job.Oldest, format: job.Format, tableBytes: step.TableBytes}
 	t.values, t.evicts = tree.Values, job.Evicts.Has
 	var deletes []base.Range
@@ -181,16 +178,16 @@ type output struct {
 	values   valueOutput
 }
 
-func (w *RunWriter) merge(t *task, commit Commit) error {
+func (w *RunWriter) merge(t *task, commit commitFunc) error {
 	var iter merge.Iter
 	iter.Reset(t.sources)
-	older := newOlder(t.below, t.keys, t.tableBytes)
+	older := newOlderRuns(t.below, t.keys, t.tableBytes)
 	rest := t.keys
 	record := iter.Seek(t.keys, false)
 
 	// Each table is synced and committed while the next is being built.
-	landed := make(chan error, 1)
-	landed <- nil
+	committed := make(chan error, 1)
+	committed <- nil
 	for more := true; more; {
 		out := output{replaces: rest}
 		var err error
@@ -202,17 +199,17 @@ func (w *RunWriter) merge(t *task, commit Commit) error {
 		if err == nil {
 			err = w.finish(t, &out, older)
 		}
-		if err = errors.Join(<-landed, err); err != nil {
+		if err = errors.Join(<-committed, err); err != nil {
 			w.abandon(&out)
 			return err
 		}
-		go func() { landed <- w.land(t, &out, commit) }()
+		go func() { committed <- w.syncAndCommit(t, &out, commit) }()
 	}
-	return <-landed
+	return <-committed
 }
 
 // fill adds records to a table until it is full, and returns the first that is left.
-func (w *RunWriter) fill(t *task, out *output, iter *merge.Iter, record *base.Record, older *older) (*base.Record, error) {
+func (w *RunWriter) fill(t *task, out *output, iter *merge.Iter, record *base.Record, older *olderRuns) (*base.Record, error) {
 	var tombstone base.Record
 	for work := 0; record != nil; record = iter.Next() {
 		if out.table != nil && (w.table.Size() >= t.tableBytes || out.values.full(t.tableBytes)) {
@@ -227,13 +224,11 @@ func (w *RunWriter) fill(t *task, out *output, iter *merge.Iter, record *base.Re
 		if t.lastOnly && iter.Source() < len(t.sources)-1 {
 			continue
 		}
-		switch record.Outcome(t.now) {
-		case base.Live:
-			older.overwrite(record.Key)
-		case base.Deleted, base.RangeDeleted, base.Expired:
-			if !older.delete(record.Key) && !t.keepDead {
-				continue
-			}
+		live := record.Outcome(t.now) == base.Live
+		if !older.add(record.Key, live) && !t.keepDead {
+			continue
+		}
+		if !live {
 			tombstone = base.Record{Kind: base.KindTombstone, Key: record.Key}
 			record = &tombstone
 		}
@@ -244,7 +239,7 @@ func (w *RunWriter) fill(t *task, out *output, iter *merge.Iter, record *base.Re
 		}
 		if record.IsLarge() {
 			var err error
-			if record, err = w.place(t, out, record); err != nil {
+			if record, err = w.storeValue(t, out, record); err != nil {
 				return nil, err
 			}
 		}
@@ -288,7 +283,7 @@ func (w *RunWriter) begin(t *task, out *output, first []byte) error {
 }
 
 // finish adds the range deletes that still hide something, and writes the table out.
-func (w *RunWriter) finish(t *task, out *output, older *older) (err error) {
+func (w *RunWriter) finish(t *task, out *output, older *olderRuns) (err error) {
 	deletes := base.Ranges(slices.DeleteFunc(t.deletes.AppendClipped(nil, out.replaces),
 		func(r base.Range) bool { w.pacer.pace(); return !t.keepDead && !older.deleteRange(r) }))
 	switch {
@@ -311,7 +306,7 @@ func (w *RunWriter) finish(t *task, out *output, older *older) (err error) {
 	return err
 }
 
-func (w *RunWriter) land(t *task, out *output, commit Commit) error {
+func (w *RunWriter) syncAndCommit(t *task, out *output, commit commitFunc) error {
 	if out.table != nil {
 		err := out.values.finish()
 		if err == nil && !t.scratch {
@@ -326,7 +321,7 @@ func (w *RunWriter) land(t *task, out *output, commit Commit) error {
 }
 
 func (w *RunWriter) abandon(out *output) {
-	w.Trim()
+	w.table = sstable.Writer{} // It is part way through a table.
 	if out.table != nil {
 		w.Files.Discard(out.file.Name(), out.file)
 	}

@@ -27,8 +27,8 @@ func (v *valueOutput) full(tableBytes int64) bool {
 	return v.entry != nil && v.writer.Size() >= 8*min(tableBytes, maxBytes/8)
 }
 
-// place returns a record whose value is large as the table should have it.
-func (w *RunWriter) place(t *task, out *output, record *base.Record) (*base.Record, error) {
+// storeValue returns a record whose value is large as the table should have it, with a handle.
+func (w *RunWriter) storeValue(t *task, out *output, record *base.Record) (*base.Record, error) {
 	h := base.Handle{}
 	if record.Large {
 		h = record.Handle()

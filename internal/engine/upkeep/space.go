@@ -38,9 +38,9 @@ type space struct {
 
 	resizing sync.Mutex // held across changes of the reserve
 
-	credit    int64 // how much may be written before the disk is looked at again
-	fruitless lastTry
-	overQuota bool // the disk has refused room that it claims to have, so the reserve is all there is
+	uncheckedBytes int64 // how much may be written before the disk is looked at again
+	lastFailed     failedReclaim
+	overQuota      bool // the disk has refused room that it claims to have, so the reserve is all there is
 
 	refused atomic.Bool // the disk has refused a write since the last look
 	short   atomic.Bool // the reserve is not whole
@@ -75,9 +75,9 @@ func (s *space) ample(room int64) bool { return room >= ampleBytes+4*s.MemtableB
 // It needs no turn.
 func (s *space) ampleChanged() bool { return s.ample(s.room()) != (s.merges.freeBytes.Load() == 0) }
 
-// followStore keeps the reserve in step with a store on an ample disk, and reports whether it could.
+// resizeIfAmple keeps the reserve in step with a store on an ample disk, and reports whether it could.
 // It needs no turn, so no writer waits for it.
-func (s *space) followStore() bool {
+func (s *space) resizeIfAmple() bool {
 	if !s.resizing.TryLock() {
 		return false
 	}
@@ -103,12 +103,12 @@ func (s *space) refill(writeBytes int64) (whole bool) {
 	want := s.needs(room).total
 	spare := room - want
 	s.flusher.fullBytes.Store(min(s.MemtableBytes, max((room+s.unflushedBytes())/8, minMemtableBytes)))
-	if s.credit = min(spare/16, 16<<20); s.ample(room) {
+	if s.uncheckedBytes = min(spare/16, 16<<20); s.ample(room) {
 		s.merges.freeBytes.Store(0)
 	} else {
 		s.merges.freeBytes.Store(max(spare, 1))
-		s.credit = min(s.credit, 1<<20)
-		want += max(s.credit, writeBytes)
+		s.uncheckedBytes = min(s.uncheckedBytes, 1<<20)
+		want += max(s.uncheckedBytes, writeBytes)
 	}
 	held := s.Reserve.Bytes()
 	whole = room-want >= writeBytes+writeMarginBytes
@@ -124,9 +124,14 @@ func (s *space) refill(writeBytes int64) (whole bool) {
 	}
 	whole = whole && s.Logs.Writable()
 	if s.short.Store(!whole); !whole {
-		s.credit = 0
+		s.uncheckedBytes = 0
 	}
 	return whole
+}
+
+// spendReserve frees all of the reserve but keepBytes. If that fails, the next write will tell.
+func (s *space) spendReserve(keepBytes int64) {
+	_ = s.Reserve.Resize(min(keepBytes, s.Reserve.Bytes()))
 }
 
 // reserveUpTo reports whether the disk has room for a reserve of the given size. If not, it
@@ -145,20 +150,20 @@ func (s *space) reserveUpTo(size int64) bool {
 
 // admit is write.Config.Admit.
 func (s *space) admit(ctx context.Context, writes []byte) error {
-	if s.credit -= int64(len(writes)); s.credit < 0 || s.refused.Load() {
+	if s.uncheckedBytes -= int64(len(writes)); s.uncheckedBytes < 0 || s.refused.Load() {
 		if err := s.makeRoom(ctx, writes); err != nil {
 			return err
 		}
 	}
-	if s.fruitless.awaitedBytes > 0 {
-		s.fruitless.awaitedBytes -= int64(len(writes)) + s.hiddenBy(writes)
+	if s.lastFailed.awaitedBytes > 0 {
+		s.lastFailed.awaitedBytes -= int64(len(writes)) + s.hiddenBy(writes)
 	}
 	bytes := s.Views.Active().Bytes()
 	if bytes < s.flusher.fullBytes.Load() {
 		return nil
 	}
 	// A flush that lacks room must not keep out the deletes that would make it.
-	if values, _ := kindsOf(writes); !values && bytes < 2*s.MemtableBytes && s.wantsTending() {
+	if values, _ := kindsOf(writes); !values && bytes < 2*s.MemtableBytes && s.lacksRoom() {
 		return nil
 	}
 	return s.flusher.seal(ctx)
@@ -167,7 +172,7 @@ func (s *space) admit(ctx context.Context, writes []byte) error {
 func (s *space) makeRoom(ctx context.Context, writes []byte) error {
 	size, refused := int64(len(writes)), s.refused.Swap(false)
 	if s.ample(s.room()) && !refused && !s.short.Load() {
-		s.credit = 16 << 20 // The reserve can wait for tend, which no writer does.
+		s.uncheckedBytes = 16 << 20 // The reserve can wait for maintainReserve, which no writer does.
 		return nil
 	}
 	s.resizing.Lock()
@@ -207,7 +212,7 @@ func (s *space) makeRoom(ctx context.Context, writes []byte) error {
 		return cmp.Or(err, s.errFull())
 	}
 	if held := s.Reserve.Bytes(); !values {
-		s.credit = 0
+		s.uncheckedBytes = 0
 		_ = s.Reserve.Resize(max(held-size-writeMarginBytes, min(held, floor))) // The write will tell.
 	}
 	return nil
@@ -235,28 +240,28 @@ func (s *space) errFull() error {
 // DiskShort reports whether the reserve is not whole.
 func (u *Upkeep) DiskShort() bool { return u.space.short.Load() }
 
-// wantsTending reports whether the reserve, a flush or a merge lacks space. It needs no turn.
-func (s *space) wantsTending() bool { return s.short.Load() || s.workRefused() }
+// lacksRoom reports whether the reserve, a flush or a merge lacks space. It needs no turn.
+func (s *space) lacksRoom() bool { return s.short.Load() || s.workRefused() }
 
 func (s *space) workRefused() bool { return vfs.IsFull(s.flusher.Err()) || vfs.IsFull(s.merges.Err()) }
 
-// tend keeps the reserve in step with the store, and reclaims space if that is lacking.
-func (s *space) tend(ctx context.Context) {
+// maintainReserve keeps the reserve in step with the store, and reclaims space if that is lacking.
+func (s *space) maintainReserve(ctx context.Context) {
 	s.resizing.Lock()
 	defer s.resizing.Unlock()
-	if s.refill(0); s.wantsTending() && s.promising(false) {
+	if s.refill(0); s.lacksRoom() && s.worthTrying(false) {
 		_ = s.reclaim(ctx, false) // The next call tries again.
 		s.refill(0)
 	}
 }
 
-// establish readies a store that has just been opened for writes. On a full disk it may not, and
-// then writes and tend try again.
-func (s *space) establish() error {
+// prepareWrites readies a store that has just been opened for writes. On a full disk it may not, and
+// then writes and maintainReserve try again.
+func (s *space) prepareWrites() error {
 	err := s.flusher.drain()
 	if vfs.IsFull(err) {
 		for _, keep := range [...]int64{minSlackBytes / 4, 0} {
-			_ = s.Reserve.Resize(min(keep, s.Reserve.Bytes())) // The next step will tell.
+			s.spendReserve(keep)
 			if err = s.flusher.extendLogs(); !vfs.IsFull(err) {
 				break
 			}

@@ -32,7 +32,7 @@ func (u *Upkeep) WriteChanges(changes *read.Changes, goOn func() error) (tree *f
 	}
 	if err != nil {
 		writer.discard(run...)
-		_ = u.Dir.Sweep() // The next sweep tries again.
+		u.sweep()
 		return nil, err
 	}
 	u.Views.SpilledBytes.Add(tree.Bytes())

@@ -44,6 +44,9 @@ type Config struct {
 	ChargeMemtables func(bytes int64)
 }
 
+// sweep removes the discarded files. Any that cannot go yet wait for the next call.
+func (c *Config) sweep() { _ = c.Dir.Sweep() }
+
 // Writers is the commit pipeline, as upkeep needs it.
 type Writers interface {
 	Last() base.Commit
@@ -71,7 +74,7 @@ type Upkeep struct {
 	open, working context.Context
 	refuseCalls   context.CancelCauseFunc
 	stopWorking   context.CancelFunc
-	crew          crew
+	group         workerGroup
 	watcher       watcher
 	stopRescue    func() bool
 	rescued       sync.Once
@@ -87,10 +90,10 @@ var started sync.Map
 // rests on bytes that were readable but never reached the disk.
 func New(c *Config) (*Upkeep, error) {
 	u := &Upkeep{Config: c}
-	u.merges = newMerges(c, &u.crew)
+	u.merges = newMerges(c, &u.group)
 	u.flusher = newFlusher(c, u.merges)
 	u.space = &space{Config: c, flusher: u.flusher, merges: u.merges}
-	if err := cmp.Or(u.space.establish(), c.Dir.Health.Err()); err != nil {
+	if err := cmp.Or(u.space.prepareWrites(), c.Dir.Health.Err()); err != nil {
 		return nil, err
 	}
 	u.space.refill(0)
@@ -107,7 +110,7 @@ func (u *Upkeep) Start(writers Writers) {
 	started.Store(u, nil)
 	u.stopRescue = context.AfterFunc(u.Dir.Health.Context(), u.rescue)
 	u.startWatching()
-	u.crew.open(u.working)
+	u.group.open(u.working)
 	u.merges.update(u.merges.queue.Invalidate)
 }
 
@@ -190,7 +193,7 @@ func (u *Upkeep) call(ctx context.Context, work func(context.Context) error) err
 	defer context.AfterFunc(ctx, func() { cancel(ctx.Err()) })()
 	err := work(both)
 	if vfs.IsFull(err) && both.Err() == nil {
-		u.tend(both)
+		u.maintainReserve(both)
 		err = work(both)
 	}
 	u.rescue()
@@ -216,8 +219,8 @@ func (u *Upkeep) pause(ctx context.Context, fn func() error) error {
 	}
 }
 
-func (u *Upkeep) tend(ctx context.Context) {
-	_ = u.pause(ctx, func() error { u.space.tend(ctx); return nil }) // Only ctx can fail it.
+func (u *Upkeep) maintainReserve(ctx context.Context) {
+	_ = u.pause(ctx, func() error { u.space.maintainReserve(ctx); return nil }) // Only ctx can fail it.
 }
 
 // seal starts a flush, if there is a spare log to move on to. To wait for one would stop writers.
@@ -227,6 +230,15 @@ func (u *Upkeep) seal(ctx context.Context) error {
 			return nil
 		}
 		return u.flusher.seal(ctx)
+	})
+}
+
+// StartFlush seals the memtable on another goroutine, which then calls sealed. It does nothing in a
+// store that has failed or closed.
+func (u *Upkeep) StartFlush(sealed func()) {
+	u.group.start(func(context.Context) {
+		_ = u.seal(u.open) // Its failures are the flush's or the store's, and Err has them.
+		sealed()
 	})
 }
 
@@ -290,8 +302,8 @@ func (u *Upkeep) WaitIdle(ctx context.Context) error {
 		if err = u.flush(ctx); err == nil {
 			err = u.merges.settle(ctx)
 		}
-		_ = u.Dir.Sweep() // The next sweep tries again.
-		u.tend(ctx)
+		u.sweep()
+		u.maintainReserve(ctx)
 		return err
 	})
 }
@@ -301,7 +313,7 @@ func (u *Upkeep) WaitIdle(ctx context.Context) error {
 func (u *Upkeep) Close() error {
 	u.refuseCalls(base.ErrClosed)
 	u.writers.Stop()
-	u.watcher.stop()
+	u.watcher.Stop()
 	u.stopRescue()
 	defer started.Delete(u)
 	health := u.Dir.Health
@@ -315,10 +327,9 @@ func (u *Upkeep) Close() error {
 		}
 	}
 	u.stopWorking()
-	u.crew.close()
-	for _, m := range [...]*monitor{&u.flusher.monitor, &u.merges.monitor} {
-		m.stopTimer()
-	}
+	u.group.close()
+	u.flusher.stopTimer()
+	u.merges.stopTimer()
 	err := u.flusher.checkFiles()
 	u.rescue()
 	_ = u.Dir.Sweep() // The next writer removes what is left.

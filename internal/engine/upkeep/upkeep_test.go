@@ -197,8 +197,8 @@ func TestOnlyDeletesAreAdmittedWhileTheReserveIsShort(t *testing.T) {
 func TestWorkersCarryOutARequestAndMarkATableThatTheyCannotRead(t *testing.T) {
 	inRig(t, func(t *testing.T, r *rig) {
 		r.flush("a b", "-a c")
-		r.crew.open(r.working)
-		defer r.crew.close()
+		r.group.open(r.working)
+		defer r.group.close()
 		defer r.stopWorking()
 		oldest := r.Catalog.Tree().Runs[1].Run[0].File
 		r.disk.Inject(faultfs.On(base.TableFile.Name(oldest), faultfs.Read).Fail(faultfs.Fault{Err: faultfs.ErrInjected}))

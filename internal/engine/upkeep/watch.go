@@ -22,122 +22,122 @@ const (
 
 	// A memtable under smallMemtableBytes is not worth a flush's own syncs and files.
 	smallMemtableBytes = 1 << 20
-	// weighEvery is how often a changing memtable is searched for deletes that free much.
-	weighEvery = 30 * time.Second
-	// maxWeighings of one that is not small cost more than its flush.
-	maxWeighings = 16
+	// estimateEvery is how often a changing memtable is searched for deletes that free much.
+	estimateEvery = 30 * time.Second
+	// maxEstimates of one that is not small cost more than its flush.
+	maxEstimates = 16
 )
 
 // watcher looks at a store after writes, reads of tables, merges and discards, and at the deadlines
 // that they leave. With none of those, it sleeps.
 type watcher struct {
-	alarm
+	base.Alarm
 	admitted atomic.Bool // a write, since the last look
 
-	// Only look uses the rest.
-	written, flushed, weighed base.Commit
-	writtenAt, weighAt        time.Time
-	weighings                 int
-	tended                    *files.Tree
+	// Only check uses the rest.
+	written, flushed, estimated base.Commit
+	writtenAt, estimateAt       time.Time
+	estimates                   int
+	reservedFor                 *files.Tree
 }
 
 func (u *Upkeep) startWatching() {
 	w := &u.watcher
-	w.call, w.written, w.flushed = u.look, u.writers.Last(), u.flusher.flushed
-	w.writtenAt, w.weighAt = time.Now(), time.Now().Add(pausedAfter)
+	w.Call, w.written, w.flushed = u.check, u.writers.Last(), u.flusher.flushed
+	w.writtenAt, w.estimateAt = time.Now(), time.Now().Add(pausedAfter)
 	u.Dir.Discarded = u.Tables.Bell.Ring
-	w.within(tick)
+	w.Within(tick)
 }
 
 // noteWrite is on every write's path.
 func (u *Upkeep) noteWrite() {
 	if !u.watcher.admitted.Load() {
 		u.watcher.admitted.Store(true)
-		u.watcher.within(tick)
+		u.watcher.Within(tick)
 	}
 }
 
-func (u *Upkeep) look() {
+func (u *Upkeep) check() {
 	w := &u.watcher
 	if u.open.Err() != nil {
 		return
 	}
-	u.Tables.Bell.Listen(func() { w.within(tick) })
+	u.Tables.Bell.Listen(func() { w.Within(tick) })
 	if last := u.writers.Last(); w.admitted.Swap(false) || last != w.written {
 		if last > w.written+1 {
-			w.within(tick) // More will follow, and the writer need not set the timer.
+			w.Within(tick) // More will follow, and the writer need not set the timer.
 		}
 		w.written, w.writtenAt = last, time.Now()
 	}
 	_ = u.Dir.Sweep() // What it cannot remove rings the bell.
 	u.chargeMemtables()
-	u.lookAtDisk()
+	u.checkDisk()
 
-	silence := time.Since(w.writtenAt)
+	sinceWrite := time.Since(w.writtenAt)
 	for _, after := range [...]time.Duration{pausedAfter, idleAfter} {
-		if silence < after {
-			w.within(after - silence)
+		if sinceWrite < after {
+			w.Within(after - sinceWrite)
 		}
 	}
-	if flushing := u.lookAtMemtable(silence); flushing {
-		silence = 0 // Merges should wait for the new run.
+	if flushing := u.checkMemtable(sinceWrite); flushing {
+		sinceWrite = 0 // Merges should wait for the new run.
 	}
-	w.within(u.merges.look(silence))
+	u.merges.replan(sinceWrite, w.Within)
 	now := u.Views.Clock.Confirmed()
 	if expiry, ok := compaction.NextExpiry(u.Catalog.Tree().Tables, now); ok {
-		w.within(max(time.Duration(min(expiry-now, base.Time(maxExpiryWait))), tick))
+		w.Within(max(time.Duration(min(expiry-now, base.Time(maxExpiryWait))), tick))
 	}
 }
 
-func (u *Upkeep) lookAtDisk() {
+func (u *Upkeep) checkDisk() {
 	w, tree := &u.watcher, u.Catalog.Tree()
-	if u.space.wantsTending() || u.space.ampleChanged() || !u.space.followStore() && tree != w.tended {
-		u.tend(u.open)
+	if u.space.lacksRoom() || u.space.ampleChanged() || !u.space.resizeIfAmple() && tree != w.reservedFor {
+		u.maintainReserve(u.open)
 	}
-	if w.tended = tree; u.space.wantsTending() {
-		w.within(tick) // Nothing tells when another program frees space.
+	if w.reservedFor = tree; u.space.lacksRoom() {
+		w.Within(tick) // Nothing tells when another program frees space.
 	} else if u.space.unflushedBytes() >= smallMemtableBytes {
-		w.within(time.Second) // Nor when it takes the room for the flush that is to come.
+		w.Within(time.Second) // Nor when it takes the room for the flush that is to come.
 	}
 }
 
-// lookAtMemtable starts a flush if one is due, and reports whether one is under way.
-func (u *Upkeep) lookAtMemtable(silence time.Duration) (flushing bool) {
+// checkMemtable starts a flush if one is due, and reports whether one is under way.
+func (u *Upkeep) checkMemtable(sinceWrite time.Duration) (flushing bool) {
 	w := &u.watcher
 	flushed, sealed := u.flusher.state()
 	if flushed != w.flushed {
-		w.flushed, w.weighings, w.weighAt = flushed, 0, time.Now().Add(weighEvery)
+		w.flushed, w.estimates, w.estimateAt = flushed, 0, time.Now().Add(estimateEvery)
 		u.Views.MemtableSkips.Store(0)
 	}
-	if sealed || flushed >= w.written || !u.memtableIsDue(silence) {
+	if sealed || flushed >= w.written || !u.memtableIsDue(sinceWrite) {
 		return sealed
 	}
 	_ = u.seal(u.open) // Its failures are the flush's or the store's, and Err has them.
 	return true
 }
 
-func (u *Upkeep) memtableIsDue(silence time.Duration) bool {
+func (u *Upkeep) memtableIsDue(sinceWrite time.Duration) bool {
 	w, bytes := &u.watcher, u.Views.Active().Bytes()
 	large := bytes >= u.MemtableBytes/4
 	if !large && bytes < smallMemtableBytes {
-		w.weighings = 0
-	} else if silence >= idleAfter || large && silence >= pausedAfter || w.weighings >= maxWeighings {
+		w.estimates = 0
+	} else if sinceWrite >= idleAfter || large && sinceWrite >= pausedAfter || w.estimates >= maxEstimates {
 		return true
 	}
 	if bytes >= u.MemtableBytes || u.flusher.Err() != nil || u.Policy.FlushForReads(u.Views.MemtableSkips.Load(), bytes) {
 		return true
 	}
-	if w.weighed == w.written {
+	if w.estimated == w.written {
 		return false
 	}
-	if wait := time.Until(w.weighAt); wait > 0 {
-		w.within(wait)
+	if wait := time.Until(w.estimateAt); wait > 0 {
+		w.Within(wait)
 		return false
 	}
 	if u.flushFreesMuch(u.Views.Active().Clone()) {
 		return true
 	}
-	w.weighed, w.weighAt, w.weighings = w.written, time.Now().Add(weighEvery), w.weighings+1
+	w.estimated, w.estimateAt, w.estimates = w.written, time.Now().Add(estimateEvery), w.estimates+1
 	return false
 }
 
@@ -145,7 +145,7 @@ func (u *Upkeep) memtableIsDue(silence time.Duration) bool {
 func (u *Upkeep) flushFreesMuch(clone *memtable.Memtable) bool {
 	tree := u.Catalog.RetainTree()
 	defer tree.Release()
-	older := newOlder(tree.Runs, base.Range{}, smallMemtableBytes)
+	older := newOlderRuns(tree.Runs, base.Range{}, smallMemtableBytes)
 	var keptBytes int64
 	var t task
 	var iter merge.Iter
@@ -153,11 +153,10 @@ func (u *Upkeep) flushFreesMuch(clone *memtable.Memtable) bool {
 	iter.Reset(t.sources)
 	now := u.Views.Clock.Confirmed()
 	for record := iter.Seek(base.Range{}, false); record != nil; record = iter.Next() {
-		if record.Outcome(now) == base.Live {
-			older.overwrite(record.Key)
-			keptBytes += int64(len(record.Key) + record.ValueBytes())
-		} else if older.delete(record.Key) {
-			keptBytes += int64(len(record.Key))
+		if live := record.Outcome(now) == base.Live; older.add(record.Key, live) {
+			if keptBytes += int64(len(record.Key)); live {
+				keptBytes += int64(record.ValueBytes())
+			}
 		}
 	}
 	for _, keys := range clone.RangeDeletes() {

@@ -5,44 +5,35 @@ import (
 	"sync"
 )
 
-// crew starts a store's workers on demand, and waits for them at the end.
-type crew struct {
+// workerGroup starts a store's workers on demand, and waits for them at the end.
+type workerGroup struct {
 	mu      sync.Mutex
 	working context.Context // nil before open and after close
 	running sync.WaitGroup
 }
 
-func (c *crew) open(working context.Context) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.working = working
+func (g *workerGroup) open(working context.Context) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.working = working
 }
 
 // start runs work in a new goroutine, unless the time for work is over.
-func (c *crew) start(work func(context.Context)) (started bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	ctx := c.working
+func (g *workerGroup) start(work func(context.Context)) (started bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	ctx := g.working
 	if started = ctx != nil && ctx.Err() == nil; started {
-		c.running.Go(func() { work(ctx) })
+		g.running.Go(func() { work(ctx) })
 	}
 	return started
 }
 
-func (c *crew) close() {
-	c.mu.Lock()
-	c.working = nil
-	c.mu.Unlock()
-	c.running.Wait()
-}
-
-// StartFlush seals the memtable on another goroutine, which then calls sealed. It does nothing in a
-// store that has failed or closed.
-func (u *Upkeep) StartFlush(sealed func()) {
-	u.crew.start(func(context.Context) {
-		_ = u.seal(u.open) // Its failures are the flush's or the store's, and Err has them.
-		sealed()
-	})
+func (g *workerGroup) close() {
+	g.mu.Lock()
+	g.working = nil
+	g.mu.Unlock()
+	g.running.Wait()
 }
 
 // Limits bounds the background work of all the stores that share it. Its zero value bounds nothing.

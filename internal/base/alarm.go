@@ -1,17 +1,14 @@
-package upkeep
+package base
 
 import (
-	"math"
 	"sync"
 	"time"
 )
 
-const never = time.Duration(math.MaxInt64)
-
-// alarm calls a function at the earliest of the times that have been asked for, one call at a time.
+// Alarm calls a function at the earliest of the times that have been asked for, one call at a time.
 // Between calls it has no goroutine.
-type alarm struct {
-	call    func()
+type Alarm struct {
+	Call    func()
 	calling sync.WaitGroup
 
 	mu            sync.Mutex
@@ -20,17 +17,17 @@ type alarm struct {
 	busy, stopped bool
 }
 
-// within asks for a call after at most d.
-func (a *alarm) within(d time.Duration) {
+// Within asks for a call after at most d.
+func (a *Alarm) Within(d time.Duration) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if due := time.Now().Add(d); d != never && (a.due.IsZero() || due.Before(a.due)) {
+	if due := time.Now().Add(d); a.due.IsZero() || due.Before(a.due) {
 		a.due = due
 		a.arm()
 	}
 }
 
-func (a *alarm) arm() {
+func (a *Alarm) arm() {
 	switch {
 	case a.busy || a.stopped || a.due.IsZero():
 	case a.timer == nil:
@@ -40,7 +37,7 @@ func (a *alarm) arm() {
 	}
 }
 
-func (a *alarm) fire() {
+func (a *Alarm) fire() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.busy || a.stopped {
@@ -50,14 +47,14 @@ func (a *alarm) fire() {
 	a.calling.Add(1)
 	defer a.calling.Done()
 	a.mu.Unlock()
-	a.call()
+	a.Call()
 	a.mu.Lock()
 	a.busy = false
 	a.arm()
 }
 
-// stop returns once no call is running, and none will.
-func (a *alarm) stop() {
+// Stop returns once no call is running, and none will.
+func (a *Alarm) Stop() {
 	a.mu.Lock()
 	if a.stopped = true; a.timer != nil {
 		a.timer.Stop()
