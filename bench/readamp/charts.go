@@ -84,7 +84,7 @@ func saveBitsChart(found results, path string) error {
 
 func saveSizeChart(found results, path string) error {
 	p := report.NewChart(fmt.Sprintf("Settled stores at %d bits a key", defaultBits), "keys", wastedLabel)
-	return saveLines(p, found, path, func(s setup) float64 { return float64(s.Keys) }, report.Count)
+	return saveLines(p, found, path, func(s setup) float64 { return float64(s.Keys) }, roundCount)
 }
 
 // saveLines draws each family's wasted reads, once settled, against what a sweep varies.

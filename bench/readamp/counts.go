@@ -12,7 +12,7 @@ func ifKnown(x float64) string {
 	if x == 0 {
 		return ""
 	}
-	return report.Number(x)
+	return figure(x)
 }
 
 // writeCounts writes all that was counted in each store, in tables wider than a terminal.

@@ -23,9 +23,9 @@ func (l *lesson) find(format string, figures ...any) {
 func bits(s state) string  { return fmt.Sprintf("%.1f", s.StoredBits) }
 func waste(s state) string { return figure(s.wasted()) }
 
-// figure formats a number under a million.
+// figure formats a number, with a comma after its thousands.
 func figure(x float64) string {
-	if n := int(math.Round(x)); n >= 1000 {
+	if n := int(math.Round(x)); n >= 1000 && n < 1e6 {
 		return fmt.Sprintf("%d,%03d", n/1000, n%1000)
 	}
 	return report.Number(x)

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"strings"
 
 	"github.com/siftkv/sift/bench/internal/engine"
 	"github.com/siftkv/sift/bench/internal/report"
@@ -57,4 +58,9 @@ func (s setup) isSift() bool  { return s.Engine == engine.Sift }
 func (s setup) isSplit() bool { return s.isSift() && !s.Even }
 
 func bitsLabel(s setup) string { return fmt.Sprint(s.Bits) }
-func keysLabel(s setup) string { return report.Count(float64(s.Keys)) }
+func keysLabel(s setup) string { return roundCount(float64(s.Keys)) }
+
+// roundCount is report.Count without the zeros of "5.00M".
+func roundCount(x float64) string {
+	return strings.NewReplacer(".00", "", ".0k", "k", ".0M", "M").Replace(report.Count(x))
+}

@@ -172,16 +172,15 @@ func (t *trial) observe(s *state, loaded, lookups int) error {
 
 // observeHeld fills s in with the store's present state.
 func (t *trial) observeHeld(s *state, loaded, lookups int) error {
-	counts, err := t.store.Filters()
-	if err != nil {
-		return err
-	}
-	s.StoredBits = 8 * float64(counts.Bytes) / float64(max(1, counts.Keys))
 	runs, theory := t.predict()
 	s.Runs, s.Theory = float64(runs), theory
-	return errors.Join(
+	lookupErr := errors.Join(
 		t.count(&s.Present, 1+lookups/20, func() error { return t.worker.GetLoaded(loaded) }),
 		t.count(&s.Absent, 1+lookups, t.worker.GetAbsent))
+	// Last, as a peer cannot be held still, and may flush its first table during the lookups.
+	counts, err := t.store.Filters()
+	s.StoredBits = 8 * float64(counts.Bytes) / float64(max(1, counts.Keys))
+	return errors.Join(lookupErr, err)
 }
 
 func (t *trial) count(c *cost, n int, lookup func() error) error {
