@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"image/color"
+	"math"
 	"slices"
 
 	"gonum.org/v1/plot"
@@ -46,6 +47,19 @@ func ticksAt(axis *plot.Axis, label func(float64) string, values ...float64) {
 	axis.Tick.Marker = ticks
 }
 
+// fromZero gives an axis that has all its data about ten round labels, where plot would give three.
+func fromZero(axis *plot.Axis) {
+	axis.Min, axis.Max = 0, max(1.05*axis.Max, 1)
+	power := math.Pow(10, math.Floor(math.Log10(axis.Max/10)))
+	steps := []float64{power, 2 * power, 5 * power, 10 * power}
+	step := steps[slices.IndexFunc(steps, func(step float64) bool { return axis.Max/step < 11 })]
+	var values []float64
+	for n := range int(axis.Max/step) + 1 {
+		values = append(values, float64(n)*step)
+	}
+	ticksAt(axis, func(at float64) string { return fmt.Sprintf("%.6g", at) }, values...)
+}
+
 // saveLoadChart sets the reads wasted at each pause beside the bits that were in use.
 func saveLoadChart(found results, path string) error {
 	loaded := "share of " + keysLabel(found[0].Setup) + " keys loaded"
@@ -70,7 +84,8 @@ func saveLoadChart(found results, path string) error {
 	}
 	panels := []*plot.Plot{reads, memory}
 	for _, p := range panels {
-		p.X.Min, p.Y.Min, p.Y.Max = 0, 0, 1.05*p.Y.Max
+		p.X.Min = 0
+		fromZero(&p.Y)
 		ticksAt(&p.X, func(at float64) string { return fmt.Sprintf("%g%%", at) }, 0, 25, 50, 75, 100)
 	}
 	memory.Legend.ThumbnailWidth, memory.Legend.YOffs = 30, 6
@@ -140,5 +155,6 @@ func saveSplitChart(found results, path string) error {
 	p.Legend.Add("even bits", even)
 	p.Legend.Add("theory", theory)
 	p.NominalX(labels...)
+	fromZero(&p.Y)
 	return report.SaveChart(p, path, width, height)
 }
