@@ -250,6 +250,7 @@ func (l *osLog) noteSyncBeside() error {
 	l.syncedBeside.Store(false)
 	busy := l.end-l.endAtBeside >= mapAfterBytes
 	if l.endAtBeside = l.end; busy {
+		l.runStart = max(l.runStart, l.end-minAheadBytes*windowDivisor) // Each sync writes a window whole.
 		return nil
 	}
 	return l.markSynced()
