@@ -222,3 +222,19 @@ func TestManySyncedWritersOfLargeValuesOverfillNoMemtable(t *testing.T) {
 		}
 	})
 }
+
+func TestWaitingWritersOfLargeValuesHoldNoCopiesOfThem(t *testing.T) {
+	for _, c := range []struct{ writers, valueBytes int }{{200, mib}, {10, 8 * mib}} {
+		synctest.Test(t, func(t *testing.T) {
+			const budget = 32 * mib
+			s, behindASync := openWithHeldSyncs(t, sift.Options{MemoryBytes: budget})
+			value := noise(1, c.valueBytes)
+			before := liveHeapBytes()
+			behindASync(c.writers, func(i int) error { return s.Put(key(i), value) }, func() {
+				if heap := liveHeapBytes() - before; heap > int64(budget+c.valueBytes) {
+					t.Errorf("%d writers of %d bytes hold %d", c.writers, c.valueBytes, heap)
+				}
+			})
+		})
+	}
+}

@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -205,5 +206,35 @@ func TestWritesAreRefusedDuringAPauseAfterStop(t *testing.T) {
 		if err := r.Pause(func() error { return r.Commit(put(sync)) }); !errors.Is(err, base.ErrClosed) {
 			t.Errorf("got %v", err)
 		}
+	}
+}
+
+// A yield would wait about 10 ms for each busy goroutine of the program.
+func TestASyncedWriteNeverYieldsItsProcessor(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	var turns atomic.Int64
+	var stop atomic.Bool
+	var busy sync.WaitGroup
+	defer busy.Wait()
+	defer stop.Store(true)
+	busy.Go(func() {
+		for ; !stop.Load(); runtime.Gosched() {
+			turns.Add(1)
+		}
+	})
+	const writes = 100
+	r, interrupted := newRig(), 0
+	for range writes {
+		r.together(put(true), put(true), put(true))
+		before := turns.Load()
+		if err := r.Commit(put(true)); err != nil {
+			t.Fatal(err)
+		}
+		if turns.Load() > before {
+			interrupted++
+		}
+	}
+	if interrupted > writes/2 { // Go itself preempts a few.
+		t.Errorf("another goroutine ran during %d of %d writes", interrupted, writes)
 	}
 }
