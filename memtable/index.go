@@ -111,7 +111,6 @@ func (x *index) add(entries []entry) {
 		}
 		var keys [together][]byte
 		var leaves [together]leaf
-		x.shortcut.refresh(x.pages)
 		for i := range together {
 			if i+together < len(entries) {
 				x.arena.prefetch(entries[i+together].at, 0)
@@ -124,8 +123,6 @@ func (x *index) add(entries []entry) {
 		for i := range leaves {
 			if p := leaves[i].page; p != nil && !p.replaced {
 				cpu.PrefetchValue(&p.items[p.length.Load()])
-			} else {
-				x.shortcut.misses++
 			}
 		}
 		for i := range together {
@@ -133,7 +130,8 @@ func (x *index) add(entries []entry) {
 		}
 	}
 	for _, e := range entries {
-		x.addTo(leaf{}, x.arena.key(e.at), e.at)
+		key := x.arena.key(e.at)
+		x.addTo(x.shortcut.leafOf(key), key, e.at)
 	}
 }
 
@@ -141,6 +139,7 @@ func (x *index) add(entries []entry) {
 func (x *index) addTo(l leaf, key []byte, at address) {
 	if l.page == nil || l.page.replaced {
 		l = leafOf(x.pages, key)
+		x.shortcut.noteMiss(x.pages)
 	}
 	x.next.limit = at.place() + 1
 	if l.page != nil {

@@ -17,9 +17,10 @@ type shortcut struct {
 
 const groupLeaves = 64
 
-// refresh copies the leaves again, once the misses have cost more than that does.
-func (s *shortcut) refresh(pages *pageTree) {
-	if pages == nil || s.misses <= pages.Len() {
+// noteMiss copies the leaves again, once the misses have cost more than that does. A tree of one
+// node needs no shortcut.
+func (s *shortcut) noteMiss(pages *pageTree) {
+	if s.misses++; pages == nil || pages.Len() < 2*degree || s.misses <= pages.Len() {
 		return
 	}
 	clear(s.leaves)

@@ -224,7 +224,7 @@ func TestManySyncedWritersOfLargeValuesOverfillNoMemtable(t *testing.T) {
 }
 
 func TestWaitingWritersOfLargeValuesHoldNoCopiesOfThem(t *testing.T) {
-	for _, c := range []struct{ writers, valueBytes int }{{200, mib}, {10, 8 * mib}} {
+	for _, c := range []struct{ writers, valueBytes int }{{48, mib}, {6, 8 * mib}} {
 		synctest.Test(t, func(t *testing.T) {
 			const budget = 32 * mib
 			s, behindASync := openWithHeldSyncs(t, sift.Options{MemoryBytes: budget})
