@@ -1,6 +1,7 @@
 package siftraft
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -56,12 +57,12 @@ var _ raft.FSM = (*FSM)(nil)
 // a restart need not copy the data.
 //
 // Commands are not synced, whatever opts says, since raft's log already holds them.
-// ReadOnly and InMemory are invalid.
+// ReadOnly and InMemory are invalid. A Key encrypts the snapshots too, so all nodes need the same one.
 func OpenFSM(dir string, opts sift.Options, snapshots raft.SnapshotStore, apply ApplyFunc) (*FSM, error) {
 	if opts.ReadOnly || opts.InMemory || snapshots == nil || apply == nil {
 		return nil, fmt.Errorf("siftraft: an FSM needs a writable directory, a snapshot store and an ApplyFunc: %w", sift.ErrInvalid)
 	}
-	opts.NoSync = true
+	opts.NoSync, opts.Key = true, bytes.Clone(opts.Key) // Each restore needs the key again.
 	generations, err := openGenerations(dir, opts)
 	if err != nil {
 		return nil, err

@@ -81,7 +81,7 @@ func (g *generations) restoreNext(stream io.Reader) (*sift.DB, error) {
 		return nil, err
 	}
 	next := g.path(g.current + 1)
-	if err := sift.Restore(context.Background(), next, stream); err != nil {
+	if err := (sift.Options{Key: g.opts.Key}).Restore(context.Background(), next, stream); err != nil {
 		return nil, err
 	}
 	if err := g.checkPath(); err != nil { // a long stream leaves time for a move

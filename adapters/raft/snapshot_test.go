@@ -57,6 +57,28 @@ func checkOneGeneration(t *testing.T, dir string) {
 	}
 }
 
+func TestEncryptedStateIsRestoredUnderItsKey(t *testing.T) {
+	encryptedFSM := func() *FSM {
+		opts := smallStore
+		opts.Key = bytes.Repeat([]byte{7}, 32)
+		fsm, err := OpenFSM(t.TempDir(), opts, raft.NewInmemSnapshotStore(), tally)
+		check(t, err)
+		clear(opts.Key) // as sift.Open allows
+		t.Cleanup(func() { fsm.Close() })
+		return fsm
+	}
+	leader, follower := encryptedFSM(), encryptedFSM()
+	feed(leader, 1, "secret b secret")
+	snapshot, err := leader.Snapshot()
+	check(t, err)
+	stream := persist(t, snapshot, follower.snapshots, 3)
+	check(t, restore(follower, stream))
+	checkState(t, follower, 3, map[string]int{"secret": 2, "b": 1})
+	if bytes.Contains(stream, []byte("secret")) || !follower.Stats().Encryption.Enabled {
+		t.Error("the snapshot or the restored state is not encrypted")
+	}
+}
+
 func TestRestoreReplacesAllOrNothing(t *testing.T) {
 	fsm := blankFSM(t)
 	feed(fsm, 1, "old")
