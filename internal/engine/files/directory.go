@@ -95,8 +95,8 @@ func (d *Directory) FileAccess() vfs.Access {
 	return Usable(d.access)
 }
 
-// follow gives later files the access that a file has now, if it can be read.
-func (d *Directory) follow(name string) {
+// adoptAccess gives later files the access that a file has now, if it can be read.
+func (d *Directory) adoptAccess(name string) {
 	if access, err := d.Access(name); err == nil {
 		d.mu.Lock()
 		defer d.mu.Unlock()

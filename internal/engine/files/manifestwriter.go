@@ -60,7 +60,7 @@ func addEdit(log *wal.Writer, number base.Commit, e *manifest.Edit) error {
 }
 
 func (w *manifestWriter) append(e *manifest.Edit) error {
-	w.dir.follow(w.file.Name())
+	w.dir.adoptAccess(w.file.Name())
 	e.Earlier = nil // The first edit has it.
 	err := addEdit(w.log, w.edits+1, e)
 	if errors.Is(err, wal.ErrNoRoom) {

@@ -1,7 +1,6 @@
 package files
 
 import (
-	"math"
 	"sync/atomic"
 
 	"github.com/siftkv/sift/internal/base"
@@ -37,11 +36,10 @@ func (r *Reserve) Bytes() int64 { return r.bytes.Load() }
 
 // FreeBytes returns how much more the disk can take. A disk that will not say is taken to be large.
 func (r *Reserve) FreeBytes() int64 {
-	free, err := r.dir.FreeBytes()
-	if err != nil {
-		free = math.MaxInt64
+	if free, err := r.dir.FreeBytes(); err == nil {
+		return min(free, vfs.UnlimitedBytes)
 	}
-	return min(free, 1<<60)
+	return vfs.UnlimitedBytes
 }
 
 // Resize reserves size bytes in all, or else as much as before.

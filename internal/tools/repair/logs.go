@@ -21,8 +21,8 @@ func (r *repairer) readLogs(ctx context.Context) error {
 		if !damaged {
 			return err
 		}
-		r.blame(corrupt.File)
-		r.doubtEverything()
+		r.markDamaged(corrupt.File)
+		r.suspectAllKeys()
 		// No table has what follows a log's last record, and an obsolete one could bring deleted keys back.
 		r.incomplete = r.report.DroppedBytes == 0
 	}
@@ -63,7 +63,7 @@ func (r *repairer) salvageLog(num base.FileNum) error {
 	path := r.path(base.LogFile, num)
 	log, err := r.loadLog(num, path)
 	if files.IsLost(err) {
-		r.blame(path)
+		r.markDamaged(path)
 		return nil
 	}
 	if err != nil {
@@ -74,7 +74,7 @@ func (r *repairer) salvageLog(num base.FileNum) error {
 	for found := range log.Records() {
 		sound := found.Intact && batch.Valid(found.Payload)
 		if !sound || found.Start != next {
-			r.blame(path)
+			r.markDamaged(path)
 		}
 		if next = found.End(); sound && (r.state == nil || found.Number > r.state.Flushed) {
 			records = append(records, found.Record)
@@ -94,7 +94,7 @@ func (r *repairer) loadLog(num base.FileNum, path string) (*wal.File, error) {
 	if i < 0 {
 		return nil, damage
 	}
-	r.blame(path)
+	r.markDamaged(path)
 	file, err := r.dir.Open(base.LogFile.Name(num))
 	if err != nil {
 		return nil, err

@@ -98,7 +98,7 @@ func Store(ctx context.Context, src string, dst newstore.Destination) (Report, e
 		return Report{}, err
 	}
 	for path := range r.dir.unreadable {
-		r.blame(path)
+		r.markDamaged(path)
 	}
 	r.report.Damaged = slices.Sorted(maps.Keys(r.damaged))
 	return r.report, nil
@@ -110,9 +110,9 @@ func (r *repairer) close() {
 	}
 }
 
-func (r *repairer) blame(path string) { r.damaged[filepath.Base(path)] = true }
+func (r *repairer) markDamaged(path string) { r.damaged[filepath.Base(path)] = true }
 
-func (r *repairer) doubtEverything() {
+func (r *repairer) suspectAllKeys() {
 	r.incomplete, r.report.Suspect = true, append(r.report.Suspect, base.Range{})
 }
 
@@ -128,7 +128,7 @@ func (r *repairer) readManifest() (err error) {
 		return err
 	}
 	if r.listing.ReadSpareKeys(r.keys) != nil {
-		r.blame(base.KeysFile.Name(slices.Max(r.listing.Files[base.KeysFile])))
+		r.markDamaged(base.KeysFile.Name(slices.Max(r.listing.Files[base.KeysFile])))
 	}
 	state, err := r.listing.State(r.keys)
 	r.settings = state.Settings // Even a damaged manifest may start well.
@@ -138,12 +138,12 @@ func (r *repairer) readManifest() (err error) {
 	case err == nil && len(r.dir.unreadable) == 0:
 		r.state = &state
 	default:
-		r.doubtEverything()
+		r.suspectAllKeys()
 		if len(r.listing.Files[base.ManifestFile]) == 0 {
-			r.blame(missingManifest)
+			r.markDamaged(missingManifest)
 		}
 		for _, num := range r.listing.Files[base.ManifestFile] {
-			r.blame(base.ManifestFile.Name(num))
+			r.markDamaged(base.ManifestFile.Name(num))
 		}
 	}
 	return nil

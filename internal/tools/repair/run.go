@@ -7,30 +7,30 @@ import (
 	"github.com/siftkv/sift/sstable"
 )
 
-// piece is the part of a salvaged table that lies within bounds.
-type piece struct {
+// part is a salvaged table, clipped to bounds.
+type part struct {
 	table  *sstable.Salvaged
 	bounds base.Range
 }
 
-// run is a merge.Source, forward only, over pieces that are sorted and disjoint.
+// run is a merge.Source, forward only, over parts that are sorted and disjoint.
 type run struct {
-	pieces  []piece
+	parts   []part
 	deletes base.Ranges
 
 	keys base.Range
-	next int                  // the piece to enter
-	iter *sstable.SalvageIter // nil outside a piece
+	next int                  // the part to enter
+	iter *sstable.SalvageIter // nil outside a part
 }
 
 func (r *run) add(table *sstable.Salvaged, bounds base.Range) {
-	r.pieces = append(r.pieces, piece{table, bounds})
+	r.parts = append(r.parts, part{table, bounds})
 	r.deletes = table.Deletes.AppendClipped(r.deletes, bounds)
 }
 
 func (r *run) Seek(keys base.Range, _ bool) {
 	r.keys, r.iter = keys, nil
-	r.next = sort.Search(len(r.pieces), func(i int) bool { return r.pieces[i].bounds.EndsAfter(keys.Start) })
+	r.next = sort.Search(len(r.parts), func(i int) bool { return r.parts[i].bounds.EndsAfter(keys.Start) })
 }
 
 func (r *run) Next() ([]base.Record, error) {
@@ -40,10 +40,10 @@ func (r *run) Next() ([]base.Record, error) {
 				return records, err
 			}
 		}
-		if r.iter = nil; r.next == len(r.pieces) {
+		if r.iter = nil; r.next == len(r.parts) {
 			return nil, nil
 		}
-		p := r.pieces[r.next]
+		p := r.parts[r.next]
 		r.next, r.iter = r.next+1, new(sstable.SalvageIter)
 		r.iter.Seek(p.table, p.bounds.Intersect(r.keys))
 	}

@@ -45,7 +45,7 @@ func (r *repairer) readTables(ctx context.Context) error {
 	r.report.Suspect = base.Union(r.report.Suspect)
 	for _, f := range slices.Backward(files) {
 		if r.incomplete && f.salvaged == nil {
-			if err := r.addStray(ctx, f); err != nil {
+			if err := r.addOrphan(ctx, f); err != nil {
 				return err
 			}
 		}
@@ -77,7 +77,7 @@ func (r *repairer) openTables(named []*compaction.Table) (files []*tableFile, er
 		case !errors.Is(err, base.ErrCorrupt):
 			return nil, err
 		case r.state == nil:
-			r.blame(f.path)
+			r.markDamaged(f.path)
 		}
 	}
 	return files, nil
@@ -91,7 +91,7 @@ func (r *repairer) salvage(ctx context.Context, f *tableFile) (err error) {
 		return err
 	}
 	if f.salvaged.Damaged {
-		r.blame(f.path)
+		r.markDamaged(f.path)
 	}
 	if props := f.salvaged.Props; props != nil {
 		for file := range props.References.All() {
@@ -106,7 +106,7 @@ func (r *repairer) salvage(ctx context.Context, f *tableFile) (err error) {
 // addNamed adds a table that the manifest names to its run. f is nil if it is missing.
 func (r *repairer) addNamed(ctx context.Context, source *run, t *compaction.Table, f *tableFile) error {
 	if path := r.path(base.TableFile, t.File); f == nil || f.path != path {
-		r.blame(path)
+		r.markDamaged(path)
 	}
 	if f == nil {
 		r.incomplete, r.report.Suspect = true, append(r.report.Suspect, t.Bounds)
@@ -120,9 +120,9 @@ func (r *repairer) addNamed(ctx context.Context, source *run, t *compaction.Tabl
 	return nil
 }
 
-// addStray adds a table that no manifest names. It may be obsolete, so it counts only where
+// addOrphan adds a table that no manifest names. It may be obsolete, so it counts only where
 // keys are in doubt already.
-func (r *repairer) addStray(ctx context.Context, f *tableFile) error {
+func (r *repairer) addOrphan(ctx context.Context, f *tableFile) error {
 	if err := r.salvage(ctx, f); err != nil {
 		return err
 	}

@@ -31,7 +31,7 @@ func (r *repairer) newestValues(add func(*base.Record) error) error {
 		if record.Large {
 			err := r.fetch(&whole, record)
 			if corrupt, damaged := errors.AsType[*base.CorruptError](err); damaged {
-				r.blame(corrupt.File)
+				r.markDamaged(corrupt.File)
 				r.report.Suspect = append(r.report.Suspect, base.Range{Start: record.Key, End: base.Successor(record.Key)}.Clone())
 				continue
 			} else if err != nil {
@@ -94,7 +94,7 @@ func (r *repairer) openValues(entry *compaction.ValueFile) (*wal.Values, error) 
 	if entry.Identity == 0 || err == nil && values.Identity == entry.Identity || err != nil && !errors.Is(err, base.ErrCorrupt) {
 		return values, err
 	}
-	r.blame(path)
+	r.markDamaged(path)
 	header := base.Header{Identity: entry.Identity, Encrypted: r.keys != nil, Timed: entry.Log && r.state.Settings.HistoryBytes > 0}
 	return wal.OpenValues(entry.Kind(), path, withHeader{file, entry.Kind().AppendHeader(nil, header)}, r.keys)
 }

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"log/slog"
 	"slices"
 	"sync"
 	"time"
@@ -36,8 +35,7 @@ const (
 // follower is a call of Follow. Points are made beside it, so a long Save holds up no change.
 type follower struct {
 	*session
-	store  *engine.Store
-	logger *slog.Logger
+	store *engine.Store
 
 	last    entry // what the next chunk follows
 	pending entry // the next chunk, if data is not empty
@@ -59,19 +57,19 @@ func (r Repo) Follow(ctx context.Context, store *engine.Store) error {
 	if _, err := r.keysOf(store); err != nil {
 		return err
 	}
-	f := &follower{session: r.newSession(), store: store, logger: store.Logger}
+	f := &follower{session: r.newSession(), store: store}
 	inner, stop := context.WithCancel(ctx)
 	defer f.savers.Wait()
 	defer stop()
 	if settings, _ := store.Settings(); settings.HistoryBytes == 0 {
-		f.logger.Info("sift: history is off, so the backup will skip moments after a flush or an outage")
+		f.store.Logger.Info("sift: history is off, so the backup will skip moments after a flush or an outage")
 	}
 	err := f.retry(inner, func() error { return f.resume(inner) })
 	for err == nil {
 		if f.last.kind == "" {
 			err = f.startOver(inner)
 		} else if err = f.retry(inner, func() error { return f.stream(inner) }); errors.Is(err, history.ErrGone) {
-			f.logger.Info("sift: the changes since the last backup are gone, so a new point is saved", "position", f.last.to)
+			f.store.Logger.Info("sift: the changes since the last backup are gone, so a new point is saved", "position", f.last.to)
 			err = cmp.Or(base.Sleep(inner, min(time.Until(f.point.Time.Add(sendEvery)), sendEvery)), f.startOver(inner))
 		}
 	}
@@ -91,13 +89,13 @@ func (f *follower) retry(ctx context.Context, try func() error) error {
 	for delay := maxRetryDelay / 32; ; delay = min(2*delay, maxRetryDelay) {
 		err := try()
 		if err == nil && !logged.IsZero() {
-			f.logger.Info("sift: the backup works again")
+			f.store.Logger.Info("sift: the backup works again")
 		}
 		if err == nil || ctx.Err() != nil || slices.ContainsFunc(lasting, func(target error) bool { return errors.Is(err, target) }) {
 			return err
 		}
 		if time.Since(logged) >= time.Minute {
-			f.logger.Warn("sift: the backup is failing, and keeps trying", "error", err)
+			f.store.Logger.Warn("sift: the backup is failing, and keeps trying", "error", err)
 			logged = time.Now()
 		}
 		if err := base.Sleep(ctx, delay); err != nil {
@@ -163,7 +161,7 @@ func (f *follower) startSave(ctx context.Context) {
 func (f *follower) endSave(s saved) error {
 	if f.saving = nil; s.err == nil {
 		f.point = s.Point
-		f.logger.Info("sift: saved a backup", "position", s.Position, "bytes", s.Bytes, "new_bytes", s.NewBytes)
+		f.store.Logger.Info("sift: saved a backup", "position", s.Position, "bytes", s.Bytes, "new_bytes", s.NewBytes)
 	}
 	return s.err
 }
@@ -310,6 +308,6 @@ func (f *follower) sendRest(ctx context.Context) {
 		_, err = f.save(ctx, f.store, true)
 	}
 	if err != nil {
-		f.logger.Warn("sift: the backup stopped before it had sent every change", "position", f.last.to, "error", err)
+		f.store.Logger.Warn("sift: the backup stopped before it had sent every change", "position", f.last.to, "error", err)
 	}
 }

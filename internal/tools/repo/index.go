@@ -16,24 +16,25 @@ import (
 // index is what a repo holds, as its names tell.
 type index struct {
 	Repo
-	floor  entry   // the highest, or zero
-	live   []entry // by order; also those that are lost
-	lost   map[entry]bool
-	plans  []entry
-	marks  map[base.Identity]string // a head or a plan of each session
-	pruned []string                 // what lies below the floor, heads first
-	// lines has the live points and chunks of each lineage, by their last commit.
-	lines map[line][]entry
+	floor   entry   // the highest, or zero
+	live    []entry // by order; also those that are lost
+	lost    map[entry]bool
+	plans   []entry
+	markers map[base.Identity]string // a head or a plan of each session
+	pruned  []string                 // what lies below the floor, heads first
+	// branches has the live points and chunks of each branch, by their last commit.
+	branches map[branch][]entry
 	// unread says why it is not known what comes before an entry.
 	unread map[entry]error
 }
 
-type line struct{ lineage, dataKey base.Identity }
+// branch is the entries that can build on each other.
+type branch struct{ lineage, dataKey base.Identity }
 
 // load lists heads, floors, plans and then the other kinds. In that order, an entry that a head names
 // is listed unless it is lost, and a Save is seen either by its plan or by its point.
 func (r Repo) load(ctx context.Context, kinds ...kind) (*index, error) {
-	x := &index{Repo: r, lost: map[entry]bool{}, marks: map[base.Identity]string{}, unread: map[entry]error{}}
+	x := &index{Repo: r, lost: map[entry]bool{}, markers: map[base.Identity]string{}, unread: map[entry]error{}}
 	kinds = append([]kind{head, floor, plan}, kinds...)
 	listed := map[kind][]entry{}
 	for _, k := range kinds {
@@ -53,9 +54,9 @@ func (r Repo) load(ctx context.Context, kinds ...kind) (*index, error) {
 			case x.isPruned(e):
 				x.pruned = append(x.pruned, name)
 			case k == plan:
-				x.plans, x.marks[e.session] = append(x.plans, e), name
+				x.plans, x.markers[e.session] = append(x.plans, e), name
 			case k == head:
-				x.lost[e], x.marks[e.session] = true, name // until it is listed
+				x.lost[e], x.markers[e.session] = true, name // until it is listed
 			default:
 				x.live = append(x.live, e)
 				delete(x.lost, e)
@@ -114,13 +115,13 @@ func (r Repo) loadAll(ctx context.Context) (*index, error) {
 		}
 		reached[c.session] = c.to
 	}
-	x.lines = map[line][]entry{}
+	x.branches = map[branch][]entry{}
 	for _, e := range x.live {
-		if l := (line{e.to.Lineage, e.dataKey}); e.kind != floor {
-			x.lines[l] = append(x.lines[l], e)
+		if l := (branch{e.to.Lineage, e.dataKey}); e.kind != floor {
+			x.branches[l] = append(x.branches[l], e)
 		}
 	}
-	for _, entries := range x.lines {
+	for _, entries := range x.branches {
 		slices.SortStableFunc(entries, func(a, b entry) int { return cmp.Compare(a.to.Commit, b.to.Commit) })
 	}
 	return x, nil
@@ -147,16 +148,16 @@ func (x *index) expect(name string) {
 	}
 }
 
-// since returns the entries in a position's line that end at or after it.
+// since returns the entries in a position's branch that end at or after it.
 func (x *index) since(p base.Position, dataKey base.Identity) []entry {
-	entries := x.lines[line{p.Lineage, dataKey}]
+	entries := x.branches[branch{p.Lineage, dataKey}]
 	i, _ := slices.BinarySearchFunc(entries, p.Commit, func(e entry, c base.Commit) int { return cmp.Compare(e.to.Commit, c) })
 	return entries[i:]
 }
 
-// support returns what a chunk builds on, up to a position within it: the last point among those
+// predecessor returns what a chunk builds on, up to a position within it: the last point among those
 // changes that is no later than at, or else what holds the position before the chunk.
-func (x *index) support(c entry, upTo base.Commit, at base.Time) (found entry, ok bool) {
+func (x *index) predecessor(c entry, upTo base.Commit, at base.Time) (found entry, ok bool) {
 	for _, e := range x.since(base.Position{Lineage: c.to.Lineage, Commit: c.from.Commit + 1}, c.dataKey) {
 		if e.to.Commit > upTo {
 			break
@@ -180,7 +181,7 @@ func (x *index) support(c entry, upTo base.Commit, at base.Time) (found entry, o
 func (x *index) chain(last entry, at base.Time, known func(entry) bool) []entry {
 	chain := []entry{last}
 	for e, upTo := last, last.to.Commit; e.kind == chunk; at = Latest {
-		next, ok := x.support(e, upTo, at)
+		next, ok := x.predecessor(e, upTo, at)
 		if !ok {
 			break
 		}
@@ -199,7 +200,7 @@ func (x *index) starts(i int) base.Time {
 	if e.kind != chunk || !x.lost[e] {
 		return e.first
 	}
-	if _, ok := x.support(e, e.from.Commit, 0); ok || i == 0 {
+	if _, ok := x.predecessor(e, e.from.Commit, 0); ok || i == 0 {
 		return e.first
 	}
 	return min(e.first, x.live[i-1].last+1)

@@ -45,8 +45,8 @@ func (r Repo) save(ctx context.Context, store *engine.Store, fresh bool) (Point,
 		if err == nil {
 			return pointOf(s.entry, s.metadata), nil
 		}
-		if s.mark != "" && !s.publishing {
-			_ = r.remove(ctx, s.mark) // Failing that, a Prune will.
+		if s.marker != "" && !s.publishing {
+			_ = r.remove(ctx, s.marker) // Failing that, a Prune will.
 		}
 		if !errors.Is(err, errNewFloor) {
 			return Point{}, err

@@ -76,13 +76,13 @@ func (v *verifier) verify(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := cmp.Or(x.firstLost(x.live), x.checkMarks()); err != nil {
+	if err := cmp.Or(x.firstLost(x.live), x.checkMarkers()); err != nil {
 		return err
 	}
 	if len(x.ofKind(point)) == 0 {
 		return errNoBackup
 	}
-	err = base.InParallel(ctx, transfers, slices.Collect(maps.Values(x.marks)), func(ctx context.Context, name string) error {
+	err = base.InParallel(ctx, transfers, slices.Collect(maps.Values(x.markers)), func(ctx context.Context, name string) error {
 		if err := v.skim(ctx, name); !isMissing(err) { // Its session may have gone on.
 			return err
 		}
@@ -104,8 +104,8 @@ func (v *verifier) verify(ctx context.Context) error {
 	})
 }
 
-// checkMarks finds a session that has lost its head.
-func (x *index) checkMarks() error {
+// checkMarkers finds a session that has lost its head.
+func (x *index) checkMarkers() error {
 	entries := map[base.Identity]int{}
 	for _, e := range x.live {
 		entries[e.session]++
@@ -113,7 +113,7 @@ func (x *index) checkMarks() error {
 	for _, e := range slices.Backward(x.live) {
 		// Once a Follow's last head is pruned, it has none until its next chunk does.
 		afterPrune := e.kind == chunk && entries[e.session] == 1 && x.floor.order != 0
-		if x.marks[e.session] == "" && !afterPrune {
+		if x.markers[e.session] == "" && !afterPrune {
 			return missing(string(head) + e.name())
 		}
 	}
