@@ -16,7 +16,7 @@ type Cursor struct {
 	// only after Fetch.
 	Record *base.Record
 	walker *walker // nil once closed
-	lease  *lease
+	ref    *walkerRef
 	err    error
 }
 
@@ -39,9 +39,10 @@ type walker struct {
 	keys                base.Range
 	backward            bool
 	yielded             int64
-	skipped             []int64   // dead records, for each source
-	latestExpiry        base.Time // among them
-	firstDead, lastDead []byte    // the keys at the ends of those before the first live record
+	coldValues          map[base.FileNum]int64 // how many have come from the disk, by file
+	skipped             []int64                // dead records, for each source
+	latestExpiry        base.Time              // among them
+	firstDead, lastDead []byte                 // the keys at the ends of those before the first live record
 
 	pivot      []byte             // a bound of keys
 	key, value []byte             // copies to lend
@@ -61,24 +62,24 @@ const (
 	offTheEnd // in the walk's direction
 )
 
-var walkers = sync.Pool{New: func() any { return newLease() }}
+var walkers = sync.Pool{New: func() any { return newWalkerRef() }}
 
 // Open pins the reader's view for c, which is then before the first record and after the last.
 func (r *Reader) Open(c *Cursor, keys base.Range) error {
-	l := walkers.Get().(*lease)
+	l := walkers.Get().(*walkerRef)
 	w := l.walker
 	if err := r.pin(&w.frame, w.stripe); err != nil {
 		return err
 	}
 	w.frame.freeze(r.views, w.stripe)
-	w.views, w.txn, w.position, w.notice = r.views, r.Txn, unplaced, &w.frame.view.crowding
+	w.views, w.txn, w.position, w.notice = r.views, r.Txn, unplaced, &w.frame.view.spillDue
 	w.boundKeys = append(append(w.boundKeys[:0], keys.Start...), keys.End...)
 	w.bounds = base.Range{Start: w.boundKeys[:len(keys.Start)], End: w.boundKeys[len(keys.Start):]}
 	if w.snapshot = r.fixed; r.Overlay != nil {
 		w.overlay = r.Overlay.Within(w.bounds)
 	}
 	w.attach()
-	*c = Cursor{walker: w, lease: l}
+	*c = Cursor{walker: w, ref: l}
 	if r.Owner != nil {
 		r.Owner.Opened(c)
 	}
@@ -319,7 +320,7 @@ func (c *Cursor) endWalk() {
 	// No flush or merge can help a view that has been replaced.
 	skipped := w.totalSkipped()
 	w.countSkips(skipped >= minSkips && skipped > 2*w.yielded && w.frame.view == w.views.Current())
-	if w.yielded = 0; w.position == unplaced || w.keys.Empty() || w.txn == nil {
+	if w.yielded, w.coldValues = 0, nil; w.position == unplaced || w.keys.Empty() || w.txn == nil {
 		return
 	}
 	covered := w.keys
@@ -359,8 +360,8 @@ func (c *Cursor) Close() error {
 	if cap(w.value) > 1<<20 {
 		w.value = nil
 	}
-	walkers.Put(c.lease)
-	c.walker, c.lease, c.Record = nil, nil, nil
+	walkers.Put(c.ref)
+	c.walker, c.ref, c.Record = nil, nil, nil
 	return err
 }
 
