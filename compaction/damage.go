@@ -37,11 +37,8 @@ func (p picker) planAroundDamage(reason Reason, keys base.Range) []*Job {
 			}
 			inside := keys.Intersect(t.Bounds)
 			jobs := append(p.sub(0, i).planAroundDamage(reason, inside), p.sub(i+1, len(p.free)).planAroundDamage(reason, inside)...)
-			if before, ok := keys.Below(t.Bounds.Start); ok {
-				jobs = append(jobs, p.planAroundDamage(reason, before)...)
-			}
-			if after, ok := keys.Beyond(t.Bounds); ok {
-				jobs = append(jobs, p.planAroundDamage(reason, after)...)
+			for _, rest := range outside(keys, t.Bounds) {
+				jobs = append(jobs, p.planAroundDamage(reason, rest)...)
 			}
 			return jobs
 		}

@@ -68,24 +68,32 @@ func (j *Job) Cut(edit *Change, runs []Run, keys base.Range, move bool, share Sh
 		for i, end := run.Span(keys); i < end; i++ {
 			t := run[i]
 			edit.Removed = append(edit.Removed, t)
-			before, hasBefore := t.Bounds.Below(keys.Start)
-			after, hasAfter := t.Bounds.Beyond(keys)
-			for _, part := range [...]struct {
-				keys base.Range
-				kept bool
-				run  RunID
-			}{{before, hasBefore, t.Run}, {t.Bounds.Intersect(keys), move, j.Oldest}, {after, hasAfter, t.Run}} {
-				if !part.kept {
-					continue
-				}
-				bytes, err := share(r, i, part.keys)
+			keep := func(run RunID, part base.Range) {
+				bytes, err := share(r, i, part)
 				if err != nil {
 					bytes = t.Bytes / 2 // A guess will do, and whatever reads the table will report it.
 				}
-				edit.Added = append(edit.Added, piece(*t, part.run, part.keys, bytes))
+				edit.Added = append(edit.Added, piece(*t, run, part, bytes))
+			}
+			for _, rest := range outside(t.Bounds, keys) {
+				keep(t.Run, rest)
+			}
+			if move {
+				keep(j.Oldest, t.Bounds.Intersect(keys))
 			}
 		}
 	}
+}
+
+// outside returns the parts of whole that lie before and after keys.
+func outside(whole, keys base.Range) (parts []base.Range) {
+	if before, ok := whole.Below(keys.Start); ok {
+		parts = append(parts, before)
+	}
+	if after, ok := whole.Beyond(keys); ok {
+		parts = append(parts, after)
+	}
+	return parts
 }
 
 func piece(t Table, run RunID, keys base.Range, bytes int64) *Table {

@@ -23,11 +23,8 @@ func (p Policy) Purge(s Situation, keys base.Range) []*Job {
 			if !t.clipped() && !t.Bounds.Overlaps(keys) {
 				continue
 			}
-			if before, ok := t.Bounds.Below(keys.Start); ok {
-				rests = append(rests, cluster{before, []*Table{t}})
-			}
-			if after, ok := t.Bounds.Beyond(keys); ok {
-				rests = append(rests, cluster{after, []*Table{t}})
+			for _, rest := range outside(t.Bounds, keys) {
+				rests = append(rests, cluster{rest, []*Table{t}})
 			}
 		}
 		jobs = append(jobs, all.sub(i, i+1).rewriteEach(Requested, rests)...)
