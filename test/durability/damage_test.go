@@ -106,7 +106,7 @@ func TestNoDamagedValueFileGivesAWrongAnswer(t *testing.T) {
 func (d disk) forbidMerges() {
 	table := faultfs.On("*.sst", faultfs.Create)
 	d.Inject(faultfs.Match(func(op faultfs.Op) bool {
-		return table(op) && bytes.Contains(debug.Stack(), []byte("(*RunWriter).Rewrite"))
+		return table(op) && bytes.Contains(debug.Stack(), []byte("(*RunWriter).rewrite"))
 	}).Fail(injected))
 }
 
