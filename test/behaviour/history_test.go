@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"iter"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -174,6 +175,9 @@ func TestHistoryIsBoundedAndASlowReaderIsLeftBehind(t *testing.T) {
 		var onDisk int64
 		for _, log := range logs[:len(logs)-2] {
 			onDisk += fileSizes(t, s.dir)[filepath.Base(log)]
+		}
+		if runtime.GOOS == "windows" {
+			onDisk -= memtableBytes + 2*kib // The log that the feed has open cannot be removed.
 		}
 		if kept := source().Stats().Disk.HistoryBytes; kept < historyBytes || kept > historyBytes+memtableBytes+2*kib || onDisk > kept {
 			t.Errorf("Stats has %d bytes of history, and the disk %d", kept, onDisk)

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -103,7 +104,14 @@ func (d *osDir) FreeBytes() (int64, error) {
 }
 
 func (d *osDir) SetAccess(a Access) error { return d.fail("chmod", ".", setAccess(d.self, a)) }
-func (d *osDir) Remove(name string) error { return d.fail("remove", name, d.root.Remove(name)) }
+func (d *osDir) Remove(name string) error {
+	if name == LockName && runtime.GOOS == "windows" { // which removes no file that is locked
+		d.mu.Lock()
+		_ = d.unlock() // The removal will tell.
+		d.mu.Unlock()
+	}
+	return d.fail("remove", name, d.root.Remove(name))
+}
 
 func (d *osDir) Rename(from, to string) error {
 	if _, err := d.root.Lstat(to); err == nil {

@@ -58,6 +58,7 @@ func startReading(pages []byte) {
 		bytes uintptr
 	}{&pages[0], uintptr(len(pages))}
 	if prefetchVirtualMemory.Find() == nil {
-		_, _, _ = prefetchVirtualMemory.Call(uintptr(windows.CurrentProcess()), 1, uintptr(unsafe.Pointer(&span)), 0)
+		// Call would move span to the heap.
+		_, _, _ = syscall.SyscallN(prefetchVirtualMemory.Addr(), uintptr(windows.CurrentProcess()), 1, uintptr(unsafe.Pointer(&span)), 0)
 	}
 }

@@ -75,14 +75,8 @@ func removeAbandoned(dir vfs.Dir) {
 	}
 }
 
-// fileName escapes an object's name, so that none leads out of the directory.
-func fileName(object string) string {
-	name := url.QueryEscape(object)
-	if rest, hidden := strings.CutPrefix(name, "."); hidden {
-		return "%2E" + rest
-	}
-	return name
-}
+// fileName escapes an object's name, so that none leads out of the directory. Windows drops a last dot.
+func fileName(object string) string { return strings.ReplaceAll(url.QueryEscape(object), ".", "%2E") }
 
 // Put implements Storage. It refuses a name that is in use.
 func (d *Dir) Put(ctx context.Context, name string, r io.Reader) error {
