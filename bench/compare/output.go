@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"image/color"
 	"io"
 	"slices"
 	"time"
@@ -10,7 +9,6 @@ import (
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/plotter"
 	"gonum.org/v1/plot/vg"
-	"gonum.org/v1/plot/vg/draw"
 
 	"github.com/siftkv/sift/bench/internal/engine"
 	"github.com/siftkv/sift/bench/internal/report"
@@ -105,13 +103,6 @@ func writeLatencies(w io.Writer, group []comparison) {
 	}
 }
 
-// floorMark draws an upright stroke.
-type floorMark struct{}
-
-func (floorMark) DrawGlyph(c *draw.Canvas, style draw.GlyphStyle, at vg.Point) {
-	c.StrokeLine2(draw.LineStyle{Color: style.Color, Width: 1.5}, at.X, at.Y-style.Radius, at.X, at.Y+style.Radius)
-}
-
 // saveChart plots every engine's lead over the best LSM peer, a line for each row. It
 // writes nothing if no peer ran.
 func saveChart(path string, groups [][]comparison) error {
@@ -122,7 +113,6 @@ func saveChart(path string, groups [][]comparison) error {
 		p.Title.Text = ""
 	}
 	var labels []plot.Tick
-	var floors plotter.XYs
 	points := map[string]plotter.XYs{}
 	y := 0.0
 	for _, group := range groups {
@@ -136,7 +126,6 @@ func saveChart(path string, groups [][]comparison) error {
 			}
 			y--
 			labels = append(labels, plot.Tick{Value: y, Label: c.title})
-			floors = append(floors, plotter.XY{X: c.floorOn(c.data), Y: y})
 			for name, cell := range c.cells {
 				if !cell.Partial || c.unit == perSecond {
 					points[name] = append(points[name], plotter.XY{X: min(max(1/cutOff, c.lead(name)), cutOff), Y: y})
@@ -144,19 +133,15 @@ func saveChart(path string, groups [][]comparison) error {
 			}
 		}
 	}
-	if floors == nil {
+	if len(points) == 0 {
 		return nil
 	}
-	add := func(name string, xys plotter.XYs, style draw.GlyphStyle) {
-		if xys != nil {
-			scatter := &plotter.Scatter{XYs: xys, GlyphStyle: style}
+	for i, name := range slices.Backward(engine.Order) { // so that sift is drawn on top
+		if points[name] != nil {
+			scatter := &plotter.Scatter{XYs: points[name], GlyphStyle: report.Marker(i)}
 			p.Add(scatter)
 			p.Legend.Add(name, scatter)
 		}
-	}
-	add("sift's floor", floors, draw.GlyphStyle{Color: color.Black, Radius: 6, Shape: floorMark{}})
-	for i, name := range slices.Backward(engine.Order) { // so that sift is drawn on top
-		add(name, points[name], report.Marker(i))
 	}
 	report.LogAxis(&p.X)
 	p.Y.Tick.Marker, p.Y.Min, p.Y.Max = plot.ConstantTicks(labels), y-0.5, labels[0].Value+0.5

@@ -5,7 +5,6 @@ import (
 	"image/color"
 	"io"
 	"math"
-	"slices"
 	"strconv"
 
 	"gonum.org/v1/plot"
@@ -89,12 +88,9 @@ func SavePanels(panels []*plot.Plot, columns int, path string, width, height vg.
 		return err
 	}
 	const gap = 12
-	rows := slices.Collect(slices.Chunk(panels, columns))
-	tiles := draw.Tiles{Rows: len(rows), Cols: columns, PadX: gap, PadY: gap, PadTop: gap, PadBottom: gap, PadLeft: gap, PadRight: gap}
-	for i, row := range plot.Align(rows, tiles, draw.New(canvas)) {
-		for j, place := range row {
-			rows[i][j].Draw(place)
-		}
+	tiles := draw.Tiles{Rows: len(panels) / columns, Cols: columns, PadX: gap, PadY: gap, PadTop: gap, PadBottom: gap, PadLeft: gap, PadRight: gap}
+	for i, panel := range panels { // plot.Align would misplace the titles over logarithmic axes.
+		panel.Draw(tiles.At(draw.New(canvas), i%columns, i/columns))
 	}
 	return savePNG(canvas, path)
 }
