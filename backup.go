@@ -16,8 +16,9 @@ import (
 // Checkpoint makes a copy of the store as it is now in dir, which must be missing or empty.
 // Writes go on meanwhile, and a read-only or in-memory store can make one too. On one file
 // system the copy shares tables with the store through hard links, so it is quick, but no
-// guard against a failing disk; a table that is copied instead is checked. The copy is as
-// private as the store, and has its key. After a crash, dir holds the whole copy or no store.
+// guard against a failing disk: for that, use package [github.com/siftkv/sift/backup]. A table that
+// is copied instead is checked. The copy is as private as the store, and has its key. After a
+// crash, dir holds the whole copy or no store.
 func (db *DB) Checkpoint(ctx context.Context, dir string) error {
 	to, err := db.options.destination(ctx, dir)
 	if err = cmp.Or(err, db.readable(ctx)); err != nil {

@@ -22,4 +22,6 @@
 // so has a [Bucket], a named part of any of them. A [Batch] groups writes
 // atomically, and [DB.Update] runs a serializable transaction. DB and Snapshot are safe
 // for concurrent use; a Batch, Txn or [Cursor] belongs to one goroutine.
+//
+// Package [github.com/siftkv/sift/backup] keeps backups that restore to any moment.
 package sift

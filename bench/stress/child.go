@@ -10,10 +10,14 @@ import (
 	"log"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/siftkv/sift"
+	"github.com/siftkv/sift/internal/base/vfs"
+	"github.com/siftkv/sift/internal/base/vfs/faultfs"
 	"github.com/siftkv/sift/internal/engine"
 )
 
@@ -30,6 +34,21 @@ type plan struct {
 	Duty       float64
 	Options    sift.Options
 	TableBytes int64
+	// FailingSync, unless it is 0, counts which sync of a log fails once the store is open.
+	FailingSync int64
+}
+
+var errSync = errors.New("the planned failure of a sync")
+
+// failingDisk returns the real file system, on which the sync of a log that takes left to 0 fails.
+func failingDisk(left *atomic.Int64) vfs.FS {
+	return faultfs.Watch(vfs.OS, func(op faultfs.Op) error {
+		if op.Kind != faultfs.Sync || filepath.Ext(op.Path) != ".log" || left.Add(-1) != 0 {
+			return nil
+		}
+		time.Sleep(5 * time.Millisecond) // so that chains of transactions come to rest on it
+		return errSync
+	})
 }
 
 // An event is a line of a child's output, with one field set.
@@ -65,11 +84,16 @@ func becomeChildIfAsked() {
 
 // work keeps every worker busy until standard input ends, and closes the store under them.
 func work(p plan) error {
-	p.Options.SetEnv(engine.Env{TableBytes: p.TableBytes})
+	env, syncsLeft := engine.Env{TableBytes: p.TableBytes}, new(atomic.Int64)
+	if p.FailingSync > 0 {
+		env.FS = failingDisk(syncsLeft)
+	}
+	p.Options.SetEnv(env)
 	db, err := sift.Open(p.Dir, p.Options)
 	if err != nil {
 		return err
 	}
+	syncsLeft.Store(p.FailingSync)
 	tasks := []func(*worker) error{
 		(*worker).transfer, (*worker).transfer, (*worker).transfer,
 		(*worker).accessRegisters, (*worker).accessRegisters, (*worker).accessRegisters, (*worker).accessRegisters,
@@ -84,7 +108,7 @@ func work(p plan) error {
 		w := &worker{db, rand.New(rand.NewPCG(p.Seed, uint64(i))), json.NewEncoder(os.Stdout)}
 		workers.Go(func() {
 			for {
-				if err := task(w); errors.Is(err, sift.ErrClosed) {
+				if err := task(w); errors.Is(err, sift.ErrClosed) || errors.Is(err, errSync) {
 					return
 				} else if err != nil {
 					log.Fatal(err)
@@ -97,7 +121,9 @@ func work(p plan) error {
 		})
 	}
 	_, err = io.Copy(io.Discard, os.Stdin)
-	err = errors.Join(err, db.Close())
+	if closeErr := db.Close(); !errors.Is(closeErr, errSync) {
+		err = errors.Join(err, closeErr)
+	}
 	workers.Wait()
 	return err
 }

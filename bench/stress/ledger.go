@@ -25,9 +25,12 @@ func headKey(ledger int) []byte       { return fmt.Appendf(nil, "head/%d", ledge
 func ledgerPrefix(ledger int) []byte  { return fmt.Appendf(nil, "ledger/%d/", ledger) }
 func lineKey(ledger, line int) []byte { return fmt.Appendf(ledgerPrefix(ledger), "%010d", line) }
 
-// valueFor derives a value of 32 to 256 bytes from its key.
+// valueFor derives a value of 32 to 256 bytes from its key, or now and then a large one.
 func valueFor(key []byte) []byte {
 	sum := sha256.Sum256(key)
+	if sum[1] < 4 {
+		return bytes.Repeat(sum[:], 128+8*int(sum[0]))
+	}
 	return bytes.Repeat(sum[:], 1+int(sum[0]%8))
 }
 

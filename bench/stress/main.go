@@ -11,6 +11,8 @@
 //   - Put, Delete, Apply, Add, Get, GetMany, Scan and transactions on a few keys are linearizable,
 //     the read that follows the kill included.
 //
+// In about one round of four, a sync of the log fails under them.
+//
 // The seed fixes options, operations and kill times, but not the scheduler. After a
 // failure the store is kept and its directory is printed.
 package main

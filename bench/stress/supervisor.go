@@ -89,7 +89,8 @@ func (s *supervisor) randomPlan() plan {
 				PrefixBytes: s.rand.IntN(10) - 1,
 			},
 		},
-		TableBytes: 16 << 10 << s.rand.IntN(6),
+		TableBytes:  16 << 10 << s.rand.IntN(6),
+		FailingSync: max(s.rand.Int64N(800)-600, 0),
 	}
 }
 

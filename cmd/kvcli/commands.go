@@ -165,7 +165,7 @@ var insightCommands = []*command{{
 	example: "watch --prefix user:",
 }, {
 	name: "inspect", params: []string{"FILE"}, flags: []string{"entries"}, run: (*session).inspect, needsNoStore: true,
-	summary: "decode a table, log or manifest",
+	summary: "decode a table, value file, log or manifest",
 	detail:  "FILE is a path, or a name in the store's directory. The store is not opened, so it may be damaged.",
 	example: "inspect sift-1798894888123456.sst --entries",
 }}

@@ -130,8 +130,11 @@ func (s *session) drawCounters(st sift.Stats) {
 	s.figure("cache", "%s, %s missed, %s admitted", counted(st.Cache.Hits, "hit"), number(st.Cache.Misses), number(st.Cache.Admitted))
 	s.figure("writes", "%s in %s, %s, amplification %.1f, stalled %v", size(writes.UserBytes), counted(writes.Batches, "commit"),
 		counted(writes.Syncs, "sync"), writes.Amplification, writes.Stall.Round(time.Millisecond))
-	s.figure("merges", "%s flushed, %s, %s moved, %s dropped, %s owed", counted(merges.Flushes, "memtable"),
-		counted(merges.Merges, "merge"), counted(merges.TablesMoved, "table"), number(merges.TablesDropped), size(merges.DebtBytes))
+	if writes.Ingests > 0 || writes.Conflicts > 0 {
+		s.figure("", "%s that wrote %s, %s", counted(writes.Ingests, "ingest"), size(writes.IngestBytes), counted(writes.Conflicts, "conflict"))
+	}
+	s.figure("merges", "%s flushed, %s, %s moved, %s dropped, %s owed, %s of write budget", counted(merges.Flushes, "memtable"),
+		counted(merges.Merges, "merge"), counted(merges.TablesMoved, "table"), number(merges.TablesDropped), size(merges.DebtBytes), size(merges.BudgetBytes))
 }
 
 func (s *session) drawTablesPerRead(reads sift.ReadStats) {

@@ -86,6 +86,7 @@ func (m *modelRun) begin() {
 
 	var b sift.Batch
 	ok(m.t, m.randomPut()(batchWriter{&b}))
+	b.Grow(m.skewed(1000))
 	for range m.skewed(10) {
 		ok(m.t, m.randomWrite()(batchWriter{&b}))
 	}

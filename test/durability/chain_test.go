@@ -131,6 +131,56 @@ func TestChainOfTransactionsTellsOnlyOfWhatIsDurable(t *testing.T) {
 	}
 }
 
+// Each round queues transactions behind one sync, and the last round's sync fails.
+func TestRandomChainsOfTransactionsAgreeWithAModel(t *testing.T) {
+	t.Parallel()
+	for seed := range 12 {
+		inBubble(t, fmt.Sprint("seed ", seed), func(t *testing.T) {
+			d, g, durable := newDisk(t), newGenerator(uint64(seed), 12, 8, 40), state{}
+			db := d.open(roomy)
+			for rounds := 1 + g.IntN(5); rounds > 0; rounds-- {
+				hold, release := faultfs.On("*.log", faultfs.Sync).Nth(0).Block()
+				d.Inject(hold)
+				chain, results := allowed{durable}, make([]error, 1+g.IntN(8))
+				var all sync.WaitGroup
+				for i := range results {
+					before, edits := chain[i], g.batch()
+					chain = append(chain, before.after(edits...))
+					all.Go(func() { results[i] = db.Update(t.Context(), link(before, edits)) })
+					synctest.Wait()
+				}
+				wantState(t, db, durable)
+				if rounds > 1 {
+					release(faultfs.Fault{})
+					all.Wait()
+					must(t, results...)
+					durable = chain[len(results)]
+					d.powerCut(faultfs.Survival{}).holds("after a chain", durable)
+					continue
+				}
+				release(injected)
+				all.Wait()
+				for _, err := range results {
+					wantError(t, "a link", err, sift.ErrFailed)
+				}
+				wantState(t, db, durable)
+				d.powerCut(randomSurvival(seed)).holds("after a failed chain", chain...)
+			}
+		})
+	}
+}
+
+// link returns a transaction that must see one state, and makes some edits to it.
+func link(want state, edits []edit) func(*sift.Txn) error {
+	return func(txn *sift.Txn) error {
+		got, err := scan(txn)
+		if err == nil {
+			err = allowed{want}.check(got)
+		}
+		return errors.Join(err, txn.Apply(batchOf(edits)))
+	}
+}
+
 func TestAddThatRestsOnARefusedWriteIsWorkedOutAgain(t *testing.T) {
 	t.Parallel()
 	inBubble(t, "no room", func(t *testing.T) {

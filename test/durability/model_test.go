@@ -49,7 +49,13 @@ func (s state) diff(want state) string {
 }
 
 func apply(db *sift.DB, noSync bool, edits ...edit) error {
-	batch := sift.Batch{NoSync: noSync}
+	batch := batchOf(edits)
+	batch.NoSync = noSync
+	return db.Apply(batch)
+}
+
+func batchOf(edits []edit) *sift.Batch {
+	batch := new(sift.Batch)
 	for _, e := range edits {
 		switch {
 		case e.end != "":
@@ -60,11 +66,11 @@ func apply(db *sift.DB, noSync bool, edits ...edit) error {
 			batch.Put([]byte(e.key), []byte(e.value))
 		}
 	}
-	return db.Apply(&batch)
+	return batch
 }
 
 // scan returns what a forward scan yields before any error.
-func scan(db *sift.DB) (state, error) {
+func scan(db sift.Reader) (state, error) {
 	got := state{}
 	for e, err := range db.Scan(sift.Range{}) {
 		if err != nil {

@@ -100,7 +100,7 @@ type Pipeline struct {
 	joined   []byte // empty between groups
 	closed   bool
 
-	mu       sync.Mutex // never held across I/O
+	mu       sync.Mutex // held across no I/O but that of Write.Installed
 	recent   Recent
 	forming  *group
 	previous *group

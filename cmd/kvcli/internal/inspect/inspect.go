@@ -73,7 +73,7 @@ func (in *Inspector) kindOf(file vfs.Reader, path string) (base.FileKind, error)
 		}
 	}
 	if named == "" {
-		return "", fmt.Errorf("%s is not a table, log or manifest", path)
+		return "", fmt.Errorf("%s is not a table, value file, log or manifest", path)
 	}
 	return named, nil
 }
