@@ -146,7 +146,7 @@ func TestRandomChainsOfTransactionsAgreeWithAModel(t *testing.T) {
 				for i := range results {
 					before, edits := chain[i], g.batch()
 					chain = append(chain, before.after(edits...))
-					all.Go(func() { results[i] = db.Update(t.Context(), link(before, edits)) })
+					all.Go(func() { results[i] = db.Update(t.Context(), link(before, chain[0], edits)) })
 					synctest.Wait()
 				}
 				wantState(t, db, durable)
@@ -170,13 +170,15 @@ func TestRandomChainsOfTransactionsAgreeWithAModel(t *testing.T) {
 	}
 }
 
-// link returns a transaction that must see one state, and makes some edits to it.
-func link(want state, edits []edit) func(*sift.Txn) error {
+// link returns a transaction that must see one state, and makes some edits to it. Only a failure
+// makes it run again, and it must then see none of its chain.
+func link(want, durable state, edits []edit) func(*sift.Txn) error {
 	return func(txn *sift.Txn) error {
 		got, err := scan(txn)
 		if err == nil {
 			err = allowed{want}.check(got)
 		}
+		want = durable
 		return errors.Join(err, txn.Apply(batchOf(edits)))
 	}
 }
