@@ -72,7 +72,7 @@ func (r results) saveSweep(path string) error {
 	slices.SortFunc(sets, func(a, b dataset.Spec) int { return a.ValueBytes - b.ValueBytes })
 	var panels []*plot.Plot
 	for _, id := range sweepRows {
-		p, drawn := report.NewChart(rowNamed(id).title, "KiB in each value", "MB of values a second"), false
+		p, drawn := report.NewChart(rowNamed(id).title, "KiB in each value", "MB a second"), false
 		for i, name := range slices.Backward(engine.Order) { // so that sift is drawn on top
 			var xys plotter.XYs
 			for _, data := range sets {
