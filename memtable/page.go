@@ -34,6 +34,7 @@ type page struct {
 	sorted   int16
 	erasures int16 // among the appended items
 	replaced bool
+	alike    bool   // many heads tie, so sorting must read the keys
 	items    []item // of which length are in use
 }
 
@@ -50,22 +51,32 @@ func emptyPage(prefix []byte, sorted int) *page {
 func newPage(a *arena, prefix []byte, items []item) *page {
 	p := emptyPage(prefix, len(items))
 	copy(p.items, items)
-	alike := false
-	for i := 1; i < len(items); i++ {
-		alike = alike || items[i].head == items[i-1].head
-	}
-	if !alike {
+	if countTies(items) == 0 {
 		return p
 	}
 	if p.prefix = sharedBy(a.key(items[0].at), a.key(items[len(items)-1].at)); !bytes.Equal(p.prefix, prefix) {
-		for _, each := range items {
-			a.prefetch(each.at, 0)
-		}
+		a.prefetchKeys(items)
 		for i, each := range items {
 			p.items[i].head = p.head(a.key(each.at))
 		}
 	}
+	p.alike = countTies(p.items[:len(items)]) > len(items)/4
 	return p
+}
+
+func countTies(sorted []item) (n int) {
+	for i := 1; i < len(sorted); i++ {
+		if sorted[i].head == sorted[i-1].head {
+			n++
+		}
+	}
+	return n
+}
+
+func (a *arena) prefetchKeys(items []item) {
+	for _, each := range items {
+		a.prefetch(each.at, 0)
+	}
 }
 
 // sharedBy returns a prefix for a page's keys. It is a byte short, which leaves room for keys
@@ -148,7 +159,13 @@ func (p *page) settle(a *arena, limit address, r base.Range, dst []item) []item 
 	}
 	start, _ := ties(sorted, least)
 	dst = append(dst[:0], sorted[start:]...)
-	for _, each := range p.upTo(limit)[p.sorted:] {
+	appended := p.upTo(limit)[p.sorted:]
+	// Only a whole page is worth it: a part needs few of the appended keys.
+	if p.alike && len(dst) == int(p.sorted) && len(appended) > len(dst)/8 {
+		a.prefetchKeys(appended)
+		a.prefetchKeys(dst)
+	}
+	for _, each := range appended {
 		if each.head-least <= most-least {
 			dst = a.place(dst, each)
 		}
