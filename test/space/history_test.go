@@ -29,6 +29,25 @@ func TestHistoryIsGivenUpBeforeAFullDiskStopsTheStore(t *testing.T) {
 	})
 }
 
+func TestHistoryIsGivenUpForALargePutOnlyIfThatCanFit(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
+		disk := faultfs.New()
+		s := openSimulated(t, disk, boundlessHistory, 500)
+		for range 16 { // 8 MiB
+			s.fill(1000)
+			ok(t, s.Compact(t.Context(), sift.Range{}))
+		}
+		disk.SetCapacity(disk.UsedBytes() + 6*mib)
+		s.fill(1)
+		kept := s.Stats().Disk.HistoryBytes
+		if err := s.Put([]byte("large"), make([]byte, 32*mib)); !refused(err) || s.Stats().Disk.HistoryBytes < kept {
+			t.Errorf("a put larger than the disk got %v, and left %d bytes of history of %d", err, s.Stats().Disk.HistoryBytes, kept)
+		}
+		ok(t, s.Put([]byte("large"), make([]byte, 5*mib)), s.Delete([]byte("large")))
+		s.check()
+	})
+}
+
 func TestAStoreThatOpensOnAFullDiskSpendsItsHistory(t *testing.T) {
 	inBubble(t, func(t *testing.T) {
 		disk := faultfs.New()

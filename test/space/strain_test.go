@@ -74,6 +74,18 @@ func TestSmallDisksAndLargeValuesRecover(t *testing.T) {
 	}
 }
 
+func TestALargePutGetsTheRoomThatDeadDataTakes(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
+		disk := faultfs.New()
+		disk.SetCapacity(16 * mib)
+		s := openSimulated(t, disk, unsynced, 500)
+		n := s.putUntilFull(0)
+		s.deleteRange(0, n*9/10)
+		ok(t, s.Put([]byte("large"), make([]byte, 5*mib)), s.Delete([]byte("large")))
+		s.check()
+	})
+}
+
 func TestRefusedPutsDoNotEachReadTheStore(t *testing.T) {
 	inBubble(t, func(t *testing.T) {
 		disk := faultfs.New()

@@ -61,11 +61,16 @@ func (s *space) hiddenBy(writes []byte) int64 {
 	return older.takeHidden()
 }
 
-// reclaim spends the reserve on dropping dead data, until merges have room to do the rest.
+// reclaim spends the reserve on dropping dead data, until a waiting write of the given size fits and
+// merges have room to do the rest.
 //
 // A merge may have to write a table for each run before it frees a file. Here tables are rewritten
 // one by one, each without what newer data hides, so that one table's room is enough.
-func (s *space) reclaim(ctx context.Context, lastChance bool) error {
+func (s *space) reclaim(ctx context.Context, writeBytes int64, lastChance bool) error {
+	// A write is logged, and reserved for. One that an empty store could not take is worth no history.
+	if s.wantedBytes = 2 * writeBytes; s.wantedBytes > s.room()+s.Catalog.Tree().Bytes()+s.Catalog.HistoryBytes() {
+		s.wantedBytes = 0
+	}
 	if err := s.dropHistory(); err != nil {
 		return err
 	}
@@ -79,12 +84,12 @@ func (s *space) reclaim(ctx context.Context, lastChance bool) error {
 	// What is kept lets the next Open in, should the process die before the rest is taken back.
 	s.spendReserve(minSlackBytes / 4)
 	err := s.drainIfWorthwhile()
-	if err == nil && worthTrying && !s.mergesHaveRoom() {
+	if err == nil && worthTrying && !s.hasRoom() {
 		if err = s.shrinkTables(ctx); err == nil {
 			err = s.drainIfWorthwhile()
 		}
 	}
-	if worthTrying && !s.mergesHaveRoom() {
+	if worthTrying && !s.hasRoom() {
 		s.lastFailed = failedReclaim{s.reclaimable(), s.room(), time.Now().Add(max(4*time.Since(start), tick)), s.Catalog.Tree().Bytes() / leastGain}
 	}
 	return cmp.Or(s.Dir.Health.Err(), err)
@@ -93,7 +98,7 @@ func (s *space) reclaim(ctx context.Context, lastChance bool) error {
 // dropHistory drops kept logs, the older half at a time, until the disk has room or none is left.
 // It may spend the reserve, so a refill must follow.
 func (s *space) dropHistory() error {
-	for s.Catalog.HistoryBytes() > 0 && !s.mergesHaveRoom() {
+	for s.Catalog.HistoryBytes() > 0 && !s.hasRoom() {
 		s.spendReserve(minSlackBytes / 4)
 		half := int64(len(s.Catalog.State().History)+1) / 2
 		err := s.Catalog.Install(false, func(edit *manifest.Edit, _ *files.Tree) error {
@@ -109,12 +114,12 @@ func (s *space) dropHistory() error {
 	return nil
 }
 
-// mergesHaveRoom reports whether merges have room. Under a quota the disk only claims to have, so
+// hasRoom reports whether reclaim has won enough. Under a quota the disk only claims to have room, so
 // work that it has refused counts for more.
-func (s *space) mergesHaveRoom() bool {
+func (s *space) hasRoom() bool {
 	room := s.room()
 	needs := s.needs(room)
-	return room >= 2*needs.total+4*needs.table && !s.overQuota && !s.workRefused()
+	return room >= 2*needs.total+4*needs.table+s.wantedBytes && !s.overQuota && !s.workRefused()
 }
 
 // drainIfWorthwhile frees the logs' space, unless that would add a run for very little.
@@ -147,7 +152,7 @@ func (s *space) shrinkTables(ctx context.Context) error {
 	rand.Shuffle(len(tables), func(i, j int) { tables[i], tables[j] = tables[j], tables[i] })
 	slices.SortStableFunc(tables, func(a, b *compaction.Table) int { return cmp.Compare(b.FileBytes-b.Bytes, a.FileBytes-a.Bytes) })
 	for _, t := range tables {
-		if s.mergesHaveRoom() {
+		if s.hasRoom() {
 			break
 		}
 		if err := s.tryShrink(ctx, t, logged, nil); err != nil {
@@ -162,7 +167,7 @@ func (s *space) shrinkValueFiles(ctx context.Context, logged *memtable.Memtable)
 	tree := s.Catalog.Tree()
 	live := compaction.ReferredBytes(tree.Tables)
 	for _, f := range slices.SortedFunc(slices.Values(tree.ValueFiles), func(a, b *compaction.ValueFile) int { return cmp.Compare(live[a.File], live[b.File]) }) {
-		if s.mergesHaveRoom() || live[f.File] > f.ValueBytes-f.ValueBytes/leastGain || live[f.File]+writeMarginBytes > s.Reserve.FreeBytes() {
+		if s.hasRoom() || live[f.File] > f.ValueBytes-f.ValueBytes/leastGain || live[f.File]+writeMarginBytes > s.Reserve.FreeBytes() {
 			continue
 		}
 		evicted := compaction.FileSet{f.File: true}

@@ -39,6 +39,7 @@ type space struct {
 	resizing sync.Mutex // held across changes of the reserve
 
 	uncheckedBytes int64 // how much may be written before the disk is looked at again
+	wantedBytes    int64 // the room for the write that waits on the reclaim in progress
 	lastFailed     failedReclaim
 	overQuota      bool // the disk has refused room that it claims to have, so the reserve is all there is
 
@@ -202,7 +203,7 @@ func (s *space) makeRoom(ctx context.Context, writes []byte) error {
 	// Reclaim before deletes have used up the room in which to rewrite a table.
 	var err error
 	if !fits() || refused || left() < floor+needs.table {
-		err = s.reclaim(ctx, !values && (refused || !fits()))
+		err = s.reclaim(ctx, size, !values && (refused || !fits()))
 		whole = s.refill(size)
 	}
 	if !fits() {
@@ -250,7 +251,7 @@ func (s *space) maintainReserve(ctx context.Context) {
 	s.resizing.Lock()
 	defer s.resizing.Unlock()
 	if s.refill(0); s.lacksRoom() && s.worthTrying(false) {
-		_ = s.reclaim(ctx, false) // The next call tries again.
+		_ = s.reclaim(ctx, 0, false) // The next call tries again.
 		s.refill(0)
 	}
 }
