@@ -3,11 +3,13 @@ package upkeep
 import (
 	"bytes"
 	"cmp"
+	"math/bits"
 	"slices"
 
 	"github.com/siftkv/sift/compaction"
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/batch"
+	"github.com/siftkv/sift/internal/base/cpu"
 )
 
 // chunk is a part of a load's input, which is sorted in memory and written on its own. As a
@@ -63,15 +65,53 @@ func (c *chunk) Seek(base.Range, bool) {
 	for r, offset := (batch.Reader{Rest: c.Data}), 0; r.Next(); offset = len(c.Data) - len(r.Rest) {
 		c.index = append(c.index, indexEntry{base.Head(r.Record.Key[shared:]), offset})
 	}
-	slices.SortFunc(c.index, func(a, b indexEntry) int {
-		if a.head != b.head {
-			return cmp.Compare(a.head, b.head)
-		}
-		return cmp.Or(bytes.Compare(c.recordAt(a).Key, c.recordAt(b).Key), b.offset-a.offset)
-	})
+	c.sort(c.index)
 	c.rest = slices.CompactFunc(c.index, func(a, b indexEntry) bool {
 		return a.head == b.head && bytes.Equal(c.recordAt(a).Key, c.recordAt(b).Key)
 	})
+}
+
+// compare orders entries by key, and a key's newest first.
+func (c *chunk) compare(a, b indexEntry) int {
+	if a.head != b.head {
+		return cmp.Compare(a.head, b.head)
+	}
+	return cmp.Or(bytes.Compare(c.recordAt(a).Key, c.recordAt(b).Key), b.offset-a.offset)
+}
+
+// sort is a radix sort in place, by the first eight bits in which the heads differ. Comparing
+// random keys would spend most of its time on mispredicted branches.
+func (c *chunk) sort(index []indexEntry) {
+	const fewEntries = 24
+	var differing uint64
+	for _, e := range index {
+		differing |= e.head ^ index[0].head
+	}
+	if len(index) <= fewEntries || differing == 0 {
+		slices.SortFunc(index, c.compare)
+		return
+	}
+	shift := max(bits.Len64(differing)-8, 0)
+	var next, ends [256]int // of each digit's entries
+	for _, e := range index {
+		ends[byte(e.head>>shift)]++
+	}
+	for digit := 1; digit < len(ends); digit++ {
+		next[digit] = ends[digit-1]
+		ends[digit] += ends[digit-1]
+	}
+	start := 0
+	for digit, end := range ends {
+		for i := next[digit]; i < end; i = next[digit] {
+			home := &next[byte(index[i].head>>shift)]
+			index[i], index[*home] = index[*home], index[i]
+			*home++
+		}
+		if end-start > 1 {
+			c.sort(index[start:end])
+		}
+		start = end
+	}
 }
 
 // Next implements merge.Source.
@@ -84,6 +124,11 @@ func (c *chunk) Next() ([]base.Record, error) {
 		return c.records[:n], nil
 	}
 	records := c.records[:min(len(c.records), len(c.rest))]
+	// The records lie all over the chunk, so their misses should overlap.
+	const startBytes = 128
+	for _, e := range c.rest[:len(records)] {
+		cpu.Prefetch(c.Data[e.offset:min(e.offset+startBytes, len(c.Data))])
+	}
 	for i := range records {
 		records[i].Parse(c.Data[c.rest[i].offset:])
 	}
