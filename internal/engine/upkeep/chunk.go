@@ -6,7 +6,6 @@ import (
 	"math/bits"
 	"slices"
 
-	"github.com/siftkv/sift/compaction"
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/batch"
 	"github.com/siftkv/sift/internal/base/cpu"
@@ -20,8 +19,6 @@ type chunk struct {
 	inOrder bool // as is all the input before it
 
 	writer       RunWriter
-	tables       []*compaction.Table
-	written      chan error
 	chargedBytes int
 
 	index, rest []indexEntry

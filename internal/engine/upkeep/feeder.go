@@ -12,7 +12,8 @@ const chunksInFlight = 4
 
 // feeder is the half of a load that takes its input.
 type feeder struct {
-	ctx        context.Context
+	ctx        context.Context // of the whole load
+	cancel     context.CancelCauseFunc
 	chunkBytes int
 	charge     func(bytes int64) // adds to the memory in use
 	full, free chan *chunk
@@ -26,10 +27,9 @@ type feeder struct {
 
 func newFeeder(ctx context.Context, chunkBytes int, charge func(int64)) *feeder {
 	const most = 2*chunksInFlight + 2 // Any two in a row have more than chunkBytes.
-	return &feeder{
-		ctx: ctx, chunkBytes: chunkBytes, charge: charge, filling: new(chunk),
-		full: make(chan *chunk, most), free: make(chan *chunk, most),
-	}
+	f := &feeder{chunkBytes: chunkBytes, charge: charge, filling: new(chunk), full: make(chan *chunk, most), free: make(chan *chunk, most)}
+	f.ctx, f.cancel = context.WithCancelCause(ctx)
+	return f
 }
 
 func recordBytes(r *base.Record) int {
@@ -88,6 +88,16 @@ func (f *feeder) handOver() {
 func (f *feeder) send() {
 	f.filling.inOrder, f.sentEnd = !f.unsorted, bytes.Clone(f.filling.keys.End)
 	f.full <- f.filling
+}
+
+// next returns the next full chunk, or nil after the last or once the load is cancelled.
+func (f *feeder) next() *chunk {
+	select {
+	case c := <-f.full:
+		return c
+	case <-f.ctx.Done():
+		return nil
+	}
 }
 
 // end says that the input is whole.

@@ -43,13 +43,12 @@ func addIngested(edit *manifest.Edit, in *files.Tree) {
 // The caller's goroutine only reads them. One of the store's own does all the rest, so Close can end
 // that and remove its files even while the records are blocked.
 func (u *Upkeep) Ingest(ctx context.Context, records iter.Seq2[*base.Record, error], memory *cache.Cache, commit func(*write.Write) error) (err error) {
-	both, cancel := context.WithCancelCause(ctx)
-	defer context.AfterFunc(u.open, func() { cancel(context.Cause(u.open)) })()
 	batchBytes := min(u.MemtableBytes, base.MaxBatchBytes/2)
-	f := newFeeder(both, int(min(max(batchBytes/chunksInFlight, memory.Usage().BudgetBytes/16), 128<<20))+1, memory.ChargeIngest)
+	f := newFeeder(ctx, int(min(max(batchBytes/chunksInFlight, memory.Usage().BudgetBytes/16), 128<<20))+1, memory.ChargeIngest)
+	defer context.AfterFunc(u.open, func() { f.cancel(context.Cause(u.open)) })()
 	var loaded chan error // nil while the records fit a batch
 	defer func() {
-		if cancel(err); loaded != nil {
+		if f.cancel(err); loaded != nil {
 			<-loaded
 		}
 		memory.ChargeIngest(-f.chargedBytes)
@@ -62,8 +61,8 @@ func (u *Upkeep) Ingest(ctx context.Context, records iter.Seq2[*base.Record, err
 		if loaded == nil && int64(f.inFlightBytes+f.filling.bytes()+recordBytes(r)) > batchBytes {
 			result := make(chan error, 1)
 			if !u.group.start(func(context.Context) {
-				err := u.ingest(f, cancel, commit)
-				cancel(err)
+				err := u.ingest(f, commit)
+				f.cancel(err)
 				result <- err
 				close(result)
 			}) {
@@ -71,8 +70,8 @@ func (u *Upkeep) Ingest(ctx context.Context, records iter.Seq2[*base.Record, err
 			}
 			loaded = result
 		}
-		if err := f.add(r); both.Err() != nil {
-			return cmp.Or(ctx.Err(), context.Cause(both))
+		if err := f.add(r); f.ctx.Err() != nil {
+			return cmp.Or(ctx.Err(), context.Cause(f.ctx))
 		} else if err != nil {
 			return fmt.Errorf("entry %d: %w", count, err)
 		}
@@ -100,7 +99,7 @@ func commitChunks(ctx context.Context, chunks <-chan *chunk, commit func(*write.
 	return commit(w)
 }
 
-func (u *Upkeep) ingest(f *feeder, cancel context.CancelCauseFunc, commit func(*write.Write) error) error {
+func (u *Upkeep) ingest(f *feeder, commit func(*write.Write) error) error {
 	ctx := f.ctx
 	defer func() {
 		if u.sweep(); u.space.lacksRoom() {
@@ -121,7 +120,7 @@ func (u *Upkeep) ingest(f *feeder, cancel context.CancelCauseFunc, commit func(*
 		return context.Cause(ctx)
 	}}
 	defer func() { u.ingestBytes.Add(l.writtenBytes) }()
-	run, err := l.load(f, cancel)
+	run, err := l.load(f)
 	if err == nil {
 		err = u.commitLoaded(ctx, l, run, commit)
 	}

@@ -4,10 +4,10 @@ import (
 	"bytes"
 	"context"
 	"slices"
+	"sync"
 
 	"github.com/siftkv/sift/compaction"
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/base/merge"
 	"github.com/siftkv/sift/internal/engine/files"
 )
 
@@ -39,8 +39,8 @@ type loadedRun struct {
 }
 
 // load returns the run, whose handles may also lead to l.values. After an error it leaves no file.
-func (l *loader) load(f *feeder, cancel context.CancelCauseFunc) (run []*compaction.Table, err error) {
-	inOrder := l.gather(f, cancel)
+func (l *loader) load(f *feeder) (run []*compaction.Table, err error) {
+	inOrder := l.gather(f)
 	if err = context.Cause(f.ctx); err == nil && !inOrder {
 		err = l.mergeFrom(0, false)
 	}
@@ -70,38 +70,32 @@ func (l *loader) discardValues(unwanted func(*compaction.ValueFile) bool) {
 	l.values = slices.DeleteFunc(l.values, unwanted)
 }
 
-// gather has the chunks written, until the last or until the load is cancelled.
-func (l *loader) gather(f *feeder, cancel context.CancelCauseFunc) (inOrder bool) {
-	var writing []*chunk
+// gather has the chunks written, until the last or until the load is cancelled. Each has a goroutine,
+// and those take turns with the loader in the order of the input.
+func (l *loader) gather(f *feeder) (inOrder bool) {
 	inOrder = true
-	for full, cancelled := f.full, f.ctx.Done(); full != nil || len(writing) > 0; {
-		var written chan error
-		if len(writing) > 0 {
-			written = writing[0].written
-		}
-		select {
-		case <-cancelled:
-			full, cancelled = nil, nil
-		case c, more := <-full:
-			if !more {
-				full = nil
-				break
-			}
-			writing, inOrder = append(writing, c), c.inOrder
-			l.startWriting(c)
-		case err := <-written:
-			c := writing[0]
-			l.keep(c)
-			writing = writing[1:]
+	var inputBytes int64
+	last := make(chan struct{})
+	close(last)
+	for c := f.next(); c != nil; c = f.next() {
+		inOrder, inputBytes = c.inOrder, inputBytes+int64(len(c.Data))
+		turn, done, totalBytes := last, make(chan struct{}), inputBytes
+		last = done
+		go func() {
+			defer close(done)
+			tables, err := l.write(c, totalBytes)
+			<-turn
+			l.keep(c, tables)
 			f.free <- c
 			for err == nil && l.levelIsFull() {
 				err = l.mergeFrom(len(l.runs)-maxFanIn, true)
 			}
 			if err != nil {
-				cancel(err)
+				f.cancel(err)
 			}
-		}
+		}()
 	}
+	<-last
 	return inOrder
 }
 
@@ -110,21 +104,15 @@ func (l *loader) levelIsFull() bool {
 	return n >= maxFanIn && l.runs[n-maxFanIn].level == l.runs[n-1].level
 }
 
-func (l *loader) startWriting(c *chunk) {
-	l.totalBytes, l.userBytes = l.totalBytes+int64(len(c.Data)), l.userBytes+int64(c.UserBytes)
-	totalBytes := l.totalBytes
-	c.written, c.writer.Files, c.writer.Yield = make(chan error, 1), l.dir, l.yield
-	go func() {
-		t, done := l.plan(c.keys, int64(c.Count), totalBytes)
-		t.sources, t.keys, t.evicts = []merge.Source{c}, c.keys, everyFile
-		if !c.inOrder {
-			t.makeScratch(int64(len(c.Data)))
-		}
-		var err error
-		c.tables, err = c.writer.writeRun(t)
-		done()
-		c.written <- err
-	}()
+func (l *loader) write(c *chunk, totalBytes int64) ([]*compaction.Table, error) {
+	t, done := l.plan(c.keys, int64(c.Count), totalBytes)
+	defer done()
+	t.source, t.evicts = c, everyFile
+	if !c.inOrder {
+		t.makeScratch(int64(len(c.Data)))
+	}
+	c.writer.Files, c.writer.Yield = l.dir, l.yield
+	return c.writer.write(t, c.keys)
 }
 
 // makeScratch cuts a run into several tables, whose bounds tell where to divide the next merge.
@@ -132,12 +120,13 @@ func (t *task) makeScratch(runBytes int64) {
 	t.scratch, t.below, t.tableBytes = true, nil, min(t.tableBytes, max(runBytes/8, 1<<20))
 }
 
-func (l *loader) keep(c *chunk) {
-	l.writtenBytes += fileBytes(c.tables)
+func (l *loader) keep(c *chunk, tables []*compaction.Table) {
+	l.totalBytes, l.userBytes = l.totalBytes+int64(len(c.Data)), l.userBytes+int64(c.UserBytes)
+	l.writtenBytes += fileBytes(tables)
 	if c.inOrder && len(l.runs) > 0 {
-		l.runs[0].tables = append(l.runs[0].tables, c.tables...)
+		l.runs[0].tables = append(l.runs[0].tables, tables...)
 	} else {
-		l.runs = append(l.runs, loadedRun{tables: c.tables})
+		l.runs = append(l.runs, loadedRun{tables: tables})
 	}
 }
 
@@ -182,6 +171,7 @@ func (l *loader) merge(tree *files.Tree, adjust func(*task)) ([]*compaction.Tabl
 	}
 	t, done := l.plan(keys, count, l.totalBytes)
 	defer done()
+	t.runs = tree.Runs
 	adjust(t)
 	slices.SortFunc(starts, bytes.Compare)
 	parts := make([]base.Range, min(int64(Workers()), max(tree.Bytes()/t.tableBytes, 1)))
@@ -189,7 +179,7 @@ func (l *loader) merge(tree *files.Tree, adjust func(*task)) ([]*compaction.Tabl
 		split := base.Successor(starts[i*len(starts)/len(parts)]) // An empty one would be open.
 		parts[i-1].End, parts[i].Start = split, split
 	}
-	merged, err := (&RunWriter{Files: l.dir, Yield: l.yield}).writeParts(t, parts, func(t *task) { t.addRuns(tree.Runs) })
+	merged, err := (&RunWriter{Files: l.dir, Yield: l.yield}).write(t, parts...)
 	l.writtenBytes += fileBytes(merged)
 	return merged, err
 }
@@ -198,21 +188,17 @@ func (l *loader) merge(tree *files.Tree, adjust func(*task)) ([]*compaction.Tabl
 // of a new store whose last commit is the given one. It keeps expired values, for that store's clock to judge.
 func Load(ctx context.Context, dir *files.Directory, p compaction.Policy, last base.Commit, records func(add func(*base.Record) error) error) (run []*compaction.Table, err error) {
 	const chunkBytes = 16 << 20
-	inner, cancel := context.WithCancelCause(ctx)
-	f := newFeeder(inner, chunkBytes, func(int64) {})
-	l := &loader{dir: dir, yield: func() error { return context.Cause(inner) }, plan: func(base.Range, int64, int64) (*task, func()) {
+	f := newFeeder(ctx, chunkBytes, func(int64) {})
+	l := &loader{dir: dir, yield: func() error { return context.Cause(f.ctx) }, plan: func(base.Range, int64, int64) (*task, func()) {
 		return &task{run: compaction.RunID(last), newest: last, format: p.TableFormat, tableBytes: p.TableBytes}, func() {}
 	}}
-	loaded := make(chan struct{})
-	go func() {
-		defer close(loaded)
-		run, err = l.load(f, cancel)
-	}()
-	defer func() { cancel(errAbandoned); <-loaded }() // records may panic.
+	var loading sync.WaitGroup
+	loading.Go(func() { run, err = l.load(f) })
+	defer func() { f.cancel(errAbandoned); loading.Wait() }() // records may panic.
 	if failure := records(f.add); failure != nil {
-		cancel(failure)
+		f.cancel(failure)
 	}
 	f.end()
-	<-loaded
+	loading.Wait()
 	return run, err
 }

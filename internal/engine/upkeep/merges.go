@@ -341,7 +341,6 @@ func (m *merges) carryOut(writer *RunWriter, task compaction.Task) (done Counts,
 		}, m.Views.SetTree)
 		switch {
 		case err != nil:
-			writer.discard(output)
 		case action == compaction.Move:
 			done.TablesMoved += cut
 		case action == compaction.Drop:

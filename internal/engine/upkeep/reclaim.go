@@ -216,20 +216,27 @@ func (s *space) durableWrites() (*memtable.Memtable, error) {
 	return mem.Clone(), nil
 }
 
-// shrink replaces a table with what is still needed of it, if that fits, and is smaller or
-// copies values out of evicted files.
+// shrink replaces a table with the records that neither newer runs nor the logs hide, if that fits,
+// and is smaller or copies values out of evicted files.
 func (s *space) shrink(ctx context.Context, t *compaction.Table, logged *memtable.Memtable, evicted compaction.FileSet) error {
 	tree := s.Catalog.RetainTree()
 	defer tree.Release()
-	now := s.Views.Clock.Confirmed()
+	end := 1 + slices.IndexFunc(tree.Runs, func(run files.Run) bool { return run.ID() == t.Run })
+	needed := &task{
+		memtables: []*memtable.Memtable{logged}, runs: tree.Runs[:end], lastOnly: true, below: tree.Runs[end:],
+		now: s.Views.Clock.Confirmed(), run: t.Run, newest: t.Props.Commit, format: t.Props.Format, tableBytes: math.MaxInt32,
+	}
 	writer := &RunWriter{Files: discardFiles{keys: s.Dir.Keys}, Yield: func() error { return context.Cause(ctx) }}
-	trial, err := writer.shrink(t, tree, logged, now, nil)
+	trial, err := writer.write(needed, t.Bounds)
 	size, gains := fileBytes(trial), evicted != nil || len(trial) == 0 || trial[0].Props.ValueBytes < t.Props.ValueBytes
 	if gains = gains || size <= t.FileBytes-t.FileBytes/leastGain; err != nil || !gains || size > 0 && size+writeMarginBytes > s.Reserve.FreeBytes() {
 		return err
 	}
 	writer.Files = s.Dir
-	run, err := writer.shrink(t, tree, logged, now, evicted)
+	if evicted != nil {
+		needed.values, needed.evicts = tree.Values, evicted.Has
+	}
+	run, err := writer.write(needed, t.Bounds)
 	if err == nil {
 		err = s.Catalog.Install(len(run) > 0, func(edit *manifest.Edit, _ *files.Tree) error {
 			edit.Removed, edit.Added = []*compaction.Table{t}, run
@@ -240,24 +247,6 @@ func (s *space) shrink(ctx context.Context, t *compaction.Table, logged *memtabl
 		writer.discard(run...)
 	}
 	return err
-}
-
-// shrink writes the records of a table that neither newer runs nor a memtable's clone hide.
-func (w *RunWriter) shrink(table *compaction.Table, tree *files.Tree, newest *memtable.Memtable, now base.Time, evicted compaction.FileSet) (_ []*compaction.Table, err error) {
-	own := slices.IndexFunc(tree.Runs, func(run files.Run) bool { return run.ID() == table.Run })
-	t := &task{
-		keys: table.Bounds, below: tree.Runs[own+1:], now: now, run: table.Run, newest: table.Props.Commit,
-		format: table.Props.Format, tableBytes: math.MaxInt32, lastOnly: true,
-	}
-	if evicted != nil {
-		t.values, t.evicts = tree.Values, evicted.Has
-	}
-	if t.deletes, err = tree.Runs[own].AppendRangeDeletes(nil, t.keys); err != nil {
-		return nil, err
-	}
-	t.addMemtable(newest)
-	t.addRuns(tree.Runs[:own+1])
-	return w.writeRun(t)
 }
 
 // discardFiles makes files that keep nothing, to learn a table's size without writing it.

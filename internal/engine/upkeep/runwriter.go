@@ -44,14 +44,17 @@ const (
 )
 
 // commitFunc receives a synced table, or nil if nothing was live, and the key range whose
-// input it replaces. The table is the receiver's to discard.
+// input it replaces. If it fails, the table is discarded.
 type commitFunc func(replaces base.Range, table *compaction.Table) error
 
-// task is one pass from sources to tables.
+// task is one pass from its input to tables.
 type task struct {
-	sources    []merge.Source
-	deletes    base.Ranges // the sources' own
-	keys       base.Range
+	// The input, newest first. Any of it may be missing.
+	source    merge.Source
+	memtables []*memtable.Memtable // clones
+	runs      []files.Run
+	deletes   base.Ranges // of the source and the memtables
+
 	below      []files.Run
 	now        base.Time
 	run        compaction.RunID
@@ -61,7 +64,7 @@ type task struct {
 	// restingBits, if not 0, is the bits a key for a table from whose first key on nothing is below.
 	// Such a table will be moved and not merged.
 	restingBits float64
-	// lastOnly leaves out the records of all sources but the last, so that they only hide its own.
+	// lastOnly leaves out all the input but the last run, so that the rest only hides that one's records.
 	lastOnly bool
 	// keepDead keeps every tombstone and range delete, whatever is below.
 	keepDead bool
@@ -73,26 +76,41 @@ type task struct {
 	values files.Values
 }
 
-func (t *task) addMemtable(clone *memtable.Memtable) {
-	source := new(memtable.Source)
-	source.Reset(clone)
-	t.sources = append(t.sources, source)
-}
-
-func (t *task) addRuns(runs []files.Run) {
-	for i := range runs {
-		t.sources = append(t.sources, read.NewMergeSource(&runs[i]))
+// open readies iter to walk the input, and returns the range deletes that the output for keys may need.
+func (t *task) open(iter *merge.Iter, keys base.Range) (_ base.Ranges, err error) {
+	var sources []merge.Source
+	if t.source != nil {
+		sources = append(sources, t.source)
 	}
+	for _, clone := range t.memtables {
+		source := new(memtable.Source)
+		source.Reset(clone)
+		sources = append(sources, source)
+	}
+	deletes := t.deletes.AppendClipped(nil, keys)
+	for i := range t.runs {
+		sources = append(sources, read.NewMergeSource(&t.runs[i]))
+		if t.lastOnly && i < len(t.runs)-1 {
+			continue
+		}
+		if deletes, err = t.runs[i].AppendRangeDeletes(deletes, keys); err != nil {
+			return nil, err
+		}
+	}
+	iter.Reset(sources)
+	return base.Union(deletes), nil
 }
 
-// writeParts is writeRun with a goroutine for each of some ranges, which are in order.
-func (w *RunWriter) writeParts(t *task, parts []base.Range, addSources func(*task)) ([]*compaction.Table, error) {
+// write returns a task's tables for some ranges, or leaves none. The ranges are in order, and each has a goroutine.
+func (w *RunWriter) write(t *task, parts ...base.Range) ([]*compaction.Table, error) {
 	written, errs := make([][]*compaction.Table, len(parts)), make([]error, len(parts))
 	write := func(w *RunWriter, i int) {
-		part := *t
-		part.keys = parts[i]
-		addSources(&part)
-		written[i], errs[i] = w.writeRun(&part)
+		errs[i] = w.merge(t, parts[i], func(_ base.Range, table *compaction.Table) error {
+			if table != nil {
+				written[i] = append(written[i], table)
+			}
+			return nil
+		})
 	}
 	var helpers sync.WaitGroup
 	for i := 1; i < len(parts); i++ {
@@ -108,29 +126,11 @@ func (w *RunWriter) writeParts(t *task, parts []base.Range, addSources func(*tas
 	return run, nil
 }
 
-// writeRun returns all of a task's tables, or leaves none.
-func (w *RunWriter) writeRun(t *task) ([]*compaction.Table, error) {
-	var run []*compaction.Table
-	err := w.merge(t, func(_ base.Range, table *compaction.Table) error {
-		if table != nil {
-			run = append(run, table)
-		}
-		return nil
-	})
-	if err != nil {
-		w.discard(run...)
-		return nil, err
-	}
-	return run, nil
-}
-
-// discard gives up tables that no manifest names. Any may be nil.
+// discard gives up tables that no manifest names.
 func (w *RunWriter) discard(run ...*compaction.Table) {
 	for _, t := range run {
-		if t != nil {
-			w.Files.Discard(base.TableFile.Name(t.File), nil)
-		}
-		if t != nil && t.Wrote != nil {
+		w.Files.Discard(base.TableFile.Name(t.File), nil)
+		if t.Wrote != nil {
 			w.Files.Discard(t.Wrote.Name(), nil)
 		}
 	}
@@ -145,29 +145,18 @@ func fileBytes(run []*compaction.Table) (total int64) {
 
 // rewrite carries out a step, committing after each table.
 func (w *RunWriter) rewrite(job *compaction.Job, step compaction.Step, tree *files.Tree, now base.Time, commit commitFunc) error {
-	t := &task{keys: step.Keys, now: now, run: job.Oldest, format: job.Format, tableBytes: step.TableBytes}
-	t.values, t.evicts = tree.Values, job.Evicts.Has
-	var deletes []base.Range
-	for i := range tree.Runs {
-		run := &tree.Runs[i]
+	t := &task{now: now, run: job.Oldest, format: job.Format, tableBytes: step.TableBytes, values: tree.Values, evicts: job.Evicts.Has}
+	for _, run := range tree.Runs {
 		if run.ID() < job.Oldest {
-			t.below = tree.Runs[i:]
-			break
+			t.below = append(t.below, run)
+		} else if job.Owns(run.ID()) {
+			t.runs = append(t.runs, run)
+			for _, input := range run.Overlapping(step.Keys) {
+				t.newest = max(t.newest, input.Props.Commit)
+			}
 		}
-		if !job.Owns(run.ID()) {
-			continue
-		}
-		for _, input := range run.Overlapping(step.Keys) {
-			t.newest = max(t.newest, input.Props.Commit)
-		}
-		var err error
-		if deletes, err = run.AppendRangeDeletes(deletes, step.Keys); err != nil {
-			return err
-		}
-		t.sources = append(t.sources, read.NewMergeSource(run))
 	}
-	t.deletes = base.Union(deletes)
-	return w.merge(t, commit)
+	return w.merge(t, step.Keys, commit)
 }
 
 // output is a table on its way to disk.
@@ -178,26 +167,28 @@ type output struct {
 	values   valueOutput
 }
 
-func (w *RunWriter) merge(t *task, commit commitFunc) error {
+func (w *RunWriter) merge(t *task, keys base.Range, commit commitFunc) error {
 	var iter merge.Iter
-	iter.Reset(t.sources)
-	older := newOlderRuns(t.below, t.keys, t.tableBytes)
-	rest := t.keys
-	record := iter.Seek(t.keys, false)
+	deletes, err := t.open(&iter, keys)
+	if err != nil {
+		return err
+	}
+	older := newOlderRuns(t.below, keys, t.tableBytes)
+	rest := keys
+	record := iter.Seek(keys, false)
 
 	// Each table is synced and committed while the next is being built.
 	committed := make(chan error, 1)
 	committed <- nil
 	for more := true; more; {
 		out := output{replaces: rest}
-		var err error
 		record, err = w.fill(t, &out, &iter, record, older)
 		if more = record != nil; more {
 			rest.Start = bytes.Clone(record.Key)
 			out.replaces.End = rest.Start
 		}
 		if err == nil {
-			err = w.finish(t, &out, older)
+			err = w.finish(t, &out, deletes, older)
 		}
 		if err = errors.Join(<-committed, err); err != nil {
 			w.abandon(&out)
@@ -221,7 +212,7 @@ func (w *RunWriter) fill(t *task, out *output, iter *merge.Iter, record *base.Re
 			}
 			work = 0
 		}
-		if t.lastOnly && iter.Source() < len(t.sources)-1 {
+		if t.lastOnly && iter.Source() < len(t.memtables)+len(t.runs)-1 {
 			continue
 		}
 		live := record.Outcome(t.now) == base.Live
@@ -283,9 +274,9 @@ func (w *RunWriter) begin(t *task, out *output, first []byte) error {
 }
 
 // finish adds the range deletes that still hide something, and writes the table out.
-func (w *RunWriter) finish(t *task, out *output, older *olderRuns) (err error) {
-	deletes := base.Ranges(slices.DeleteFunc(t.deletes.AppendClipped(nil, out.replaces),
-		func(r base.Range) bool { w.pacer.pace(); return !t.keepDead && !older.deleteRange(r) }))
+func (w *RunWriter) finish(t *task, out *output, deletes base.Ranges, older *olderRuns) (err error) {
+	deletes = slices.DeleteFunc(deletes.AppendClipped(nil, out.replaces),
+		func(r base.Range) bool { w.pacer.pace(); return !t.keepDead && !older.deleteRange(r) })
 	switch {
 	case out.table != nil:
 		out.table.Bounds.End = base.Successor(w.table.LastKey())
@@ -307,17 +298,20 @@ func (w *RunWriter) finish(t *task, out *output, older *olderRuns) (err error) {
 }
 
 func (w *RunWriter) syncAndCommit(t *task, out *output, commit commitFunc) error {
-	if out.table != nil {
-		err := out.values.finish()
-		if err == nil && !t.scratch {
-			err = out.file.Sync()
-		}
-		if err = errors.Join(err, out.file.Close()); err != nil {
-			w.discard(out.table)
-			return err
-		}
+	if out.table == nil {
+		return commit(out.replaces, nil)
 	}
-	return commit(out.replaces, out.table)
+	err := out.values.finish()
+	if err == nil && !t.scratch {
+		err = out.file.Sync()
+	}
+	if err = errors.Join(err, out.file.Close()); err == nil {
+		err = commit(out.replaces, out.table)
+	}
+	if err != nil {
+		w.discard(out.table)
+	}
+	return err
 }
 
 func (w *RunWriter) abandon(out *output) {

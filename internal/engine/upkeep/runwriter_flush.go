@@ -14,7 +14,7 @@ import (
 // whose runs the situation has. It copies their large values, but for those in the kept logs.
 func (w *RunWriter) Flush(p compaction.Policy, s compaction.Situation, tree *files.Tree, kept []*compaction.ValueFile, clones ...*memtable.Memtable) ([]*compaction.Table, error) {
 	newest := clones[0].Commit()
-	t := &task{below: tree.Runs, now: s.Now, run: compaction.RunID(newest), newest: newest, restingBits: p.BitsPerKey}
+	t := &task{memtables: clones, below: tree.Runs, now: s.Now, run: compaction.RunID(newest), newest: newest, restingBits: p.BitsPerKey}
 	t.values, t.evicts = tree.Values, func(file base.FileNum) bool {
 		return !slices.ContainsFunc(kept, func(log *compaction.ValueFile) bool { return log.File == file })
 	}
@@ -28,15 +28,11 @@ func (w *RunWriter) Flush(p compaction.Policy, s compaction.Situation, tree *fil
 
 	largest := slices.MaxFunc(clones, func(a, b *memtable.Memtable) int { return cmp.Compare(a.Bytes(), b.Bytes()) })
 	// Each helper adds a table and its sync, so it needs half a table's work to pay for them.
-	parts := largest.Divide(int(min(int64(1+w.Helpers), max(2*largest.Bytes()/t.tableBytes, 1))))
+	parts := min(int64(1+w.Helpers), max(2*largest.Bytes()/t.tableBytes, 1))
 	if len(kept) > 0 {
-		parts = largest.Divide(1) // Most of those bytes stay where they are.
+		parts = 1 // Most of those bytes stay where they are.
 	}
-	return w.writeParts(t, parts, func(t *task) {
-		for _, clone := range clones {
-			t.addMemtable(clone)
-		}
-	})
+	return w.write(t, largest.Divide(int(parts))...)
 }
 
 // referredBytes returns how much of each log the clones' handles lead to.

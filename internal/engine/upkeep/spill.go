@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"errors"
 
-	"github.com/siftkv/sift/internal/base/merge"
+	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/engine/files"
 	"github.com/siftkv/sift/internal/engine/read"
 )
@@ -22,11 +22,11 @@ func (u *Upkeep) WriteChanges(changes *read.Changes, goOn func() error) (tree *f
 		return nil, errNoRoomToSpill
 	}
 	t := &task{
-		sources: []merge.Source{changes}, deletes: changes.Deletes, keepDead: true, newest: changes.Newer.Commit(),
+		source: changes, deletes: changes.Deletes, keepDead: true, newest: changes.Newer.Commit(),
 		format: u.Policy.TableFormat, tableBytes: u.Policy.TableBytes,
 	}
 	writer := &RunWriter{Files: u.Dir, Yield: goOn}
-	run, err := writer.writeRun(t)
+	run, err := writer.write(t, base.Range{})
 	if err == nil {
 		tree, err = u.Tables.NewTree(run)
 	}

@@ -147,10 +147,10 @@ func (u *Upkeep) flushFreesMuch(clone *memtable.Memtable) bool {
 	defer tree.Release()
 	older := newOlderRuns(tree.Runs, base.Range{}, smallMemtableBytes)
 	var keptBytes int64
-	var t task
+	var source memtable.Source
 	var iter merge.Iter
-	t.addMemtable(clone)
-	iter.Reset(t.sources)
+	source.Reset(clone)
+	iter.Reset([]merge.Source{&source})
 	now := u.Views.Clock.Confirmed()
 	for record := iter.Seek(base.Range{}, false); record != nil; record = iter.Next() {
 		if live := record.Outcome(now) == base.Live; older.add(record.Key, live) {
