@@ -36,7 +36,7 @@ func (j *Job) costOf(bytes int64) int64 {
 
 // availableBytes is the part of the budget that no running job will need.
 func (q *Queue) availableBytes() int64 {
-	return max(q.budgetBytes-sum(q.jobs, func(j *progress) int64 { return j.costOf(j.leftBytes) }), 0)
+	return max(q.budgetBytes-sum(q.jobs, func(j *Job) int64 { return j.costOf(j.leftBytes) }), 0)
 }
 
 // forfeit gives up what the store's present runs could never need. Otherwise the remains of a

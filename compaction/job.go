@@ -31,6 +31,13 @@ type Job struct {
 	CostBytes      int64 // the part of them that draws on the write budget
 	Format         base.TableFormat
 	Evicts         FileSet // value files whose values it copies, where it meets them
+
+	// How far it has got, which only a Queue knows.
+	waiting   []Step
+	active    int // steps handed out and not finished
+	leftBytes int64
+	abandoned bool
+	request   *Request // that it serves, if any
 }
 
 // Owns reports whether a run is one of the job's.

@@ -19,7 +19,7 @@ const (
 // and its requests. A worker's loop is: Plan if Stale, Next, do the task unlocked, Finish.
 type Queue struct {
 	policy        Policy
-	jobs          []*progress
+	jobs          []*Job
 	requests      []*Request // not yet begun
 	budgetBytes   int64
 	maxTableBytes int64 // for the free disk at the last Plan
@@ -29,25 +29,14 @@ type Queue struct {
 	closingBytes  int64 // what Close still has time for
 }
 
-// progress is how far a job has got.
-type progress struct {
-	*Job
-	waiting   []Step
-	active    int // steps handed out and not finished
-	leftBytes int64
-	abandoned bool
-	request   *Request // that it serves, if any
-}
-
 // Task is a step for a worker to carry out.
 type Task struct {
-	Job      *Job
-	Step     Step
-	progress *progress
+	Job  *Job
+	Step Step
 }
 
 // Abandoned reports whether the task's result is no longer wanted, so that it may stop early.
-func (t Task) Abandoned() bool { return t.progress.abandoned }
+func (t Task) Abandoned() bool { return t.Job.abandoned }
 
 // Request is a call of Compact. Both Plan and Finish may set Done.
 type Request struct {
@@ -76,18 +65,18 @@ func (q *Queue) Empty() bool { return len(q.jobs)+len(q.requests) == 0 }
 func (q *Queue) Requested() bool { return len(q.requests) > 0 || q.serving() }
 
 func (q *Queue) serving() bool {
-	return slices.ContainsFunc(q.jobs, func(j *progress) bool { return j.request != nil })
+	return slices.ContainsFunc(q.jobs, func(j *Job) bool { return j.request != nil })
 }
 
 // DebtBytes returns what the jobs have yet to rewrite.
-func (q *Queue) DebtBytes() int64 { return sum(q.jobs, func(j *progress) int64 { return j.leftBytes }) }
+func (q *Queue) DebtBytes() int64 { return sum(q.jobs, func(j *Job) int64 { return j.leftBytes }) }
 
 // Closing limits the queue to a moment's work, for stores whose every user is short-lived or
 // read-only. It does the merges that idleness would start, if they are quick, and frees dead
 // space for as long as there is time.
 func (q *Queue) Closing() {
 	q.closingBytes, q.closing, q.stale = maxClosingBytes, true, true
-	q.abandon(base.ErrClosed, func(j *progress) bool { return j.request != nil || !q.hasTimeFor(j.Reason, j.leftBytes) })
+	q.abandon(base.ErrClosed, func(j *Job) bool { return j.request != nil || !q.hasTimeFor(j.Reason, j.leftBytes) })
 }
 
 func (q *Queue) hasTimeFor(reason Reason, bytes int64) bool {
@@ -104,7 +93,7 @@ func (q *Queue) Request(keys base.Range) *Request {
 // Cancel withdraws a request. What it has merged so far stays merged.
 func (q *Queue) Cancel(r *Request) {
 	q.requests = slices.DeleteFunc(q.requests, func(queued *Request) bool { return queued == r })
-	q.abandon(context.Canceled, func(j *progress) bool { return j.request == r })
+	q.abandon(context.Canceled, func(j *Job) bool { return j.request == r })
 	q.stale = true
 }
 
@@ -118,7 +107,7 @@ func (q *Queue) Plan(s Situation) {
 	// A request needs every run, so the other jobs stop after their current steps.
 	yield := len(q.requests) > 0 && !q.serving()
 	for _, j := range q.jobs {
-		if yield || q.policy.Superseded(s, j.Job) {
+		if yield || q.policy.Superseded(s, j) {
 			j.waiting = nil
 		}
 	}
@@ -139,10 +128,7 @@ func (q *Queue) Plan(s Situation) {
 		r.Done = len(q.jobs) == 0
 	}
 	for {
-		s.Running, s.BudgetBytes = nil, q.availableBytes()
-		for _, j := range q.jobs {
-			s.Running = append(s.Running, j.Job)
-		}
+		s.Running, s.BudgetBytes = q.jobs, q.availableBytes()
 		jobs := q.policy.Pick(s)
 		if len(jobs) == 0 || !q.hasTimeFor(jobs[0].Reason, jobBytes(jobs)) {
 			break
@@ -155,20 +141,21 @@ func (q *Queue) Plan(s Situation) {
 }
 
 func (q *Queue) begin(jobs []*Job, r *Request) {
-	for _, job := range jobs {
-		q.jobs = append(q.jobs, &progress{Job: job, waiting: job.Steps, leftBytes: job.Bytes, request: r})
+	for _, j := range jobs {
+		j.waiting, j.leftBytes, j.request = j.Steps, j.Bytes, r
 	}
+	q.jobs = append(q.jobs, jobs...)
 }
 
 // Waiting reports whether Next has a step to return.
 func (q *Queue) Waiting() bool {
-	return slices.ContainsFunc(q.jobs, func(j *progress) bool { return len(j.waiting) > 0 })
+	return slices.ContainsFunc(q.jobs, func(j *Job) bool { return len(j.waiting) > 0 })
 }
 
 // Next returns a step of the smallest job that has one waiting, so that large jobs never hold
 // up the merges that keep the run count down. The caller must Finish it.
 func (q *Queue) Next() (Task, bool) {
-	var next *progress
+	var next *Job
 	for _, j := range q.jobs {
 		if len(j.waiting) > 0 && (next == nil || j.Bytes < next.Bytes) {
 			next = j
@@ -177,7 +164,7 @@ func (q *Queue) Next() (Task, bool) {
 	if next == nil {
 		return Task{}, false
 	}
-	task := Task{next.Job, next.waiting[0], next}
+	task := Task{next, next.waiting[0]}
 	// The limit applies to each step, since a job that starts on a full disk soon has room for large tables.
 	task.Step.TableBytes = min(task.Step.TableBytes, q.maxTableBytes*9/8)
 	next.waiting, next.active = next.waiting[1:], next.active+1
@@ -187,21 +174,21 @@ func (q *Queue) Next() (Task, bool) {
 // Finish takes a task back, and reports whether that completed a job that rewrote tables.
 // An error abandons the job and fails its request. A later Plan finds what is still due.
 func (q *Queue) Finish(t Task, writtenBytes int64, err error) (completedMerge bool) {
-	j := t.progress
+	j := t.Job
 	j.active, j.leftBytes = j.active-1, max(j.leftBytes-t.Step.Bytes, 0)
 	if q.closingBytes -= max(writtenBytes, t.Step.Bytes/droppedPerByte); j.Reason == DeadSpace && !q.hasTimeFor(j.Reason, j.leftBytes) {
 		j.waiting = nil
 	}
 	if err != nil {
-		q.abandon(err, func(other *progress) bool { return other == j || j.request != nil && other.request == j.request })
+		q.abandon(err, func(other *Job) bool { return other == j || j.request != nil && other.request == j.request })
 	}
 	q.forgetFinished()
 	return j.finished() && j.Bytes > 0 && !j.abandoned
 }
 
-func (j *progress) finished() bool { return j.active+len(j.waiting) == 0 }
+func (j *Job) finished() bool { return j.active+len(j.waiting) == 0 }
 
-func (q *Queue) abandon(cause error, matches func(*progress) bool) {
+func (q *Queue) abandon(cause error, matches func(*Job) bool) {
 	for _, j := range q.jobs {
 		if !matches(j) {
 			continue
@@ -220,7 +207,7 @@ func (q *Queue) forgetFinished() {
 			served = j.request
 		}
 	}
-	if q.jobs = slices.DeleteFunc(q.jobs, (*progress).finished); served != nil && !q.serving() {
+	if q.jobs = slices.DeleteFunc(q.jobs, (*Job).finished); served != nil && !q.serving() {
 		if served.Done = !served.valuesNext || served.Err != nil; !served.Done {
 			q.requests = slices.Insert(q.requests, 0, served)
 		}
