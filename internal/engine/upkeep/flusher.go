@@ -22,18 +22,17 @@ type flusher struct {
 	fullBytes atomic.Int64 // the size at which a memtable is full: MemtableBytes, or less on a small disk
 
 	monitor
-	sealed         *memtable.Memtable // a clone
-	working        bool               // a goroutine is flushing it, or waiting to
-	flushed        base.Commit
-	waiters        int // callers of awaitFlushed
-	flushes, bytes int64
-	stallSeen      time.Duration // at the last flush
-	helpersUntil   int64         // a count of flushes
+	sealed        *memtable.Memtable // a clone
+	working       bool               // a goroutine is flushing it, or waiting to
+	flushed       base.Commit
+	waiters       int           // callers of awaitFlushed
+	stallSeen     time.Duration // at the last flush
+	helpedFlushes int           // how many more get every helper
 }
 
 func newFlusher(c *Config, m *merges) *flusher {
 	f := &flusher{Config: c, merges: m, flushed: c.Flushed}
-	f.changed.L, f.startIfDue = &f.mu, f.startWorker
+	f.init(f.startWorker)
 	return f
 }
 
@@ -89,8 +88,8 @@ func (f *flusher) work(ctx context.Context) {
 	for f.due() && ctx.Err() == nil {
 		f.mu.Unlock()
 		err := f.merges.awaitRoomForRuns(ctx, 1)
+		leave := f.Limits.flushes.take(ctx)
 		f.mu.Lock()
-		leave := f.Limits.flushes.enter(ctx, &f.mu)
 		switch {
 		case !f.due() || ctx.Err() != nil:
 		case err != nil:
@@ -109,9 +108,9 @@ func (f *flusher) work(ctx context.Context) {
 func (f *flusher) helpers() int {
 	const few = 4
 	if stall := f.Throttle.Stall(); stall > f.stallSeen {
-		f.stallSeen, f.helpersUntil = stall, f.flushes+few
+		f.stallSeen, f.helpedFlushes = stall, few
 	}
-	if f.waiters > 0 || f.flushes < f.helpersUntil {
+	if f.waiters > 0 || f.helpedFlushes > 0 {
 		return Workers() - 1
 	}
 	return Workers() / 4
@@ -133,8 +132,7 @@ func (f *flusher) drainBelow(top *files.Tree) error {
 // flush is called with the lock held, and releases it for the work.
 func (f *flusher) flush(writer *RunWriter, all bool, top *files.Tree) (err error) {
 	var last base.Commit
-	var bytes int64
-	f.unlocked(func() { last, bytes, err = f.flushMemtables(writer, all, top) })
+	f.unlocked(func() { last, err = f.flushMemtables(writer, all, top) })
 	switch {
 	case err != nil && top != nil: // No flush was due, so none is to be tried again.
 	case err != nil:
@@ -143,8 +141,7 @@ func (f *flusher) flush(writer *RunWriter, all bool, top *files.Tree) (err error
 	default:
 		f.succeed()
 		f.retryNow()
-		f.sealed, f.flushed = nil, last
-		f.flushes, f.bytes = f.flushes+1, f.bytes+bytes
+		f.sealed, f.flushed, f.helpedFlushes = nil, last, max(f.helpedFlushes-1, 0)
 	}
 	f.mu.Unlock()
 	f.sweep()
@@ -152,7 +149,7 @@ func (f *flusher) flush(writer *RunWriter, all bool, top *files.Tree) (err error
 	return err
 }
 
-func (f *flusher) flushMemtables(writer *RunWriter, all bool, top *files.Tree) (last base.Commit, bytes int64, err error) {
+func (f *flusher) flushMemtables(writer *RunWriter, all bool, top *files.Tree) (last base.Commit, err error) {
 	f.chargeMemtables()
 	f.merges.flushBegan()
 	start, memtables := time.Now(), f.Views.Current().Memtables
@@ -166,7 +163,7 @@ func (f *flusher) flushMemtables(writer *RunWriter, all bool, top *files.Tree) (
 	if all {
 		active = memtable.New(f.MemtableBytes, last)
 	}
-	bytes, err = f.writeRun(writer, clones, active, all, top)
+	bytes, err := f.writeRun(writer, clones, active, all, top)
 	if took, size := time.Since(start), clones[0].Bytes(); err != nil {
 		f.Logger.Warn("sift: flush failed", "error", err)
 	} else if size > 0 {
@@ -177,7 +174,7 @@ func (f *flusher) flushMemtables(writer *RunWriter, all bool, top *files.Tree) (
 	}
 	f.merges.flushEnded()
 	_ = f.checkFiles() // The store's health has the result.
-	return last, bytes, err
+	return last, err
 }
 
 // writeRun writes clones as the newest run, and in the same edit retires their logs.
@@ -218,7 +215,9 @@ func (f *flusher) writeRun(writer *RunWriter, clones []*memtable.Memtable, activ
 		writer.discard(run...)
 		return 0, err
 	}
-	return fileBytes(run), nil
+	bytes = fileBytes(run)
+	f.merges.count(func(c *Counts) { c.Flushes, c.FlushBytes = c.Flushes+1, c.FlushBytes+bytes })
+	return bytes, nil
 }
 
 // extendLogs readies a store for writes without a flush.

@@ -119,15 +119,15 @@ func (u *Upkeep) ingest(f *feeder, commit func(*write.Write) error) error {
 		}
 		return context.Cause(ctx)
 	}}
-	defer func() { u.ingestBytes.Add(l.writtenBytes) }()
 	run, err := l.load(f)
 	if err == nil {
 		err = u.commitLoaded(ctx, l, run, commit)
 	}
-	if err == nil {
-		u.ingests.Add(1)
-		u.ingestUserBytes.Add(l.userBytes)
-	}
+	u.merges.count(func(c *Counts) {
+		if c.IngestBytes += l.writtenBytes; err == nil {
+			c.Ingests, c.IngestUserBytes = c.Ingests+1, c.IngestUserBytes+l.userBytes
+		}
+	})
 	return err
 }
 
@@ -201,14 +201,7 @@ func (s *space) admitRun(in *files.Tree) error {
 	if s.ample(s.room()) && !s.short.Load() {
 		return nil
 	}
-	var largest int64
-	for _, t := range in.Tables {
-		largest = max(largest, t.FileBytes)
-	}
-	for _, f := range in.ValueFiles {
-		largest = max(largest, min(f.FileBytes, 2*s.MemtableBytes))
-	}
-	if !s.refill(largest) {
+	if !s.refill(max(s.largestFiles(in))) {
 		return s.errFull()
 	}
 	return nil

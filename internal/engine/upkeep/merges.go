@@ -31,7 +31,7 @@ type merges struct {
 	flushing   bool
 	held       bool
 	damaged    map[base.FileNum]damage
-	counts     Counts
+	counts     Counts // of flushes and ingests too
 }
 
 // damage is why a merge could not read a table. Merges go round the table until it is tried again.
@@ -51,7 +51,8 @@ var (
 
 func newMerges(c *Config, group *workerGroup) *merges {
 	m := &merges{Config: c, group: group, procs: runtime.GOMAXPROCS(0), damaged: map[base.FileNum]damage{}}
-	m.queue, m.changed.L, m.startIfDue = compaction.NewQueue(c.Policy, c.Catalog.State().BudgetBytes), &m.mu, m.startWorker
+	m.queue = compaction.NewQueue(c.Policy, c.Catalog.State().BudgetBytes)
+	m.init(m.startWorker)
 	return m
 }
 
@@ -61,6 +62,13 @@ func (m *merges) update(change func()) {
 	defer m.mu.Unlock()
 	change()
 	m.announce()
+}
+
+// count changes the store's counts.
+func (m *merges) count(change func(*Counts)) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	change(&m.counts)
 }
 
 func (m *merges) flushBegan() { m.update(func() { m.flushing = true }) }
@@ -209,7 +217,9 @@ func (m *merges) work(ctx context.Context) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for m.plan(); ctx.Err() == nil && m.queue.Waiting(); m.plan() {
-		leave := m.Limits.merges.enter(ctx, &m.mu)
+		m.mu.Unlock()
+		leave := m.Limits.merges.take(ctx)
+		m.mu.Lock()
 		ok := false
 		if m.plan(); ctx.Err() == nil && m.mayStart() && m.hasProcessor() {
 			if task, ok = m.queue.Next(); ok {
@@ -223,18 +233,37 @@ func (m *merges) work(ctx context.Context) {
 	m.workers--
 }
 
+// step carries out a task, releasing the lock for the work, and hands it back to the queue.
 func (m *merges) step(writer *RunWriter, task compaction.Task) {
-	var done Counts
+	var writtenBytes int64
 	var err error
 	m.unlocked(func() {
-		done, err = m.carryOut(writer, task)
+		writtenBytes, err = m.carryOut(writer, task)
 		if err != nil && !errors.Is(err, errAbandoned) {
 			m.Logger.Warn("sift: merge failed", "reason", task.Job.Reason, "error", err)
 			_ = m.Catalog.CheckFiles() // The store's health has the result.
 		}
 		m.sweep()
 	})
-	m.finish(task, done, err)
+	switch {
+	case err == nil && !m.backingOff():
+		m.succeed()
+	case err != nil && !errors.Is(err, errAbandoned):
+		m.fail("merge", err)
+		if num, ok := unreadableTable(err); ok {
+			backoff := min(max(4*m.damaged[num].backoff, time.Second), maxDamageBackoff)
+			m.damaged[num] = damage{m.err, backoff, time.Now().Add(backoff)}
+			m.succeed() // Other merges can go on.
+			m.retryNow()
+		}
+		err = m.lastErr
+	}
+	if m.queue.Finish(task, writtenBytes, err) {
+		m.counts.Merges++
+	}
+	m.counts.MergeBytes += writtenBytes
+	m.Tables.Bell.Ring()
+	m.announce()
 }
 
 // yield lets a flush have the spare processor, if there is only one.
@@ -288,30 +317,6 @@ func (m *merges) fullSituation() compaction.Situation {
 	return s
 }
 
-func (m *merges) finish(task compaction.Task, done Counts, err error) {
-	switch {
-	case err == nil && !m.backingOff():
-		m.succeed()
-	case err != nil && !errors.Is(err, errAbandoned):
-		m.fail("merge", err)
-		if num, ok := unreadableTable(err); ok {
-			backoff := min(max(4*m.damaged[num].backoff, time.Second), maxDamageBackoff)
-			m.damaged[num] = damage{m.err, backoff, time.Now().Add(backoff)}
-			m.succeed() // Other merges can go on.
-			m.retryNow()
-		}
-		err = m.lastErr
-	}
-	if m.queue.Finish(task, done.MergeBytes, err) {
-		m.counts.Merges++
-	}
-	m.counts.MergeBytes += done.MergeBytes
-	m.counts.TablesMoved += done.TablesMoved
-	m.counts.TablesDropped += done.TablesDropped
-	m.Tables.Bell.Ring()
-	m.announce()
-}
-
 // unreadableTable returns the table or value file that an error lays the fault on, if it does.
 func unreadableTable(err error) (base.FileNum, bool) {
 	var path string
@@ -325,7 +330,7 @@ func unreadableTable(err error) (base.FileNum, bool) {
 }
 
 // carryOut does one step, without the lock.
-func (m *merges) carryOut(writer *RunWriter, task compaction.Task) (done Counts, err error) {
+func (m *merges) carryOut(writer *RunWriter, task compaction.Task) (writtenBytes int64, err error) {
 	action := task.Step.Action
 	commit := func(keys base.Range, output *compaction.Table) error {
 		var cut int64
@@ -342,20 +347,19 @@ func (m *merges) carryOut(writer *RunWriter, task compaction.Task) (done Counts,
 		switch {
 		case err != nil:
 		case action == compaction.Move:
-			done.TablesMoved += cut
+			m.count(func(c *Counts) { c.TablesMoved += cut })
 		case action == compaction.Drop:
-			done.TablesDropped += cut
+			m.count(func(c *Counts) { c.TablesDropped += cut })
 		case output != nil:
-			done.MergeBytes += output.WrittenBytes()
+			writtenBytes += output.WrittenBytes()
 		}
 		return err
 	}
 	if action != compaction.Rewrite {
-		err = commit(task.Step.Keys, nil)
-		return done, err
+		return 0, commit(task.Step.Keys, nil)
 	}
 	tree := m.Catalog.RetainTree()
 	defer tree.Release()
 	err = writer.rewrite(task.Job, task.Step, tree, m.Views.Clock.Confirmed(), commit)
-	return done, err
+	return writtenBytes, err
 }

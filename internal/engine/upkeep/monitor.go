@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/siftkv/sift/internal/base"
 )
 
 const (
@@ -14,7 +16,7 @@ const (
 )
 
 // monitor is the lock of one kind of background work, the means to wait for that work, and
-// its record of failures. Its methods need the lock, except for wake, Err, awaitBegun and stopTimer.
+// its record of failures. Its methods need the lock, except for init, wake, retryIfDue, Err and awaitBegun.
 type monitor struct {
 	mu         sync.Mutex // never held across I/O
 	changed    sync.Cond
@@ -27,7 +29,12 @@ type monitor struct {
 	lastErr  error
 	failures int
 	backoff  time.Duration
-	timer    *time.Timer // not nil while backing off
+	retryAt  time.Time // not zero while backing off
+	retry    base.Alarm
+}
+
+func (m *monitor) init(startIfDue func()) {
+	m.changed.L, m.startIfDue, m.retry.Call = &m.mu, startIfDue, m.retryIfDue
 }
 
 func (m *monitor) wake() {
@@ -94,38 +101,29 @@ func (m *monitor) awaitBegun(ctx context.Context) error {
 
 // fail records a failure, and backs off for longer each time.
 func (m *monitor) fail(what string, cause error) {
-	if m.timer != nil {
-		m.timer.Stop()
-	}
 	m.changed.Broadcast()
 	m.err = fmt.Errorf("sift: %s failed: %w", what, cause)
 	m.lastErr, m.failures = m.err, m.failures+1
 	m.backoff = min(max(2*m.backoff, firstBackoff), maxBackoff)
-	failures := m.failures
-	m.timer = time.AfterFunc(m.backoff, func() {
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		if m.failures == failures {
-			m.retryNow()
-		}
-	})
+	m.retryAt = time.Now().Add(m.backoff)
+	m.retry.Within(m.backoff)
 }
 
-func (m *monitor) backingOff() bool { return m.timer != nil }
+func (m *monitor) backingOff() bool { return !m.retryAt.IsZero() }
 
-func (m *monitor) retryNow() {
-	if m.timer != nil {
-		m.timer.Stop()
-		m.timer = nil
-	}
-	m.announce()
-}
-
-// stopTimer is for when the work has ended for good.
-func (m *monitor) stopTimer() {
+func (m *monitor) retryIfDue() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.retryNow()
+	if wait := time.Until(m.retryAt); wait > 0 {
+		m.retry.Within(wait)
+	} else {
+		m.retryNow()
+	}
+}
+
+func (m *monitor) retryNow() {
+	m.retryAt = time.Time{}
+	m.announce()
 }
 
 func (m *monitor) succeed() { m.err, m.backoff = nil, 0 }

@@ -13,6 +13,7 @@ import (
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/batch"
 	"github.com/siftkv/sift/internal/base/vfs"
+	"github.com/siftkv/sift/internal/engine/files"
 )
 
 const (
@@ -52,14 +53,8 @@ type needs struct{ slack, table, total int64 }
 
 func (s *space) needs(room int64) needs {
 	tree := s.Catalog.Tree()
-	n := needs{slack: minSlackBytes + 4*s.Catalog.ManifestBytes()}
-	for _, t := range tree.Tables {
-		n.table = max(n.table, t.FileBytes)
-	}
-	var values int64 // A file larger than two memtables is mostly one value, which is never copied.
-	for _, f := range tree.ValueFiles {
-		values = max(values, min(f.FileBytes, 2*s.MemtableBytes))
-	}
+	table, values := s.largestFiles(tree)
+	n := needs{slack: minSlackBytes + 4*s.Catalog.ManifestBytes(), table: table}
 	// Half a table is for deletes, which must first have killed something.
 	if n.total = n.slack + values + n.table*3/2; s.ample(room) {
 		// A small memtable may wait for its flush for ever, and an idle store does not watch the disk.
@@ -68,6 +63,18 @@ func (s *space) needs(room int64) needs {
 		n.total += s.unflushedBytes()
 	}
 	return n
+}
+
+// largestFiles returns the most that a rewrite of one table, or of one value file, may need.
+func (s *space) largestFiles(tree *files.Tree) (tableBytes, valueBytes int64) {
+	for _, t := range tree.Tables {
+		tableBytes = max(tableBytes, t.FileBytes)
+	}
+	for _, f := range tree.ValueFiles {
+		// A file larger than two memtables is mostly one value, which is never copied.
+		valueBytes = max(valueBytes, min(f.FileBytes, 2*s.MemtableBytes))
+	}
+	return tableBytes, valueBytes
 }
 
 func (s *space) ample(room int64) bool { return room >= ampleBytes+4*s.MemtableBytes }

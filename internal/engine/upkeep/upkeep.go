@@ -10,7 +10,6 @@ import (
 	"log/slog"
 	"runtime"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -70,16 +69,12 @@ type Upkeep struct {
 	flusher *flusher
 	space   *space
 
-	// Both end when the store fails. Close ends open first, and working last.
-	open, working context.Context
-	refuseCalls   context.CancelCauseFunc
-	stopWorking   context.CancelFunc
-	group         workerGroup
-	watcher       watcher
-	stopRescue    func() bool
-	rescued       sync.Once
-
-	ingests, ingestBytes, ingestUserBytes atomic.Int64
+	open        context.Context // ends when the store fails, or Close begins
+	refuseCalls context.CancelCauseFunc
+	group       workerGroup
+	watcher     watcher
+	stopRescue  func() bool
+	rescued     sync.Once
 }
 
 // started holds every open store. An idle one has no goroutine, so the collector would otherwise
@@ -97,9 +92,8 @@ func New(c *Config) (*Upkeep, error) {
 		return nil, err
 	}
 	u.space.refill(0)
-	u.flusher.flushes, u.flusher.bytes = 0, 0
+	u.merges.counts = Counts{}
 	u.open, u.refuseCalls = context.WithCancelCause(c.Dir.Health.Context())
-	u.working, u.stopWorking = context.WithCancel(c.Dir.Health.Context())
 	return u, nil
 }
 
@@ -110,7 +104,7 @@ func (u *Upkeep) Start(writers Writers) {
 	started.Store(u, nil)
 	u.stopRescue = context.AfterFunc(u.Dir.Health.Context(), u.rescue)
 	u.startWatching()
-	u.group.open(u.working)
+	u.group.open(u.Dir.Health.Context())
 	u.merges.update(u.merges.queue.Invalidate)
 }
 
@@ -175,13 +169,9 @@ func (u *Upkeep) Err() error {
 // Counts returns the current figures.
 func (u *Upkeep) Counts() Counts {
 	u.merges.mu.Lock()
+	defer u.merges.mu.Unlock()
 	counts := u.merges.counts
 	counts.DebtBytes, counts.BudgetBytes = u.merges.queue.DebtBytes(), u.merges.queue.BudgetBytes()
-	u.merges.mu.Unlock()
-	counts.Ingests, counts.IngestBytes, counts.IngestUserBytes = u.ingests.Load(), u.ingestBytes.Load(), u.ingestUserBytes.Load()
-	u.flusher.mu.Lock()
-	defer u.flusher.mu.Unlock()
-	counts.Flushes, counts.FlushBytes = u.flusher.flushes, u.flusher.bytes
 	return counts
 }
 
@@ -319,17 +309,16 @@ func (u *Upkeep) Close() error {
 	health := u.Dir.Health
 	if err := u.writers.Pause(u.flushForClose); err == nil {
 		u.merges.update(u.merges.queue.Closing)
-		_ = u.merges.settle(u.working) // A failure here loses nothing, and the next Open will meet it again.
+		_ = u.merges.settle(health.Context()) // A failure here loses nothing, and the next Open will meet it again.
 	} else if health.Err() == nil {
 		u.Logger.Warn("sift: closing without a flush", "error", err)
 		if err = u.writers.Pause(u.Logs.Sync); err != nil {
 			_ = health.Fail(err)
 		}
 	}
-	u.stopWorking()
 	u.group.close()
-	u.flusher.stopTimer()
-	u.merges.stopTimer()
+	u.flusher.retry.Stop()
+	u.merges.retry.Stop()
 	err := u.flusher.checkFiles()
 	u.rescue()
 	_ = u.Dir.Sweep() // The next writer removes what is left.
@@ -343,7 +332,7 @@ func (u *Upkeep) flushForClose() error {
 	if flushed, _ := u.flusher.state(); flushed == u.writers.Last() {
 		return nil
 	}
-	if err := u.merges.awaitRoomForRuns(u.working, 1); err != nil {
+	if err := u.merges.awaitRoomForRuns(u.Dir.Health.Context(), 1); err != nil {
 		return err
 	}
 	return u.flusher.drain()

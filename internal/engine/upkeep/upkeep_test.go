@@ -57,8 +57,8 @@ func inRig(t *testing.T, test func(*testing.T, *rig)) {
 		})
 		ok(t, err)
 		test(t, r)
-		r.flusher.stopTimer()
-		r.merges.stopTimer()
+		r.flusher.retry.Stop()
+		r.merges.retry.Stop()
 	})
 }
 
@@ -197,9 +197,8 @@ func TestOnlyDeletesAreAdmittedWhileTheReserveIsShort(t *testing.T) {
 func TestWorkersCarryOutARequestAndMarkATableThatTheyCannotRead(t *testing.T) {
 	inRig(t, func(t *testing.T, r *rig) {
 		r.flush("a b", "-a c")
-		r.group.open(r.working)
+		r.group.open(t.Context())
 		defer r.group.close()
-		defer r.stopWorking()
 		oldest := r.Catalog.Tree().Runs[1].Run[0].File
 		r.disk.Inject(faultfs.On(base.TableFile.Name(oldest), faultfs.Read).Fail(faultfs.Fault{Err: faultfs.ErrInjected}))
 		err := r.merges.compact(t.Context(), base.Range{})

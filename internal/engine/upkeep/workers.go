@@ -8,14 +8,16 @@ import (
 // workerGroup starts a store's workers on demand, and waits for them at the end.
 type workerGroup struct {
 	mu      sync.Mutex
-	working context.Context // nil before open and after close
+	working context.Context // nil before open
+	stop    context.CancelFunc
 	running sync.WaitGroup
 }
 
-func (g *workerGroup) open(working context.Context) {
+// open lets workers start, until ctx ends or close is called.
+func (g *workerGroup) open(ctx context.Context) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.working = working
+	g.working, g.stop = context.WithCancel(ctx)
 }
 
 // start runs work in a new goroutine, unless the time for work is over.
@@ -31,7 +33,7 @@ func (g *workerGroup) start(work func(context.Context)) (started bool) {
 
 func (g *workerGroup) close() {
 	g.mu.Lock()
-	g.working = nil
+	g.stop()
 	g.mu.Unlock()
 	g.running.Wait()
 }
@@ -51,16 +53,7 @@ func NewLimits() Limits {
 
 type slots chan struct{}
 
-// enter takes a slot, or gives up when ctx ends. It releases held while it waits.
-func (s slots) enter(ctx context.Context, held sync.Locker) (leave func()) {
-	if s == nil {
-		return func() {}
-	}
-	held.Unlock()
-	defer held.Lock()
-	return s.take(ctx)
-}
-
+// take waits for a slot, or gives up when ctx ends.
 func (s slots) take(ctx context.Context) (leave func()) {
 	if s == nil {
 		return func() {}
