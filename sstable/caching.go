@@ -137,28 +137,23 @@ func (s *segment) awaitCaching() {
 func (r *Reader) readSegment(s *segment) *recordSet {
 	j := jobs.Get().(*job)
 	defer j.recycle()
-	x, err := r.index(s, &j.buffers)
+	x, err := r.index(s, &j.Buffers)
 	if err != nil {
 		return nil
 	}
 	r.file.Prefetch(s.dataOffset, int64(x.dataBytes))
 	all := newRecordSet(int(s.keys), int(s.entryBytes))
 	all.blocks = make([]uint32, 1, x.blocks()+1)
-	for done := 0; done < x.blocks(); done = len(all.blocks) - 1 {
-		at, blocks := s.chunk(x, done)
-		records, err := j.load(r, at, x.dictionary)
-		if err != nil || len(j.blocks) != blocks {
+	for block := range x.blocks() {
+		if _, _, err := j.walk(r, x, block); err != nil {
 			return nil
 		}
-		next := 0
-		for _, b := range j.blocks {
-			for ; next < b.recordsEnd; next++ {
-				if !all.add(&records[next]) {
-					return nil
-				}
+		for i := range j.records {
+			if !all.add(&j.records[i]) {
+				return nil
 			}
-			all.blocks = append(all.blocks, uint32(all.usedBytes))
 		}
+		all.blocks = append(all.blocks, uint32(all.usedBytes))
 	}
 	return all
 }

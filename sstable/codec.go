@@ -161,7 +161,7 @@ func (b *block) distance() uint64 {
 	return distance
 }
 
-// expander decompresses data blocks. Its results stay valid until reset.
+// expander decompresses data blocks. Its results stay valid until its chunk is reset.
 type expander struct {
 	contents, joined []byte
 	limitBytes       int64 // if set, a block fails once the results would pass it
@@ -172,8 +172,6 @@ func (e *expander) spend(bytes int) bool {
 	e.usedBytes += int64(bytes)
 	return e.limitBytes == 0 || e.usedBytes <= e.limitBytes
 }
-
-func (e *expander) reset() { e.contents, e.usedBytes = e.contents[:0], 0 }
 
 // expand returns a data block's contents.
 func (e *expander) expand(b *block, dictionary []byte) ([]byte, bool) {

@@ -49,24 +49,16 @@ func searchData(contents, key []byte, r *base.Record) (found, ok bool) {
 	return false, true
 }
 
-// decoder rebuilds data blocks' records. They point into the blocks' contents, and are valid until reset.
+// decoder rebuilds data blocks' records. They point into the blocks' contents, and are valid
+// until its chunk is reset.
 type decoder struct {
 	records  []base.Record
 	keys     []byte
 	keyBytes int // in keys, and in any earlier buffers that records point into
 }
 
-func (d *decoder) reset() { d.records, d.keys, d.keyBytes = d.records[:0], d.keys[:0], 0 }
-
 // forget lets go of the memory that records have pointed into.
 func (d *decoder) forget() { clear(d.records[:cap(d.records)]) }
-
-// decode returns one block's records.
-func (d *decoder) decode(contents []byte) ([]base.Record, bool) {
-	d.reset()
-	ok := d.add(contents)
-	return d.records, ok
-}
 
 // add appends a block's records, or none if it is malformed.
 func (d *decoder) add(contents []byte) bool {

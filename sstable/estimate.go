@@ -147,8 +147,8 @@ type place struct {
 	extent
 }
 
-func (s *segment) place(segment int, x *index, block int) place {
-	return place{segment, block, x.blocks(), s.extent(x, block)}
+func (x *index) place(segment, block int) place {
+	return place{segment, block, x.blocks(), x.extent(block, block)}
 }
 
 // span finds the first and the last data block that may have records in keys.
@@ -161,7 +161,7 @@ func (r *Reader) span(d *directory, keys base.Range, b *Buffers) (ends [2]place,
 			return ends, err
 		}
 		blocks[0], blocks[1] = x.fences.Span(keys)
-		ends[end] = d.segments[i].place(i, x, blocks[end])
+		ends[end] = x.place(i, blocks[end])
 	}
 	return ends, nil
 }

@@ -23,7 +23,6 @@ type Iter struct {
 	backward bool
 	done     bool
 	err      error
-	decoder  decoder
 
 	// The next block to read, which may lie just past its segment's end.
 	directory      *directory // nil until the first Next
@@ -44,7 +43,7 @@ func (it *Iter) Seek(table *Reader, keys base.Range, backward bool) {
 		it.endJob()
 	}
 	if table == nil && it.table != nil {
-		it.decoder.forget()
+		it.forget()
 	}
 	it.table, it.keys, it.backward, it.done, it.err = table, keys, backward, false, nil
 	it.directory, it.index, it.scanned, it.prefetched = nil, nil, 0, 0
@@ -137,9 +136,9 @@ func (it *Iter) pastEnd() bool {
 }
 
 // read returns the next records in ascending order: from a job, the cache or the file.
-func (it *Iter) read() (_ []base.Record, err error) {
+func (it *Iter) read() ([]base.Record, error) {
 	r, s := it.table, &it.directory.segments[it.segment]
-	at := s.extent(it.index, it.block)
+	at := it.index.extent(it.block, it.block)
 	if at.size > ordinaryBlockBytes && it.scanned > 0 && it.pastEnd() {
 		it.done = true
 		return nil, nil
@@ -154,21 +153,16 @@ func (it *Iter) read() (_ []base.Record, err error) {
 		}
 		all = s.all.Load()
 	}
-	var contents []byte
-	if all != nil {
-		contents = it.copyBlock(all)
-	} else {
+	if all == nil {
 		it.prepare(at)
-		if contents, err = r.data(it.index, at, &it.Buffers); err != nil {
+		if err := it.load(r, at, 1, it.index.dictionary); err != nil {
 			return nil, err
 		}
-	}
-	it.pass(at, 1, all != nil)
-	records, ok := it.decoder.decode(contents)
-	if !ok {
+	} else if it.prepareCached(all); !it.copyCached(all, it.block, 1) {
 		return nil, r.corrupt(at.offset, "malformed data block")
 	}
-	return records, nil
+	it.pass(at, 1, all != nil)
+	return it.records, nil
 }
 
 // pass moves past some blocks, and keeps the operating system about as far ahead as the walk has come.
@@ -203,12 +197,10 @@ func (it *Iter) prepare(at extent) {
 
 func (it *Iter) prefetch(at extent) { it.table.file.Prefetch(at.offset, at.size) }
 
-func (it *Iter) copyBlock(all *recordSet) []byte {
+func (it *Iter) prepareCached(all *recordSet) {
 	start, end := all.blocks[it.block], all.blocks[it.block+1]
 	next, size := it.following(extent{int64(start), int64(end - start)}), int64(len(all.entries))
 	cpu.Prefetch(all.entries[min(next.offset, size):min(next.offset+next.size, size)])
-	it.contents = append(it.contents[:0], all.entries[start:end]...)
-	return it.contents
 }
 
 // following returns the bytes for the processor to start fetching while a block is decoded.

@@ -58,7 +58,9 @@ func (p *Prefetcher) Run(b *Buffers) {
 	}
 	for i := range passed {
 		read := &passed[i]
-		read.block, _ = read.table.locate(read.segment, read.key, b)
+		if x, err := read.table.index(read.segment, b); err == nil {
+			read.block = x.find(read.key)
+		}
 	}
 	for i := range passed {
 		passed[i].table.file.Prefetch(passed[i].block.offset, passed[i].block.size)

@@ -65,14 +65,6 @@ func (s *segment) prefetch(q *Query) {
 	}
 }
 
-func (r *Reader) locate(s *segment, key []byte, b *Buffers) (extent, error) {
-	x, err := r.index(s, b)
-	if err != nil {
-		return extent{}, err
-	}
-	return s.extent(x, x.fences.Rank(key)), nil
-}
-
 func (r *Reader) search(s *segment, q *Query) (bool, error) {
 	if q.cached() {
 		if all := s.all.Load(); all != nil {
@@ -89,10 +81,16 @@ func (r *Reader) search(s *segment, q *Query) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	at := s.extent(x, x.fences.Rank(q.Key))
-	contents, err := r.data(x, at, &q.Buffers)
+	at := x.find(q.Key)
+	cpu.Prefetch(x.dictionary)
+	stored, err := r.readBlock(DataBlock, at.offset, at.size, &q.stored)
 	if err != nil {
 		return false, err
+	}
+	q.reset()
+	contents, ok := q.expand(&stored, x.dictionary)
+	if !ok {
+		return false, r.corrupt(at.offset, "block does not decompress")
 	}
 	found, ok := searchData(contents, q.Key, &q.Record)
 	if !ok {
@@ -120,7 +118,7 @@ func (r *Reader) find(q *Query) (p place, mayHold bool, err error) {
 	if err != nil {
 		return p, false, err
 	}
-	return s.place(p.segment, x, x.fences.Rank(q.Key)), true, nil
+	return x.place(p.segment, x.fences.Rank(q.Key)), true, nil
 }
 
 // Weigh reports whether the table may have a record for q's key, range deletes aside, and

@@ -32,8 +32,7 @@ func (s *segment) parts() int { return int(max(min(s.entryBytes/partBytes, s.key
 // reads the part itself, and so yields every record before a fault.
 type job struct {
 	part
-	chunk
-	buffers   Buffers // for the index
+	Buffers
 	at        extent
 	count     int // of blocks
 	ok, hit   bool
@@ -44,7 +43,7 @@ type job struct {
 var jobs = sync.Pool{New: func() any { return new(job) }}
 
 func (j *job) run(r *Reader, s *segment, share int) bool {
-	x, err := r.index(s, &j.buffers)
+	x, err := r.index(s, &j.Buffers)
 	if err != nil {
 		return false
 	}
@@ -55,32 +54,18 @@ func (j *job) run(r *Reader, s *segment, share int) bool {
 	if first > last {
 		return false
 	}
-	from, to := s.extent(x, first), s.extent(x, last)
-	j.at, j.count = extent{from.offset, to.offset + to.size - from.offset}, last+1-first
+	j.at, j.count = x.extent(first, last), last+1-first
 	roomBytes := j.loanBytes - int64(j.count)*maxBlockRecords*recordBytes
 	s.awaitCaching()
 	all := s.all.Load()
 	if j.hit = all != nil; j.hit {
-		return int64(all.blocks[last+1]-all.blocks[first]) <= roomBytes && j.copyCached(all, first)
+		return int64(all.blocks[last+1]-all.blocks[first]) <= roomBytes && j.copyCached(all, first, j.count)
 	}
 	if j.limitBytes = roomBytes - j.at.size; j.limitBytes <= 0 {
 		return false
 	}
 	r.file.Prefetch(j.at.offset, j.at.size)
-	_, err = j.load(r, j.at, x.dictionary)
-	return err == nil && len(j.blocks) == j.count
-}
-
-func (j *job) copyCached(all *recordSet, first int) bool {
-	offsets := all.blocks[first:][:j.count+1]
-	j.stored = append(j.stored[:0], all.entries[offsets[0]:offsets[j.count]]...)
-	j.decoder.reset()
-	for i := range j.count {
-		if !j.add(j.stored[offsets[i]-offsets[0] : offsets[i+1]-offsets[0]]) {
-			return false
-		}
-	}
-	return true
+	return j.load(r, j.at, j.count, x.dictionary) == nil
 }
 
 func (j *job) recycle() {

@@ -37,14 +37,9 @@ type Salvaged struct {
 // span is some neighbouring data blocks that are sound.
 type span struct {
 	extent
+	blocks     int
 	lastKey    []byte
-	dictionary dictionary // if any of them needs one
-}
-
-// dictionary is a segment's, with where that segment starts.
-type dictionary struct {
-	origin int64
-	bytes  []byte
+	dictionary []byte // for any of them that needs one
 }
 
 // Identify returns the identity in a table's header, or else in its footer.
@@ -97,10 +92,10 @@ type salvager struct {
 	effort     int64
 	inGap      bool // bytes have been passed over since the last data block
 	pastData   bool
-	data       []byte     // the file's
-	dictionary dictionary // the last that a block needed
-	expander   expander
-	decoder    decoder
+	data       []byte // the file's
+	dictionary []byte // the last that a block needed, or nil if that is lost
+	origin     int64  // where its segment starts
+	chunk      chunk
 }
 
 func (s *salvager) scan(data []byte) {
@@ -158,52 +153,44 @@ func (s *salvager) take(b *block, offset int64) bool {
 }
 
 func (s *salvager) takeData(b *block, offset int64) bool {
+	distance := b.distance()
+	if distance >= uint64(offset) {
+		return false
+	}
+	origin := offset - int64(distance)
+	newDictionary := distance > 0 && origin != s.origin
+	if newDictionary {
+		s.origin, s.dictionary = origin, bytes.Clone(s.findDictionary(origin))
+	}
 	last := &span{}
 	if len(s.spans) > 0 {
 		last = &s.spans[len(s.spans)-1]
 	}
-	needed := s.dictionaryFor(b, offset)
-	s.expander.reset()
-	contents, _ := s.expander.expand(b, needed.bytes)
-	records, ok := s.decoder.decode(contents)
-	if !ok || !ascending(records, last.lastKey, s.Keys == 0) {
+	s.chunk.reset()
+	contents, _ := s.chunk.expand(b, s.dictionary)
+	if !s.chunk.add(contents) || !ascending(s.chunk.records, last.lastKey, s.Keys == 0) {
 		return false
 	}
+	records := s.chunk.records
 	if s.inGap {
 		if gap, ok := (base.Range{Start: s.nextKey()}).Below(records[0].Key); ok {
 			s.gaps = append(s.gaps, gap.Clone())
 		}
 	}
-	if s.Keys == 0 || s.inGap || last.size+int64(b.size) > spanBytes ||
-		needed.origin != 0 && last.dictionary.origin != 0 && needed.origin != last.dictionary.origin {
-		s.spans = append(s.spans, span{extent: extent{offset: offset}})
+	if s.Keys == 0 || s.inGap || newDictionary || last.size+int64(b.size) > spanBytes {
+		s.spans = append(s.spans, span{extent: extent{offset: offset}, dictionary: s.dictionary})
 		last = &s.spans[len(s.spans)-1]
 	}
-	if last.size += int64(b.size); needed.origin != 0 {
-		last.dictionary = needed
-	}
+	last.size, last.blocks = last.size+int64(b.size), last.blocks+1
 	last.lastKey = append(last.lastKey[:0], records[len(records)-1].Key...)
 	s.inGap, s.Blocks, s.Keys = false, s.Blocks+1, s.Keys+int64(len(records))
 	return true
 }
 
-// dictionaryFor returns the dictionary that a data block needs, if any. It has no bytes if they are lost.
-func (s *salvager) dictionaryFor(b *block, offset int64) dictionary {
-	distance := b.distance()
-	if distance == 0 || distance >= uint64(offset) {
-		return dictionary{}
-	}
-	if origin := offset - int64(distance); origin != s.dictionary.origin {
-		s.dictionary = dictionary{origin, bytes.Clone(s.findDictionary(origin))}
-	}
-	return s.dictionary
-}
-
 // findDictionary looks in a segment's first block, and then for the copy in its index.
 func (s *salvager) findDictionary(origin int64) []byte {
 	if first, ok := s.blockAt(s.data[origin:], origin); ok && first.kind == DataBlock {
-		s.expander.reset()
-		contents, _ := s.expander.expand(&first, nil)
+		contents, _ := s.chunk.expand(&first, nil)
 		return dictionaryOf(contents)
 	}
 	d, err := s.table.directory()
@@ -257,10 +244,10 @@ func (it *SalvageIter) Next() (records []base.Record, err error) {
 	for len(records) == 0 && len(it.spans) > 0 {
 		next := &it.spans[0]
 		it.table.file.Prefetch(next.offset, next.size+spanBytes)
-		if records, err = it.chunk.load(it.table, next.extent, next.dictionary.bytes); err != nil {
+		if err = it.chunk.load(it.table, next.extent, next.blocks, next.dictionary); err != nil {
 			return nil, err
 		}
-		it.spans = it.spans[1:]
+		records, it.spans = it.chunk.records, it.spans[1:]
 		for len(records) > 0 && !it.keys.EndsAfter(records[len(records)-1].Key) {
 			records, it.spans = records[:len(records)-1], nil
 		}

@@ -8,7 +8,6 @@ import (
 
 	"github.com/siftkv/sift/filter"
 	"github.com/siftkv/sift/internal/base/cache"
-	"github.com/siftkv/sift/internal/base/cpu"
 	"github.com/siftkv/sift/internal/base/fence"
 )
 
@@ -32,6 +31,7 @@ type segment struct {
 
 // index finds a segment's data blocks.
 type index struct {
+	dataOffset int64
 	dataBytes  uint32
 	dictionary []byte
 	fences     fence.List // with the offsets of the blocks after them
@@ -41,18 +41,25 @@ const indexStructBytes = 320
 
 func (x *index) blocks() int { return x.fences.Len() + 1 }
 
-// extent is where a data block lies.
+// extent is where some data blocks lie.
 type extent struct{ offset, size int64 }
 
-func (s *segment) extent(x *index, block int) extent {
+// extent returns where the blocks from first to last lie, both included.
+func (x *index) extent(first, last int) extent {
 	start, end := int64(0), int64(x.dataBytes)
-	if block > 0 {
-		start = int64(x.fences.Value(block - 1))
+	if first > 0 {
+		start = int64(x.fences.Value(first - 1))
 	}
-	if block < x.fences.Len() {
-		end = int64(x.fences.Value(block))
+	if last < x.fences.Len() {
+		end = int64(x.fences.Value(last))
 	}
-	return extent{s.dataOffset + start, end - start}
+	return extent{x.dataOffset + start, end - start}
+}
+
+// find returns where the one block lies that may hold key.
+func (x *index) find(key []byte) extent {
+	block := x.fences.Rank(key)
+	return x.extent(block, block)
 }
 
 // Buffers is the memory that reads work in, for one goroutine to reuse.
@@ -65,8 +72,7 @@ type Buffers struct {
 	// Hits and Misses count the data blocks that were and were not cached, until the caller resets them.
 	Hits, Misses int64
 
-	stored []byte // a data block
-	expander
+	chunk
 	meta   []byte // the filter or index below, for one that is not cached
 	filter filter.Block
 	index  index
@@ -153,24 +159,9 @@ func (r *Reader) index(s *segment, b *Buffers) (*index, error) {
 	if !ok || len(rest) < 4 || len(rest) > 4+maxDictionaryBytes {
 		return nil, r.corrupt(offset, "malformed index")
 	}
-	loaded.dataBytes, loaded.dictionary = binary.LittleEndian.Uint32(rest), rest[4:]
+	loaded.dataOffset, loaded.dataBytes, loaded.dictionary = s.dataOffset, binary.LittleEndian.Uint32(rest), rest[4:]
 	if keep {
 		s.index.Put(r.cache, cache.Metadata, loaded, int64(cap(stored.payload))+indexStructBytes)
 	}
 	return loaded, nil
-}
-
-// data reads a data block's contents, which are valid until b next reads one.
-func (r *Reader) data(x *index, at extent, b *Buffers) ([]byte, error) {
-	cpu.Prefetch(x.dictionary)
-	stored, err := r.readBlock(DataBlock, at.offset, at.size, &b.stored)
-	if err != nil {
-		return nil, err
-	}
-	b.reset()
-	contents, ok := b.expand(&stored, x.dictionary)
-	if !ok {
-		return nil, r.corrupt(at.offset, "block does not decompress")
-	}
-	return contents, nil
 }

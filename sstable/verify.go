@@ -16,11 +16,11 @@ type verifier struct {
 	nextData   int64 // the blocks must leave no byte between them
 	prefetched int64
 
-	filterBuffers, indexBuffers Buffers
-	chunk                       chunk
-	lastKey                     []byte
-	counted                     Properties // without sizes
-	referred                    map[base.FileNum]int64
+	Buffers
+	filterBuffers Buffers
+	lastKey       []byte
+	counted       Properties // without sizes
+	referred      map[base.FileNum]int64
 }
 
 // Verify rereads the whole file, whatever is in memory. It checks every checksum, the order
@@ -66,9 +66,9 @@ func (v *verifier) verify(ctx context.Context) error {
 	return nil
 }
 
-func (v *verifier) segment(ctx context.Context, i int) (err error) {
-	r, s := v.table, &v.directory.segments[i]
-	if err := r.readSample(v.directory, i, &v.indexBuffers, func(*base.Record) {}); err != nil {
+func (v *verifier) segment(ctx context.Context, segment int) (err error) {
+	r, d, s := v.table, v.directory, &v.directory.segments[segment]
+	if err := r.readSample(d, segment, &v.Buffers, func(*base.Record) {}); err != nil {
 		return err
 	}
 	var passes *filter.Block
@@ -77,37 +77,41 @@ func (v *verifier) segment(ctx context.Context, i int) (err error) {
 			return err
 		}
 	}
-	x, err := r.index(s, &v.indexBuffers)
+	x, err := r.index(s, &v.Buffers)
 	if err != nil {
 		return err
 	}
-	for first := 0; first < x.blocks(); first += len(v.chunk.blocks) {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		at, blocks := s.chunk(x, first)
+	for block := range x.blocks() {
+		at := x.extent(block, block)
 		if at.offset != v.nextData || at.size <= 0 {
 			return r.corrupt(v.nextData, "the index does not match the blocks")
 		}
-		v.nextData += at.size
-		if v.nextData+maxReadAheadBytes > v.prefetched {
+		if v.nextData += at.size; v.nextData+maxReadAheadBytes > v.prefetched {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
 			r.file.Prefetch(v.prefetched, at.size+maxReadAheadBytes)
 			v.prefetched += at.size + maxReadAheadBytes
 		}
-		records, err := v.chunk.load(r, at, x.dictionary)
-		switch {
-		case err != nil:
+		b, contents, err := v.walk(r, x, block)
+		if err != nil {
 			return err
+		}
+		leadsHere := func(key []byte) bool { return d.fences.Rank(key) == segment && x.fences.Rank(key) == block }
+		records, last := v.records, v.records[len(v.records)-1].Key
+		switch {
 		case !ascending(records, v.lastKey, v.counted.Keys == 0):
 			return r.corrupt(at.offset, "keys are out of order")
-		case len(v.chunk.blocks) != blocks || !v.indexed(i, x, first):
-			return r.corrupt(at.offset, "the index does not lead to these blocks' keys")
-		case !v.salvageable(s, x):
+		case !leadsHere(records[0].Key) || !leadsHere(last):
+			return r.corrupt(at.offset, "the index does not lead to this block's keys")
+		// Salvage must read the block to the same effect without its index.
+		case b.distance() != 0 && b.distance() != uint64(at.offset-s.dataOffset),
+			block == 0 && len(x.dictionary) > 0 && !bytes.Equal(x.dictionary, dictionaryOf(contents)):
 			return r.corrupt(at.offset, "the dictionary is not that of the segment's first block")
 		case passes != nil && !v.filtered(records, passes):
 			return r.corrupt(s.filterOffset, "the filter denies a key that the table holds")
 		}
-		v.lastKey = append(v.lastKey[:0], records[len(records)-1].Key...)
+		v.lastKey = append(v.lastKey[:0], last...)
 		for i := range records {
 			if v.counted.count(records[i].Kind, 0); records[i].Large {
 				h := records[i].Handle()
@@ -116,34 +120,6 @@ func (v *verifier) segment(ctx context.Context, i int) (err error) {
 		}
 	}
 	return nil
-}
-
-// indexed reports whether a read of any key in the chunk, which starts at a segment's given
-// block, would come to the right place.
-func (v *verifier) indexed(segment int, x *index, block int) bool {
-	s, records, start := &v.directory.segments[segment], v.chunk.records, 0
-	if fences := &v.directory.fences; fences.Rank(records[0].Key) != segment || fences.Rank(records[len(records)-1].Key) != segment {
-		return false
-	}
-	for _, b := range v.chunk.blocks {
-		if b.extent != s.extent(x, block) || x.fences.Rank(records[start].Key) != block || x.fences.Rank(records[b.recordsEnd-1].Key) != block {
-			return false
-		}
-		start, block = b.recordsEnd, block+1
-	}
-	return true
-}
-
-// salvageable reports whether the chunk could be read without its index, to the same effect.
-func (v *verifier) salvageable(s *segment, x *index) bool {
-	for _, b := range v.chunk.blocks {
-		distance := uint64(b.offset - s.dataOffset)
-		if b.distance != 0 && b.distance != distance ||
-			distance == 0 && len(x.dictionary) > 0 && !bytes.Equal(x.dictionary, dictionaryOf(b.contents)) {
-			return false
-		}
-	}
-	return true
 }
 
 // ascending reports whether records could follow the key last, or be a table's first.
