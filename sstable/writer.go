@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"math"
+	"slices"
 
 	"github.com/siftkv/sift/filter"
 	"github.com/siftkv/sift/internal/base"
@@ -50,15 +51,15 @@ type Writer struct {
 
 	// Finished segments' filters, indexes and samples wait for the end of the data.
 	segments      []pendingSegment
-	pending       []byte
+	pendingBytes  int
+	sizes         []byte // the start of the sizes block
 	segmentFences keyList
 	filters       filter.Builder
 }
 
 type pendingSegment struct {
-	dataOffset                           int64
-	filterBytes, indexBytes, sampleBytes int // in Writer.pending
-	keys, entryBytes                     uint32
+	dataOffset            int64
+	filter, index, sample []byte
 }
 
 // keyList is a list of copies of keys.
@@ -90,13 +91,14 @@ func (w *Writer) Reset(out io.Writer, id base.Identity, keys *base.Keys, format 
 	w.header, w.cipher = keys.Begin(base.TableFile, base.Header{Identity: id, Field: uint64(commit)})
 	w.out, w.identity, w.props = out, id, Properties{Format: format, Commit: commit, DataKey: w.cipher.DataKey()}
 	w.expiries = expirySample{points: w.expiries.points[:0]}
-	w.counter, w.sample.seen, w.referred = blockCounter{}, [len(Counts{})]uint32{}, nil
+	w.counter, w.sample.seen, w.referred = blockCounter{}, [len(Counts{})]uint32{}, map[base.FileNum]int64{}
 	w.buffer = append(w.buffer[:0], w.header...)
-	w.flushed, w.lastKey, w.segments, w.pending = 0, w.lastKey[:0], w.segments[:0], w.pending[:0]
+	w.flushed, w.lastKey = 0, w.lastKey[:0]
+	w.segments, w.pendingBytes, w.sizes = w.segments[:0], 0, w.sizes[:0]
 }
 
 // Size returns about how large the table would be if it were finished now.
-func (w *Writer) Size() int64 { return w.offset() + int64(len(w.pending)) }
+func (w *Writer) Size() int64 { return w.offset() + int64(w.pendingBytes) }
 
 // LastKey returns the last key added, which the next Add overwrites.
 func (w *Writer) LastKey() []byte { return w.lastKey }
@@ -160,9 +162,6 @@ func (w *Writer) Add(r *base.Record) error {
 // refer counts a large value, and returns its stored size.
 func (w *Writer) refer(r *base.Record) int64 {
 	h := r.Handle()
-	if w.referred == nil {
-		w.referred = map[base.FileNum]int64{}
-	}
 	w.referred[h.File] += h.StoredBytes
 	if w.props.ValueBytes += h.StoredBytes; r.Kind == base.KindExpiring {
 		w.props.ExpiringBytes += h.StoredBytes
@@ -200,29 +199,32 @@ func (w *Writer) flush(n int) error {
 }
 
 func (w *Writer) finishSegment() {
-	start := len(w.pending)
+	n := len(w.segments)
+	w.segments = slices.Grow(w.segments, 1)[:n+1] // An earlier table's buffers are reused.
+	s := &w.segments[n]
+	s.dataOffset, s.filter, s.sample = w.dataOffset, s.filter[:0], w.sample.drain(s.sample[:0])
 	if format := w.props.Format; format.Filter != base.NoFilter {
-		w.pending = w.filters.Append(w.pending, format.Filter, w.hashes, format.BitsPerKey)
+		s.filter = w.filters.Append(s.filter, format.Filter, w.hashes, format.BitsPerKey)
 	}
-	filterBytes := len(w.pending) - start
-	w.props.FilterKeys += int64(len(w.hashes))
-	w.props.FilterBlockBytes += int64(filterBytes)
-
-	w.pending = binary.LittleEndian.AppendUint32(w.blockFences.drain(w.pending), w.segmentBytes())
+	s.index = binary.LittleEndian.AppendUint32(w.blockFences.drain(s.index[:0]), w.segmentBytes())
 	if w.props.Format.Snappy {
-		w.pending = append(w.pending, w.compressor.dictionary()...)
+		s.index = append(s.index, w.compressor.dictionary()...)
 	}
-	indexEnd := len(w.pending)
-	w.pending = w.sample.drain(w.pending)
-	w.segments = append(w.segments, pendingSegment{
-		w.dataOffset, filterBytes, indexEnd - start - filterBytes, len(w.pending) - indexEnd, uint32(w.keys), uint32(min(w.entryBytes, math.MaxUint32)),
-	})
+	w.pendingBytes += len(s.filter) + len(s.index) + len(s.sample)
+
+	w.props.FilterKeys += int64(len(w.hashes))
+	w.props.FilterBlockBytes += int64(len(s.filter))
+	w.sizes = binary.LittleEndian.AppendUint32(w.sizes, uint32(w.keys))
+	w.sizes = binary.LittleEndian.AppendUint32(w.sizes, uint32(min(w.entryBytes, math.MaxUint32)))
 	w.counter.endSegment()
 	w.hashes, w.keys, w.entryBytes = w.hashes[:0], 0, 0
 }
 
-// addMeta adds an uncompressed block and returns its size.
+// addMeta adds an uncompressed block and returns its size. It leaves out an empty filter or sample.
 func (w *Writer) addMeta(kind BlockKind, payload []byte) uint32 {
+	if len(payload) == 0 && (kind == FilterBlock || kind == SampleBlock) {
+		return 0
+	}
 	start := w.offset()
 	w.buffer = appendBlock(w.buffer, w.identity, w.cipher, start, kind, codecNone, payload)
 	return uint32(w.offset() - start)
@@ -237,20 +239,13 @@ func (w *Writer) Finish(deletes base.Ranges) (Properties, int64, error) {
 		}
 		w.finishSegment()
 	}
-	directory, pending := w.segmentFences.drain(nil), w.pending
+	directory := w.segmentFences.drain(nil)
 	for _, s := range w.segments {
 		directory = binary.LittleEndian.AppendUint64(directory, uint64(s.dataOffset))
 		directory = binary.LittleEndian.AppendUint64(directory, uint64(w.offset()))
-		var filterSize uint32
-		if s.filterBytes > 0 {
-			filterSize = w.addMeta(FilterBlock, pending[:s.filterBytes])
-		}
-		directory = binary.LittleEndian.AppendUint32(directory, filterSize)
-		directory = binary.LittleEndian.AppendUint32(directory, w.addMeta(IndexBlock, pending[s.filterBytes:][:s.indexBytes]))
-		if pending = pending[s.filterBytes+s.indexBytes:]; s.sampleBytes > 0 {
-			w.addMeta(SampleBlock, pending[:s.sampleBytes])
-		}
-		pending = pending[s.sampleBytes:]
+		directory = binary.LittleEndian.AppendUint32(directory, w.addMeta(FilterBlock, s.filter))
+		directory = binary.LittleEndian.AppendUint32(directory, w.addMeta(IndexBlock, s.index))
+		w.addMeta(SampleBlock, s.sample)
 	}
 	tailOffset := w.offset()
 	if w.cipher != nil {
@@ -269,12 +264,7 @@ func (w *Writer) Finish(deletes base.Ranges) (Properties, int64, error) {
 	w.props.TombstoneBytes += int64(len(encoded))
 	w.props.Expiries, w.props.References = w.expiries.eighths(), referencesTo(w.referred)
 	w.addMeta(PropertiesBlock, base.AppendFields(encoded[:0], w.props.Fields))
-
-	encoded = encoded[:0]
-	for _, s := range w.segments {
-		encoded = binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint32(encoded, s.keys), s.entryBytes)
-	}
-	w.addMeta(SizesBlock, w.counter.append(encoded))
+	w.addMeta(SizesBlock, w.counter.append(w.sizes))
 	w.buffer = base.TableFile.AppendHeader(w.buffer, base.Header{Identity: w.identity, Field: uint64(tailOffset), Encrypted: w.cipher != nil})
 	err := w.flush(len(w.buffer))
 	return w.props, w.flushed, err
