@@ -130,7 +130,7 @@ func exercise(t *testing.T, data, key []byte) {
 	q.SetKey(key)
 	_, getErr := r.Get(&q)
 	_, prefixErr := r.MayHoldRange(base.Prefix(key), &q.Buffers)
-	_, shareErr := r.Share(base.Prefix(key))
+	_, shareErr := r.Estimate(base.Prefix(key), &Buffers{Uncached: true})
 	_, rangeErr := walk(r, base.Prefix(key), len(key)%2 == 0)
 	sampleErr := r.Sample(base.Range{}, 1, &q.Buffers, func(*base.Record) {})
 	r.Weigh(&q)

@@ -166,17 +166,11 @@ func (r *Reader) span(d *directory, keys base.Range, b *Buffers) (ends [2]place,
 	return ends, nil
 }
 
-// Share estimates what fraction of the table's data lies in keys, to the nearest block.
-func (r *Reader) Share(keys base.Range) (float64, error) {
-	part, err := r.Estimate(keys, &Buffers{Uncached: true})
-	return part.Share, err
-}
-
 // Part is what lies in a range of a table.
 type Part struct {
 	Counts     Counts
-	Share      float64
-	ValueBytes int64 // stored, of its large values
+	Share      float64 // of the table's data, to the nearest block
+	ValueBytes int64   // stored, of its large values
 }
 
 // Estimate returns about what lies in keys. It reads no data block.

@@ -197,8 +197,8 @@ func (r *Run) Share(i int, keys base.Range) (int64, error) {
 	if keys.Covers(t.Bounds) {
 		return t.Bytes, nil
 	}
-	share, err := r.Files[i].Share(t.Bounds.Intersect(keys))
-	return min(int64(share*float64(t.FileBytes)), t.Bytes), err
+	part, err := r.Files[i].Estimate(t.Bounds.Intersect(keys), &sstable.Buffers{Uncached: true})
+	return min(int64(part.Share*float64(t.FileBytes)), t.Bytes), err
 }
 
 // AppendRangeDeletes appends the parts of the run's range deletes that lie in keys.
