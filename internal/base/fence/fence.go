@@ -10,6 +10,7 @@ import (
 	"encoding/binary"
 	"math"
 	"math/bits"
+	"slices"
 	"sort"
 
 	"github.com/siftkv/sift/internal/base"
@@ -66,6 +67,7 @@ func Append(dst []byte, keys [][]byte, values []uint32) []byte {
 	for _, key := range keys {
 		tailBytes += len(tail(key))
 	}
+	dst = slices.Grow(dst, headerBytes+len(prefix)+(entryBytes+4)*len(keys)+tailBytes)
 	for _, n := range [...]int{len(keys), len(prefix), tailBytes} {
 		dst = binary.LittleEndian.AppendUint32(dst, uint32(n))
 	}
