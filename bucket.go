@@ -2,7 +2,6 @@ package sift
 
 import (
 	"iter"
-	"time"
 
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/engine/read"
@@ -17,21 +16,22 @@ import (
 // as long as that does, and is as safe for concurrent use.
 type Bucket struct {
 	reader
-	parent *writer // nil in a snapshot
+	writer
 }
 
 // Bucket returns the bucket with this name.
-func (db *DB) Bucket(name string) *Bucket { return db.bucket(name, &db.writer) }
+func (db *DB) Bucket(name string) *Bucket { return db.bucket(name, db.writer) }
 
 // Bucket returns the bucket with this name, as part of the transaction.
-func (t *Txn) Bucket(name string) *Bucket { return t.bucket(name, &t.writer) }
+func (t *Txn) Bucket(name string) *Bucket { return t.bucket(name, t.writer) }
 
 // Bucket returns the bucket with this name. Its writes fail with [ErrReadOnly].
-func (s *Snapshot) Bucket(name string) *Bucket { return s.bucket(name, nil) }
+func (s *Snapshot) Bucket(name string) *Bucket { return s.bucket(name, writer{readOnly: true}) }
 
-func (r reader) bucket(name string, parent *writer) *Bucket {
+func (r reader) bucket(name string, w writer) *Bucket {
 	r.prefix = bucketPrefix(name)
-	return &Bucket{r, parent}
+	w.prefix = r.prefix
+	return &Bucket{r, w}
 }
 
 // Buckets yields the names of the buckets that hold a key, in the order of their prefixes. It
@@ -65,46 +65,11 @@ func (r reader) buckets(yield func(string, error) bool) {
 
 // Key returns the key under which the store holds the bucket's key, for use in a [Batch].
 func (b *Bucket) Key(key []byte) []byte {
-	return append(append(make([]byte, 0, len(b.prefix)+len(key)), b.prefix...), key...)
+	return append(append(make([]byte, 0, len(b.reader.prefix)+len(key)), b.reader.prefix...), key...)
 }
 
 // Range returns the store's keys that are the bucket's, for [DB.Estimate], [DB.Compact] or a [Batch].
-func (b *Bucket) Range() Range { return Range(b.prefix.span(Range{})) }
-
-// Put is [DB.Put] in the bucket.
-func (b *Bucket) Put(key, value []byte) error { return b.PutEntry(Entry{Key: key, Value: value}) }
-
-// PutTTL is [DB.PutTTL] in the bucket.
-func (b *Bucket) PutTTL(key, value []byte, ttl time.Duration) error {
-	if b.parent == nil {
-		return ErrReadOnly
-	}
-	return b.parent.PutTTL(b.prefix.key(key), value, ttl)
-}
-
-// PutEntry is [DB.PutEntry] in the bucket.
-func (b *Bucket) PutEntry(e Entry) error {
-	if b.parent == nil {
-		return ErrReadOnly
-	}
-	return b.parent.PutEntry(Entry{b.prefix.key(e.Key), e.Value, e.Expires})
-}
-
-// Add is [DB.Add] in the bucket.
-func (b *Bucket) Add(key []byte, delta int64) (int64, error) {
-	if b.parent == nil {
-		return 0, ErrReadOnly
-	}
-	return b.parent.Add(b.prefix.key(key), delta)
-}
-
-// Delete is [DB.Delete] in the bucket.
-func (b *Bucket) Delete(key []byte) error {
-	if b.parent == nil {
-		return ErrReadOnly
-	}
-	return b.parent.Delete(b.prefix.key(key))
-}
+func (b *Bucket) Range() Range { return Range(b.reader.prefix.span(Range{})) }
 
 // DeleteRange is [DB.DeleteRange] in the bucket. Here too, an open End is [ErrInvalid].
 func (b *Bucket) DeleteRange(r Range) error {
@@ -125,9 +90,4 @@ func (b *Bucket) DeleteFrom(start []byte) error {
 // DeleteAll removes the bucket's keys, and no others.
 func (b *Bucket) DeleteAll() error { return b.delete(Range{}) }
 
-func (b *Bucket) delete(r Range) error {
-	if b.parent == nil {
-		return ErrReadOnly
-	}
-	return b.parent.DeleteRange(Range(b.prefix.span(r)))
-}
+func (b *Bucket) delete(r Range) error { return b.writer.DeleteRange(Range(b.reader.prefix.span(r))) }

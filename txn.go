@@ -21,7 +21,7 @@ type Txn struct {
 }
 
 func (db *DB) wrap(t *txn.Txn) *Txn {
-	return &Txn{reader: reader{view: t.Reader}, writer: writer{db, t}}
+	return &Txn{reader: reader{view: t.Reader}, writer: writer{db: db, txn: t}}
 }
 
 func (t *Txn) chooseSync() { t.txn.NoSync = t.NoSync || t.db.options.NoSync }

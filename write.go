@@ -10,19 +10,31 @@ import (
 	"github.com/siftkv/sift/internal/engine/write/txn"
 )
 
-// writer gives DB and Txn their write methods.
+// writer gives DB, Txn and Bucket their write methods.
 type writer struct {
-	db  *DB
-	txn *txn.Txn // nil for the DB itself
+	db       *DB
+	txn      *txn.Txn // nil outside a transaction
+	prefix   prefix   // for single keys. A Bucket has its own methods for ranges.
+	readOnly bool     // in a snapshot's bucket
+}
+
+// refusal returns why a write outside a transaction cannot start.
+func (w writer) refusal() error {
+	if w.readOnly {
+		return ErrReadOnly
+	}
+	return w.db.writable()
 }
 
 // Put sets key's value, and clears any expiry.
 func (w writer) Put(key, value []byte) error {
+	key = w.prefix.key(key)
 	return w.write(len(value), func(b *batch.Batch) error { return b.Put(key, value, time.Time{}) })
 }
 
 // PutTTL sets a value that expires ttl after this call. ttl must be positive.
 func (w writer) PutTTL(key, value []byte, ttl time.Duration) error {
+	key = w.prefix.key(key)
 	return w.write(len(value), func(b *batch.Batch) error { return b.PutTTL(key, value, w.db.store.Views.Clock.Now(), ttl) })
 }
 
@@ -32,17 +44,18 @@ func (w writer) PutEntry(e Entry) error {
 	if !e.Expires.IsZero() && w.db != nil && base.TimeOf(e.Expires) <= w.db.store.Views.Clock.Confirmed() && len(e.Value) <= MaxValueBytes {
 		return w.Delete(e.Key)
 	}
-	return w.write(len(e.Value), func(b *batch.Batch) error { return b.Put(e.Key, e.Value, e.Expires) })
+	return w.write(len(e.Value), func(b *batch.Batch) error { return b.Put(w.prefix.key(e.Key), e.Value, e.Expires) })
 }
 
 // Add adds delta to a counter and returns the sum. A counter is a value in decimal text. An absent
 // key counts as 0, and a live one keeps its expiry. Any other value, or a sum that does not fit
 // an int64, is [ErrInvalid]. On a DB it is atomic and never conflicts; in a Txn it reads the key.
 func (w writer) Add(key []byte, delta int64) (int64, error) {
+	key = w.prefix.key(key)
 	if w.txn != nil {
 		return w.txn.Add(key, delta)
 	}
-	if err := w.db.writable(); err != nil {
+	if err := w.refusal(); err != nil {
 		return 0, err
 	}
 	return w.db.store.Writer.Transactions.Add(key, delta, w.db.options.NoSync)
@@ -50,7 +63,7 @@ func (w writer) Add(key []byte, delta int64) (int64, error) {
 
 // Delete removes key. It is no error if there is none.
 func (w writer) Delete(key []byte) error {
-	return w.write(0, func(b *batch.Batch) error { return b.Delete(key) })
+	return w.write(0, func(b *batch.Batch) error { return b.Delete(w.prefix.key(key)) })
 }
 
 // DeleteRange removes every key in r, at a cost that does not grow with what the tables hold
@@ -89,7 +102,7 @@ func (w writer) write(valueBytes int, add func(*batch.Batch) error) error {
 		}
 		return add(b)
 	}
-	if err := w.db.writable(); err != nil {
+	if err := w.refusal(); err != nil {
 		return err
 	}
 	if gate := &w.db.store.Writer.Copies; valueBytes >= minGatedBytes {

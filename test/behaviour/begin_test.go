@@ -63,6 +63,7 @@ func TestZeroTransactionAndBucketAreClosed(t *testing.T) {
 		errorOf(txn.Get(k)), errorOf(txn.NewCursor(everything)), errorOf(txn.Add(k, 1)), txn.PutTTL(k, k, time.Hour),
 		txn.PutEntry(sift.Entry{Key: k, Expires: time.Now()}), txn.Apply(new(sift.Batch)), txn.Commit(),
 		txn.Bucket("b").DeleteAll(), errorOf(bucket.Get(k)), errorOf(bucket.NewCursor(everything)),
+		bucket.Put(k, k), bucket.DeleteAll(),
 	} {
 		if !errors.Is(err, sift.ErrClosed) {
 			t.Errorf("call %d: %v", i, err)
