@@ -28,7 +28,7 @@ func (db *DB) Checkpoint(ctx context.Context, dir string) error {
 }
 
 func (o *Options) destination(ctx context.Context, dir string) (to newstore.Destination, err error) {
-	if _, err := o.withDefaults(); err != nil {
+	if err := o.check(); err != nil {
 		return to, err
 	}
 	if to.Keys, err = base.NewKeys(o.Key); err != nil {

@@ -14,7 +14,7 @@ func (db *DB) Stats() Stats {
 		return Stats{}
 	}
 	store, views := db.store, db.store.Views
-	current, reads, usage, pinned := views.Current(), views.Counts(), db.cache.Usage(), views.Pinned()
+	current, reads, usage, pinned := views.Current(), views.Counts(), store.Cache.Usage(), views.Pinned()
 	settings, historyBytes := store.Settings()
 	s := Stats{
 		Options: storedOptions(settings),

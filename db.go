@@ -3,11 +3,11 @@ package sift
 import (
 	"cmp"
 	"context"
+	"log/slog"
 	"path/filepath"
 	"sync/atomic"
 
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/base/cache"
 	"github.com/siftkv/sift/internal/base/vfs"
 	"github.com/siftkv/sift/internal/engine"
 	"github.com/siftkv/sift/internal/engine/write"
@@ -21,7 +21,6 @@ type DB struct {
 
 	options Options
 	store   *engine.Store
-	cache   *cache.Cache
 	open    atomic.Bool // from Open until Close
 }
 
@@ -32,26 +31,25 @@ type handle = engine.Handle
 // recovers by itself. If it fails, it has changed no stored byte. The store stays in that
 // directory even if it is renamed, and stays locked until [DB.Close].
 func Open(dir string, opts Options) (*DB, error) {
-	opts, err := opts.withDefaults()
-	if err != nil {
-		return nil, err
-	}
-	config := engine.Config{
-		Env: opts.env(), ReadOnly: opts.ReadOnly, MustExist: opts.MustExist, MemtableBytes: opts.MemtableBytes,
-		Logger: opts.Logger, Settings: opts.settings,
-	}
-	config.Cache, config.Pool = opts.memory()
-	config.Cache.NoData = opts.NoCache
-	if config.Keys, err = base.NewKeys(opts.Key); err != nil {
+	keys, err := base.NewKeys(opts.Key)
+	if err = cmp.Or(opts.check(), err); err != nil {
 		return nil, err
 	}
 	opts.Key = nil // The caller may wipe it, and Rekey outdates it.
+	config := engine.Config{
+		Env: opts.env(), ReadOnly: opts.ReadOnly, MustExist: opts.MustExist, Keys: keys, NoCache: opts.NoCache,
+		Logger: cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)), Settings: opts.settings,
+	}
+	config.MemoryBytes, config.MemtableBytes = opts.sizes()
+	if opts.Pool != nil {
+		config.Pool = opts.Pool.shared
+	}
 	if opts.InMemory {
 		config.Path, config.FS = "/", vfs.NewMem()
 	} else if config.Path, err = absolute(config.FS, dir); err != nil {
 		return nil, err
 	}
-	db := &DB{options: opts, cache: config.Cache}
+	db := &DB{options: opts}
 	if db.store, err = engine.Open(config); err != nil {
 		return nil, err
 	}
@@ -96,7 +94,7 @@ func (db *DB) Sync() error {
 	if err := db.writable(); err != nil {
 		return err
 	}
-	return db.store.Writer.Commit(&write.Write{Sync: true})
+	return db.store.Writer.Apply(&write.Write{Sync: true})
 }
 
 // Flush returns when every write so far is in a table.

@@ -56,7 +56,7 @@ var (
 
 func (n names[T]) check(value T) error {
 	if value < 0 || int(value) >= len(n.texts) {
-		return invalid(fmt.Sprintf("unknown %s %d", n.what, int(value)))
+		return invalid("unknown %s %d", n.what, int(value))
 	}
 	return nil
 }
@@ -73,7 +73,7 @@ func (n names[T]) marshal(value T) ([]byte, error) { return []byte(n.text(value)
 func (n names[T]) unmarshal(value *T, text []byte) error {
 	i := slices.Index(n.texts, string(text))
 	if i < 0 {
-		return invalid(fmt.Sprintf("unknown %s %q; choose from %s", n.what, text, strings.Trim(strings.Join(n.texts, ", "), ", ")))
+		return invalid("unknown %s %q; choose from %s", n.what, text, strings.Trim(strings.Join(n.texts, ", "), ", "))
 	}
 	*value = T(i)
 	return nil

@@ -49,7 +49,9 @@ const (
 	MaxBatchBytes = base.MaxBatchBytes // 1 GiB, as Batch.Size counts it
 )
 
-func invalid(reason string) error { return fmt.Errorf("%w: %s", ErrInvalid, reason) }
+func invalid(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrInvalid, fmt.Sprintf(format, args...))
+}
 
 func checkContext(ctx context.Context) error {
 	if ctx == nil {

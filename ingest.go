@@ -6,7 +6,6 @@ import (
 	"iter"
 
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/engine/write"
 )
 
 // Ingest writes any number of entries, in any order, as one write: they become durable and visible
@@ -36,11 +35,5 @@ func (db *DB) Ingest(ctx context.Context, entries iter.Seq2[Entry, error]) error
 			}
 		}
 	}
-	writer := db.store.Writer
-	return writer.Ingest(ctx, records, db.cache, func(w *write.Write) error {
-		if err := writer.Transactions.Yield(w.Data); err != nil {
-			return err
-		}
-		return writer.Commit(w)
-	})
+	return db.store.Writer.Ingest(ctx, records, db.store.Cache, db.store.Writer.Apply)
 }

@@ -2,7 +2,6 @@ package sift
 
 import (
 	"cmp"
-	"fmt"
 	"log/slog"
 	"math"
 	"runtime/debug"
@@ -88,33 +87,39 @@ func defaultBudget(memtableBytes int64) int64 {
 	return max(min(max(defaultMemoryBytes, 4*memtableBytes), limit/4), 2*memtableBytes, minMemtableBytes)
 }
 
-// withDefaults checks the options and fills in those that the store does not remember.
-func (o Options) withDefaults() (Options, error) {
-	if o.MemtableBytes != 0 && (o.MemtableBytes < minMemtableBytes || o.MemtableBytes > maxMemtableBytes) {
-		return o, invalid(fmt.Sprintf("MemtableBytes is %d, and must be from %d to %d", o.MemtableBytes, minMemtableBytes, int64(maxMemtableBytes)))
+// sizes returns the memory budget and the size of a memtable, with their defaults.
+func (o *Options) sizes() (budget, memtableBytes int64) {
+	budget = cmp.Or(o.MemoryBytes, defaultBudget(o.MemtableBytes))
+	if o.Pool != nil {
+		budget = o.Pool.memoryBytes
 	}
-	budget, err := o.budget()
-	if err != nil {
-		return o, err
-	}
-	if o.Pool == nil {
-		o.MemoryBytes = budget
-	}
-	o.MemtableBytes = cmp.Or(o.MemtableBytes, min(max(budget/4, minMemtableBytes), maxDefaultMemtableBytes))
-	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
+	return budget, cmp.Or(o.MemtableBytes, min(max(budget/4, minMemtableBytes), maxDefaultMemtableBytes))
+}
+
+// check returns what is wrong with the options, other than their key.
+func (o *Options) check() error {
+	budget, memtableBytes := o.sizes()
 	switch bits := o.Filter.BitsPerKey; {
-	case budget < o.MemtableBytes:
-		return o, invalid(fmt.Sprintf("MemoryBytes is %d, less than one memtable of %d", o.MemoryBytes, o.MemtableBytes))
+	case memtableBytes < minMemtableBytes || memtableBytes > maxMemtableBytes:
+		return invalid("MemtableBytes is %d, and must be from %d to %d", memtableBytes, minMemtableBytes, int64(maxMemtableBytes))
+	case o.Pool != nil && o.Pool.shared == nil:
+		return invalid("the Pool was not made by NewPool")
+	case o.Pool != nil && o.MemoryBytes != 0:
+		return invalid("MemoryBytes is %d, and must be 0 with a Pool, whose budget applies", o.MemoryBytes)
+	case o.Pool != nil && budget < memtableBytes:
+		return invalid("the Pool's budget is %d, less than one memtable of %d", budget, memtableBytes)
+	case budget < memtableBytes:
+		return invalid("MemoryBytes is %d, less than one memtable of %d", budget, memtableBytes)
 	case o.InMemory && (o.ReadOnly || o.MustExist):
-		return o, invalid("an InMemory store is always new, so it cannot be ReadOnly or MustExist")
+		return invalid("an InMemory store is always new, so it cannot be ReadOnly or MustExist")
 	case bits != 0 && !(bits >= filter.MinBitsPerKey && bits <= filter.MaxBitsPerKey):
-		return o, invalid(fmt.Sprintf("Filter.BitsPerKey is %v, and must be from %d to %d", bits, filter.MinBitsPerKey, filter.MaxBitsPerKey))
+		return invalid("Filter.BitsPerKey is %v, and must be from %d to %d", bits, filter.MinBitsPerKey, filter.MaxBitsPerKey)
 	case o.HistoryBytes < -1:
-		return o, invalid(fmt.Sprintf("HistoryBytes is %d, and must be -1 or more", o.HistoryBytes))
+		return invalid("HistoryBytes is %d, and must be -1 or more", o.HistoryBytes)
 	case o.Filter.PrefixBytes < -1 || o.Filter.PrefixBytes > MaxKeyBytes:
-		return o, invalid(fmt.Sprintf("Filter.PrefixBytes is %d, and must be from -1 to %d", o.Filter.PrefixBytes, MaxKeyBytes))
+		return invalid("Filter.PrefixBytes is %d, and must be from -1 to %d", o.Filter.PrefixBytes, MaxKeyBytes)
 	}
-	return o, cmp.Or(filterKinds.check(o.Filter.Kind), strategies.check(o.Compaction), compressions.check(o.Compression))
+	return cmp.Or(filterKinds.check(o.Filter.Kind), strategies.check(o.Compaction), compressions.check(o.Compression))
 }
 
 // settings returns what a store remembers after it is opened with these options.

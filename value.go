@@ -97,7 +97,7 @@ func (v *ValueReader) Seek(offset int64, whence int) (int64, error) {
 	}
 	position, err := value.Seek(offset, whence)
 	if err != nil {
-		return 0, invalid(err.Error())
+		return 0, invalid("%v", err)
 	}
 	return position, nil
 }

@@ -123,8 +123,5 @@ func (w writer) write(valueBytes int, add func(*batch.Batch) error) error {
 
 func (db *DB) commitBatch(w *write.Write, b *batch.Batch, noSync bool) error {
 	*w = write.Write{Batch: *b, Sync: !noSync && !db.options.NoSync}
-	if err := db.store.Writer.Transactions.Yield(b.Data); err != nil {
-		return err
-	}
-	return db.store.Writer.Commit(w)
+	return db.store.Writer.Apply(w)
 }

@@ -51,8 +51,9 @@ type Config struct {
 	ReadOnly, MustExist bool
 	Keys                *base.Keys
 	MemtableBytes       int64
-	Cache               *cache.Cache
-	Pool                *Pool // may be nil
+	MemoryBytes         int64
+	Pool                *Pool // if not nil, its budget applies
+	NoCache             bool
 	Logger              *slog.Logger
 	// Settings applies the caller's options to those that the store remembers.
 	Settings func(base.Settings) base.Settings
@@ -62,6 +63,7 @@ type Config struct {
 type Store struct {
 	Dir    vfs.Dir
 	Keys   *base.Keys // nil in a plain store
+	Cache  *cache.Cache
 	Tables *files.Tables
 	Views  *read.Views
 	Logger *slog.Logger
@@ -90,7 +92,14 @@ func Open(c Config) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("sift: no store can be read at %s: %w", c.Path, err)
 	}
-	s := &Store{Dir: dir, Keys: c.Keys, Tables: files.NewTables(dir, c.Keys, c.Cache), Logger: c.Logger}
+	s := &Store{Dir: dir, Keys: c.Keys, Logger: c.Logger}
+	if c.Pool == nil {
+		s.Cache = cache.New(c.MemoryBytes)
+	} else {
+		s.Cache = c.Pool.cache.Share()
+	}
+	s.Cache.NoData = c.NoCache
+	s.Tables = files.NewTables(dir, c.Keys, s.Cache)
 	open := s.openForWriting
 	if c.ReadOnly {
 		open = s.openForReading
@@ -139,7 +148,7 @@ func (s *Store) openForReading(c Config) error {
 	}
 	s.Opened, s.Replayed, s.ReservedBytes = found.Summary, found.End, files.ReservedBytes(s.Dir)
 	s.Views = read.New(found.memtable.Clone(), found.Tree, base.NewClock(c.ClockSkew))
-	s.Views.SetBudget(c.Cache)
+	s.Views.SetBudget(s.Cache)
 	s.follower = &follower{manifest: files.Watcher{Dir: s.Dir, Keys: s.Keys}, shown: found.State}
 	s.follower.start(s, found)
 	return nil

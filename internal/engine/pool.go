@@ -34,9 +34,6 @@ func NewPool(budgetBytes int64) *Pool {
 	}
 }
 
-// NewCache returns the cache for one more store.
-func (p *Pool) NewCache() *cache.Cache { return p.cache.Share() }
-
 // member is a pool's account of a writable store. It is that store's read.Budget.
 type member struct {
 	*cache.Cache

@@ -29,7 +29,7 @@ func newWriter(c Config, s *Store, dir *files.Directory, l *files.Listing, found
 		config := &upkeep.Config{
 			Dir: dir, Catalog: catalog, Tables: s.Tables, Reserve: files.OpenReserve(dir), Views: s.Views,
 			Logs: logs, Throttle: new(write.Throttle), Policy: policy, MemtableBytes: c.MemtableBytes,
-			Flushed: found.Flushed, Logger: c.Logger, ChargeMemtables: c.Cache.SetMemtableBytes,
+			Flushed: found.Flushed, Logger: c.Logger, ChargeMemtables: s.Cache.SetMemtableBytes,
 		}
 		if c.Pool != nil {
 			// Hundreds of stores cannot each set memory aside, so their memtables are charged as they grow.
@@ -60,21 +60,29 @@ func newWriter(c Config, s *Store, dir *files.Directory, l *files.Listing, found
 	w.Pipeline = write.New(write.Config{
 		Log: logs, Memtables: s.Views, Health: dir.Health, Admit: w.Admit, AddValues: logs.AddValues, SyncBytes: syncBytes,
 	}, found.Last)
-	w.Transactions = txn.NewManager(s.Views, w.Pipeline, w.Commit, w.DiskShort)
+	w.Transactions = txn.NewManager(s.Views, w.Pipeline, w.commit, w.DiskShort)
 	w.Copies.MaxBytes = max(2*syncBytes, 1<<20)
 	w.Start(w.Pipeline)
 	if c.Pool == nil {
-		s.Views.SetBudget(c.Cache)
+		s.Views.SetBudget(s.Cache)
 	} else {
-		w.member = c.Pool.join(c.Cache, w.Upkeep)
+		w.member = c.Pool.join(s.Cache, w.Upkeep)
 		s.Views.SetBudget(w.member)
 	}
 	s.Views.SpillWith(w.WriteChanges)
 	return w, nil
 }
 
-// Commit returns once a write is applied, or has failed.
-func (w *Writer) Commit(batch *write.Write) error {
+// Apply commits a write from outside a transaction, once no lease holds it back.
+func (w *Writer) Apply(batch *write.Write) error {
+	if err := w.Transactions.Yield(batch.Data); err != nil {
+		return err
+	}
+	return w.commit(batch)
+}
+
+// commit returns once a write is applied, or has failed.
+func (w *Writer) commit(batch *write.Write) error {
 	if waited := w.Views.AwaitSpills(); waited > 0 {
 		w.Throttle.AddStall(waited)
 	}
