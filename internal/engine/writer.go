@@ -51,15 +51,14 @@ func newWriter(c Config, s *Store, dir *files.Directory, l *files.Listing, found
 		catalog.Undo()
 		return nil, err
 	}
-	logs.Large = write.LargeValues{Compress: policy.Snappy, OpenLog: func(log base.FileNum) error {
+	logs.CompressValues = policy.Snappy
+	logs.OpenLog = func(log base.FileNum) error {
 		tree := catalog.RetainTree()
 		defer tree.Release()
 		return tree.Values.OpenLog(log)
-	}}
+	}
 	syncBytes := int(max(c.MemtableBytes/8, 64<<10))
-	w.Pipeline = write.New(write.Config{
-		Log: logs, Memtables: s.Views, Health: dir.Health, Admit: w.Admit, AddValues: logs.AddValues, SyncBytes: syncBytes,
-	}, found.Last)
+	w.Pipeline = write.New(write.Config{Log: logs, Views: s.Views, Health: dir.Health, Admit: w.Admit, SyncBytes: syncBytes}, found.Last)
 	w.Transactions = txn.NewManager(s.Views, w.Pipeline, w.commit, w.DiskShort)
 	w.Copies.MaxBytes = max(2*syncBytes, 1<<20)
 	w.Start(w.Pipeline)

@@ -75,7 +75,8 @@ func (r *rig) write(writes string) {
 		data = record.Append(data, 0)
 	}
 	r.last++
-	ok(r.t, r.Logs.Add(wal.Record{Number: r.last, Payload: data}), r.Logs.Flush())
+	_, _, err := r.Logs.Add(wal.Record{Number: r.last, Payload: data}, false)
+	ok(r.t, err, r.Logs.Flush())
 	r.Views.Active().Apply(r.last, data, nil)
 }
 

@@ -20,18 +20,16 @@ import (
 // All its methods are for whoever has the pipeline's turn, except that a flush may call Keep and Retire,
 // and where they say otherwise.
 type Logs struct {
-	Large LargeValues
+	CompressValues bool
+	// OpenLog lets readers follow handles into a log.
+	OpenLog func(base.FileNum) error
 
-	dir  *files.Directory
-	keys *base.Keys // for new logs; during a rekey, not yet the directory's
+	dir   *files.Directory
+	named atomic.Pointer[[]*log] // oldest first
 
 	current  *log   // nil until a manifest names one that can be written
-	unsynced *log   // the one before, if it has records that no sync covers
-	dirty    bool   // the same of the current one
+	unsynced []*log // of the current one and the one before, those with records that no sync covers
 	handle   []byte // the last one made
-
-	mu    sync.Mutex // never held across I/O
-	named []*log     // oldest first
 
 	beside       sync.Mutex // held across SyncBeside, so that those who wait for it share it
 	syncedBeside base.Commit
@@ -50,24 +48,29 @@ type log struct {
 
 // NewLogs takes over the logs that the manifest names, which it never adds to. contents is theirs.
 func NewLogs(dir *files.Directory, named []manifest.Log, contents files.Logs) *Logs {
-	ls := &Logs{dir: dir, keys: dir.Keys}
+	logs := make([]*log, len(named))
 	for i, name := range named {
-		ls.named = append(ls.named, &log{Log: name})
-		ls.named[i].used.Store(!contents[i].Empty())
+		logs[i] = &log{Log: name}
+		logs[i].used.Store(!contents[i].Empty())
 	}
+	ls := &Logs{dir: dir}
+	ls.named.Store(&logs)
 	return ls
 }
 
 // Writable reports whether there is a log to add to.
 func (ls *Logs) Writable() bool { return ls.current != nil }
 
-// Add queues a record for the next Flush or Sync.
-func (ls *Logs) Add(r wal.Record) error {
-	if !ls.dirty {
-		ls.dirty = true
+// Add implements Log.
+func (ls *Logs) Add(r wal.Record, anyLarge bool) (logged []byte, valueBytes int64, err error) {
+	if r.Payload, valueBytes, err = ls.addValues(r, anyLarge); err != nil {
+		return nil, 0, err
+	}
+	if !slices.Contains(ls.unsynced, ls.current) {
+		ls.unsynced = append(ls.unsynced, ls.current)
 		ls.current.used.Store(true)
 	}
-	return ls.current.writer.Add(r)
+	return r.Payload, valueBytes, ls.current.writer.Add(r)
 }
 
 // Flush makes the records survive a killed process.
@@ -76,18 +79,13 @@ func (ls *Logs) Flush() error { return ls.current.writer.Flush() }
 // Sync makes every record durable.
 func (ls *Logs) Sync() error {
 	// The older log first: a record is of no use once one before it is lost.
-	if ls.unsynced != nil {
-		if err := ls.unsynced.sync(); err != nil {
+	for len(ls.unsynced) > 0 {
+		if err := ls.unsynced[0].sync(); err != nil {
 			return err
 		}
-		ls.unsynced = nil
+		ls.unsynced = slices.Delete(ls.unsynced, 0, 1)
 	}
-	if !ls.dirty {
-		return nil
-	}
-	err := ls.current.sync()
-	ls.dirty = err != nil
-	return err
+	return nil
 }
 
 // SyncBeside makes a commit durable while writers go on, and returns the last one that now is. It
@@ -99,10 +97,7 @@ func (ls *Logs) SyncBeside(commit base.Commit, last func() base.Commit) (base.Co
 		return ls.syncedBeside, nil
 	}
 	covered := last()
-	for _, l := range ls.list() {
-		if !l.used.Load() {
-			continue
-		}
+	for _, l := range ls.used() {
 		if err := l.use(func() error { return cmp.Or(l.file.SyncBeside(), l.file.Check()) }); err != nil {
 			return 0, ls.dir.Health.Fail(err)
 		}
@@ -161,12 +156,9 @@ func (l *log) Close() error {
 
 // Advance moves on to the spare log. There is one only if the last Advance was followed by Retire.
 func (ls *Logs) Advance() {
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	if ls.unsynced = nil; ls.dirty {
-		ls.unsynced = ls.current
-	}
-	ls.current, ls.dirty = ls.named[len(ls.named)-1], false
+	named := ls.list()
+	ls.unsynced = slices.DeleteFunc(ls.unsynced, func(l *log) bool { return l != ls.current })
+	ls.current = named[len(named)-1]
 }
 
 // Install names the given logs in the manifest, in place of those that it did.
@@ -176,7 +168,7 @@ type Install func([]manifest.Log) error
 // records in tables with the same edit.
 func (ls *Logs) Retire(install Install) error {
 	named := ls.list()
-	return ls.replace(named[len(named)-1:], 1, install)
+	return ls.replace(named[len(named)-1:], 1, ls.dir.Keys, install)
 }
 
 // RetireAll is Retire for every log that has been used.
@@ -186,47 +178,44 @@ func (ls *Logs) RetireAll(install Install) error {
 	if last := len(named) - 1; ls.current != nil && named[last] != ls.current && named[last].file.Check() == nil {
 		unused = named[last:]
 	}
-	return ls.restart(unused, 2-len(unused), install)
+	return ls.restart(unused, 2-len(unused), ls.dir.Keys, install)
 }
 
 // Extend adds two logs after those that an earlier writer left, when there is no room to put
 // their records in tables.
 func (ls *Logs) Extend(install Install) error {
-	staying := slices.DeleteFunc(ls.list(), func(l *log) bool { return !l.used.Load() })
-	for _, l := range staying {
+	for _, l := range ls.used() {
 		// Later records will vouch for these, which so far are only known to be readable.
 		if err := ls.dir.Rewrite(base.LogFile.Name(l.File)); err != nil {
 			return err
 		}
 	}
-	return ls.restart(staying, 2, install)
+	return ls.Renew(ls.dir.Keys, install)
 }
 
-// Renew moves on to two logs under other keys. Those that have records stay, and must be synced.
+// Renew moves on to two logs under the given keys. Those that have records stay, and must be synced.
 // No flush may be in progress.
 func (ls *Logs) Renew(keys *base.Keys, install Install) error {
-	ls.keys = keys
-	defer func() { ls.keys = ls.dir.Keys }()
-	return ls.restart(slices.DeleteFunc(ls.list(), func(l *log) bool { return !l.used.Load() }), 2, install)
+	return ls.restart(ls.used(), 2, keys, install)
 }
 
-func (ls *Logs) restart(staying []*log, added int, install Install) error {
-	err := ls.replace(staying, added, install)
+func (ls *Logs) restart(staying []*log, added int, keys *base.Keys, install Install) error {
+	err := ls.replace(staying, added, keys, install)
 	if named := ls.list(); err == nil {
-		ls.current, ls.unsynced, ls.dirty = named[len(named)-2], nil, false
+		ls.current, ls.unsynced = named[len(named)-2], nil
 	}
 	return err
 }
 
-func (ls *Logs) list() []*log {
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	return slices.Clone(ls.named)
+func (ls *Logs) list() []*log { return slices.Clone(*ls.named.Load()) }
+
+func (ls *Logs) used() []*log {
+	return slices.DeleteFunc(ls.list(), func(l *log) bool { return !l.used.Load() })
 }
 
-func (ls *Logs) replace(staying []*log, added int, install Install) (err error) {
-	for _, l := range ls.list() {
-		if ls.dir.KeepsLogs && l.used.Load() && !slices.Contains(staying, l) && err == nil && ls.dir.Health.Err() == nil {
+func (ls *Logs) replace(staying []*log, added int, keys *base.Keys, install Install) (err error) {
+	for _, l := range ls.used() {
+		if ls.dir.KeepsLogs && !slices.Contains(staying, l) && err == nil && ls.dir.Health.Err() == nil {
 			err = ls.finish(l)
 		}
 	}
@@ -234,7 +223,7 @@ func (ls *Logs) replace(staying []*log, added int, install Install) (err error) 
 	for ; added > 0 && err == nil; added-- {
 		var file *files.File
 		if file, err = ls.dir.New(base.LogFile); err == nil {
-			writer := wal.NewTimedWriter(file, base.LogFile, ls.keys, ls.dir.LogClock())
+			writer := wal.NewTimedWriter(file, base.LogFile, keys, ls.dir.LogClock())
 			next = append(next, &log{Log: manifest.Log{File: file.Num, Identity: writer.Identity}, file: file, writer: writer})
 			err = writer.Flush()
 		}
@@ -254,9 +243,7 @@ func (ls *Logs) replace(staying []*log, added int, install Install) (err error) 
 	}
 	unwanted := next
 	if err == nil {
-		ls.mu.Lock()
-		unwanted, ls.named = ls.named, next
-		ls.mu.Unlock()
+		unwanted = *ls.named.Swap(&next)
 	}
 	for _, l := range unwanted {
 		switch {

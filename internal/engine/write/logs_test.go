@@ -59,7 +59,7 @@ func (r *logRig) install(logs []manifest.Log) error {
 }
 
 func (r *logRig) write() error {
-	err := r.Add(wal.Record{Number: r.last + 1, Payload: fmt.Append(nil, r.last+1)})
+	_, _, err := r.Add(wal.Record{Number: r.last + 1, Payload: fmt.Append(nil, r.last+1)}, false)
 	if err = errors.Join(err, r.Flush()); err == nil {
 		r.last++
 	}

@@ -13,40 +13,28 @@ import (
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/batch"
 	"github.com/siftkv/sift/internal/base/cpu"
-	"github.com/siftkv/sift/memtable"
+	"github.com/siftkv/sift/internal/engine/files"
+	"github.com/siftkv/sift/internal/engine/read"
 	"github.com/siftkv/sift/wal"
 )
 
 // Log is where records go.
 type Log interface {
-	Add(wal.Record) error
+	// Add queues a record for the next Flush or Sync. If it writes large values apart, it returns
+	// the payload with handles in their place, and the bytes that they took.
+	Add(r wal.Record, anyLarge bool) (logged []byte, valueBytes int64, err error)
 	Flush() error
 	Sync() error
 }
 
-// Memtables is where batches go once they are logged.
-type Memtables interface {
-	Active() *memtable.Memtable
-	memtable.Older
-}
-
-// Health records a failure of the log, and tells of the store's first failure.
-type Health interface {
-	Fail(cause error) error
-	Err() error
-}
-
 // Config connects a pipeline to the rest of a store.
 type Config struct {
-	Log       Log
-	Memtables Memtables
-	Health    Health
+	Log    Log
+	Views  *read.Views
+	Health *files.Health
 	// Admit makes room for a batch in the memtable and on the disk, or says why there is none.
 	// No other write runs meanwhile, so it may change the memtable and the log. It may wait.
 	Admit func(batch []byte) error
-	// AddValues, if not nil, logs the large values of a record that is about to be added. It returns
-	// the batch with handles in their place, and the bytes that they took.
-	AddValues func(r wal.Record, anyLarge bool) (batch []byte, storedBytes int64, err error)
 	// SyncBytes is about the most that shares one sync. Admit knows only of what has been
 	// applied, so this is how far a memtable can overfill.
 	SyncBytes int
@@ -265,7 +253,7 @@ func (p *Pipeline) process(writes []*Write, sync bool) {
 			continue
 		}
 		accepted = append(accepted, w)
-		p.config.Memtables.Active().Prefetch(w.Data)
+		p.config.Views.Active().Prefetch(w.Data)
 	}
 	// A group that was refused whole has no one to sync for.
 	if slices.ContainsFunc(writes, func(w *Write) bool { return w.err == nil }) {
@@ -314,14 +302,8 @@ func (p *Pipeline) log(writes []*Write, sync bool) error {
 	number, synced := p.Last(), p.Durable()
 	for _, w := range writes {
 		number++
-		record := wal.Record{Number: number, Synced: synced, Payload: w.Data}
 		var err error
-		if p.config.AddValues != nil {
-			record.Payload, w.valueBytes, err = p.config.AddValues(record, w.AnyLarge)
-		}
-		if w.logged = record.Payload; err == nil {
-			err = p.config.Log.Add(record)
-		}
+		w.logged, w.valueBytes, err = p.config.Log.Add(wal.Record{Number: number, Synced: synced, Payload: w.Data}, w.AnyLarge)
 		if err != nil {
 			return err
 		}
@@ -342,7 +324,7 @@ func (p *Pipeline) log(writes []*Write, sync bool) error {
 const maxJoinedBytes = 24 << 10
 
 func (p *Pipeline) apply(writes []*Write, synced bool) {
-	number, active := p.Last(), p.config.Memtables.Active()
+	number, active := p.Last(), p.config.Views.Active()
 	var userBytes, logBytes int64
 	joined := p.joined
 	for i, w := range writes {
@@ -352,13 +334,13 @@ func (p *Pipeline) apply(writes []*Write, synced bool) {
 		if next := i + 1; next < len(writes) && len(joined)+len(data)+len(writes[next].logged) <= maxJoinedBytes {
 			joined = append(joined, data...)
 		} else if w.Shared && len(data) > maxJoinedBytes {
-			active.Take(number, data, p.config.Memtables)
+			active.Take(number, data, p.config.Views)
 		} else {
 			if len(joined) > 0 {
 				data = append(joined, data...)
 				joined = data[:0]
 			}
-			active.Apply(number, data, p.config.Memtables)
+			active.Apply(number, data, p.config.Views)
 		}
 		userBytes += int64(w.UserBytes)
 		logBytes += int64(wal.RecordHeaderBytes+len(w.logged)) + w.valueBytes

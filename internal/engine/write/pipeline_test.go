@@ -10,9 +10,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/siftkv/sift/filter"
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/batch"
+	"github.com/siftkv/sift/internal/engine/files"
+	"github.com/siftkv/sift/internal/engine/read"
 	"github.com/siftkv/sift/memtable"
 	"github.com/siftkv/sift/wal"
 )
@@ -23,9 +24,8 @@ var errDisk = errors.New("disk")
 type rig struct {
 	*Pipeline
 	events   []string
-	failing  string // the event that fails
-	cause    error  // with which it does
-	failure  error
+	failing  string           // the event that fails
+	cause    error            // with which it does
 	refusals map[string]error // by batch
 	active   *memtable.Memtable
 	seen     base.Commit // by the last event
@@ -47,18 +47,17 @@ func (r *rig) noteApplied() {
 	}
 }
 
-func (r *rig) Add(record wal.Record) error      { return r.note("add %d/%d", record.Number, record.Synced) }
-func (r *rig) Flush() error                     { return r.note("flush") }
-func (r *rig) Sync() error                      { return r.note("sync") }
-func (r *rig) Active() *memtable.Memtable       { return r.active }
-func (r *rig) MayHold([]byte, filter.Hash) bool { return true }
-func (r *rig) Fail(err error) error             { r.failure = err; return err }
-func (r *rig) Err() error                       { return r.failure }
+func (r *rig) Add(record wal.Record, _ bool) ([]byte, int64, error) {
+	return record.Payload, 0, r.note("add %d/%d", record.Number, record.Synced)
+}
+
+func (r *rig) Flush() error { return r.note("flush") }
+func (r *rig) Sync() error  { return r.note("sync") }
 
 func newRig() *rig {
 	r := &rig{active: memtable.New(4096, 0), cause: errDisk}
 	r.Pipeline = New(Config{
-		Log: r, Memtables: r, Health: r,
+		Log: r, Views: read.New(r.active, new(files.Tree), base.NewClock(nil)), Health: files.NewHealth(),
 		Admit:     func(batch []byte) error { return r.refusals[string(batch)] },
 		SyncBytes: 1 << 20,
 	}, 0)
@@ -171,16 +170,16 @@ func TestAWriteThatIsNotAdmittedLeavesItsGroupAlone(t *testing.T) {
 	r.refusals = map[string]error{"refused": errDisk}
 	r.together(put(true), refused, put(true))
 	r.expect(t, "add 1/0, add 2/0, sync, applied 1, applied 2")
-	if !errors.Is(refused.err, errDisk) || r.failure != nil {
-		t.Errorf("the write got %v, and the store %v", refused.err, r.failure)
+	if !errors.Is(refused.err, errDisk) || r.config.Health.Err() != nil {
+		t.Errorf("the write got %v, and the store %v", refused.err, r.config.Health.Err())
 	}
 }
 
 func TestALogWithNoRoomRefusesAWriteWithoutFailingTheStore(t *testing.T) {
 	r := newRig()
 	r.failing, r.cause = "sync", wal.ErrNoRoom
-	if err := r.Commit(put(true)); !errors.Is(err, wal.ErrNoRoom) || r.failure != nil {
-		t.Fatalf("the write got %v, and the store %v", err, r.failure)
+	if err := r.Commit(put(true)); !errors.Is(err, wal.ErrNoRoom) || r.config.Health.Err() != nil {
+		t.Fatalf("the write got %v, and the store %v", err, r.config.Health.Err())
 	}
 	r.failing = ""
 	if err := r.Commit(put(true)); err != nil {

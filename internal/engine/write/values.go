@@ -10,13 +10,6 @@ import (
 	"github.com/siftkv/sift/wal"
 )
 
-// LargeValues is what Logs needs to write values apart from their keys.
-type LargeValues struct {
-	Compress bool
-	// OpenLog lets readers follow handles into a log.
-	OpenLog func(base.FileNum) error
-}
-
 // logValues is what a log holds, as far as keeping it for its values goes.
 type logValues struct {
 	open  bool
@@ -38,12 +31,12 @@ func (v *logValues) add(key []byte, h base.Handle) {
 	v.bytes += h.StoredBytes
 }
 
-// AddValues is Config.AddValues. It must come before each Add.
-func (ls *Logs) AddValues(r wal.Record, large bool) (_ []byte, storedBytes int64, _ error) {
+// addValues logs a record's large values ahead of it, and returns the payload that is left to log.
+func (ls *Logs) addValues(r wal.Record, large bool) (_ []byte, storedBytes int64, _ error) {
 	l := ls.current
 	// Should the log not open, as when descriptors are short, the values wait for the flush.
 	if large && !l.values.open {
-		l.values.open = ls.Large.OpenLog(l.File) == nil
+		l.values.open = ls.OpenLog(l.File) == nil
 	}
 	if !large || !l.values.open || !l.writer.TakesValues() {
 		l.values.mixed = true
@@ -55,7 +48,7 @@ func (ls *Logs) AddValues(r wal.Record, large bool) (_ []byte, storedBytes int64
 			l.values.mixed = true
 			continue
 		}
-		h, err := l.writer.AddValue(wal.Record{Number: r.Number, Synced: r.Synced, Payload: b.Record.Value}, ls.Large.Compress)
+		h, err := l.writer.AddValue(wal.Record{Number: r.Number, Synced: r.Synced, Payload: b.Record.Value}, ls.CompressValues)
 		if err != nil {
 			return nil, 0, err
 		}

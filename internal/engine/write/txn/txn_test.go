@@ -21,17 +21,15 @@ type rig struct {
 	short        bool // the disk
 }
 
-func (*rig) Add(wal.Record) error { return nil }
-func (*rig) Flush() error         { return nil }
-func (*rig) Sync() error          { return nil }
-func (*rig) Fail(err error) error { return err }
-func (*rig) Err() error           { return nil }
+func (*rig) Add(r wal.Record, _ bool) ([]byte, int64, error) { return r.Payload, 0, nil }
+func (*rig) Flush() error                                    { return nil }
+func (*rig) Sync() error                                     { return nil }
 
 func newRig(t *testing.T) *rig {
 	r := &rig{t: t, beforeSubmit: func() {}}
 	tree, _ := files.NewTables(nil, nil, nil).NewTree(nil)
 	views := read.New(memtable.New(4096, 0), tree, base.NewClock(nil))
-	pipeline := write.New(write.Config{Log: r, Memtables: views, Health: r, Admit: func([]byte) error { return nil }, SyncBytes: 1 << 20}, 0)
+	pipeline := write.New(write.Config{Log: r, Views: views, Health: files.NewHealth(), Admit: func([]byte) error { return nil }, SyncBytes: 1 << 20}, 0)
 	r.Manager = NewManager(views, pipeline, func(w *write.Write) error {
 		r.beforeSubmit()
 		return pipeline.Commit(w)
