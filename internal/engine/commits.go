@@ -27,10 +27,11 @@ var errNoHistory = fmt.Errorf("%w: the store keeps no history; Options.HistoryBy
 
 // Feed reads a store's commits from its logs, each once. It belongs to one goroutine, and must be closed.
 type Feed struct {
-	store     *Store
-	logs      history.Reader
-	withState history.WithState
-	started   bool
+	store        *Store
+	logs         history.Reader
+	manifest     files.Watcher // only for a read-only store
+	needsHistory bool
+	started      bool
 }
 
 // Yield takes a commit, whose payload is lent, and reports whether it wants more.
@@ -38,15 +39,21 @@ type Yield func(base.Position, wal.Record) bool
 
 // NewFeed returns a feed of the commits after a position.
 func (s *Store) NewFeed(after base.Position) *Feed {
-	f := &Feed{store: s, logs: history.Reader{Dir: s.Dir, Keys: s.Keys, At: after}}
-	if f.withState = (&files.Watcher{Dir: s.Dir, Keys: s.Keys}).WithState; s.Writer != nil {
-		f.withState = s.Writer.withState
-	}
-	return f
+	return &Feed{store: s, logs: history.Reader{Dir: s.Dir, Keys: s.Keys, At: after}, manifest: files.Watcher{Dir: s.Dir, Keys: s.Keys}}
 }
 
-func (w *Writer) withState(use func(manifest.State) error) error {
-	return files.UntilStable(w.Dir, func(*files.Listing) error { return use(w.Catalog.State()) })
+// withState is a history.WithState.
+func (f *Feed) withState(use func(manifest.State) error) error {
+	checked := func(state manifest.State) error {
+		if f.needsHistory && state.Settings.HistoryBytes == 0 {
+			return errNoHistory
+		}
+		return use(state)
+	}
+	if w := f.store.Writer; w != nil {
+		return files.UntilStable(w.Dir, func(*files.Listing) error { return checked(w.Catalog.State()) })
+	}
+	return f.manifest.WithState(checked)
 }
 
 // Close lets go of the log that is being read.
@@ -107,15 +114,7 @@ func (f *Feed) explain(ctx context.Context, err error) error {
 func (s *Store) Changes(ctx context.Context, after base.Position, yield Yield) error {
 	f := s.NewFeed(after)
 	defer f.Close()
-	withState := f.withState
-	f.withState = func(use func(manifest.State) error) error {
-		return withState(func(state manifest.State) error {
-			if state.Settings.HistoryBytes == 0 {
-				return errNoHistory
-			}
-			return use(state)
-		})
-	}
+	f.needsHistory = true
 	waiting, cancel := context.WithCancel(s.open)
 	defer cancel()
 	defer context.AfterFunc(ctx, cancel)()

@@ -26,15 +26,6 @@ func (l *lease) contendsWith(o *lease) bool {
 	return l.reads.Load().touchedBy(o.writes) || o.reads.Load().touchedBy(l.writes)
 }
 
-func (l *lease) ended() bool {
-	select {
-	case <-l.done:
-		return true
-	default:
-		return false
-	}
-}
-
 // leases grants those that contend in order of asking, and others at once.
 type leases struct {
 	held   atomic.Pointer[[]*lease] // in order of granting

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -117,7 +118,7 @@ func (m *Manager) Run(ctx context.Context, fn func(*Txn) error) error {
 		longest = max(longest, time.Since(start)-t.yielded-term)
 		switch err = ctx.Err(); {
 		case err != nil || try < optimisticTries:
-		case held != nil && !held.ended():
+		case slices.Contains(m.leases.granted(), held):
 			held.reads.Store(held.reads.Load().union(&t.reads))
 		default:
 			leased++
