@@ -20,7 +20,7 @@ const (
 type Queue struct {
 	policy        Policy
 	jobs          []*Job
-	requests      []*Request // not yet begun
+	requests      []*Request // not yet done, of which only the first is served
 	budgetBytes   int64
 	maxTableBytes int64 // for the free disk at the last Plan
 	stale         bool
@@ -40,12 +40,14 @@ func (t Task) Abandoned() bool { return t.Job.abandoned }
 
 // Request is a call of Compact. Both Plan and Finish may set Done.
 type Request struct {
-	Done bool
-	Err  error // why it ended unfinished
-	keys base.Range
-	// The tables go first, since only that shows which values are dead.
-	valuesNext bool
+	Done   bool
+	Err    error // why it ended unfinished
+	keys   base.Range
+	passes []pass // that have not begun
 }
+
+// A pass returns the jobs for one part of a request.
+type pass func(Policy, Situation, base.Range) []*Job
 
 // NewQueue returns the queue of a store that has just been opened, with the write budget that it kept.
 func NewQueue(p Policy, budgetBytes int64) *Queue {
@@ -62,7 +64,7 @@ func (q *Queue) Invalidate() { q.stale = true }
 func (q *Queue) Empty() bool { return len(q.jobs)+len(q.requests) == 0 }
 
 // Requested reports whether a request is waiting or being served.
-func (q *Queue) Requested() bool { return len(q.requests) > 0 || q.serving() }
+func (q *Queue) Requested() bool { return len(q.requests) > 0 }
 
 func (q *Queue) serving() bool {
 	return slices.ContainsFunc(q.jobs, func(j *Job) bool { return j.request != nil })
@@ -85,7 +87,8 @@ func (q *Queue) hasTimeFor(reason Reason, bytes int64) bool {
 
 // Request asks for one run and no trace of dead data in keys. It goes before all other work.
 func (q *Queue) Request(keys base.Range) *Request {
-	r := &Request{keys: keys}
+	// The tables go first, since only that shows which values are dead.
+	r := &Request{keys: keys, passes: []pass{Policy.Purge, Policy.PurgeValues}}
 	q.requests, q.stale = append(q.requests, r), true
 	return r
 }
@@ -105,7 +108,7 @@ func (q *Queue) Plan(s Situation) {
 	s.Idle, s.Asked = s.Idle || q.closing, s.Asked && !q.closing
 	s.Reopened, s.BudgetBytes = q.reopened, q.budgetBytes
 	// A request needs every run, so the other jobs stop after their current steps.
-	yield := len(q.requests) > 0 && !q.serving()
+	yield := q.Requested() && !q.serving()
 	for _, j := range q.jobs {
 		if yield || q.policy.Superseded(s, j) {
 			j.waiting = nil
@@ -116,16 +119,13 @@ func (q *Queue) Plan(s Situation) {
 	if yield && len(q.jobs) > 0 {
 		return
 	}
-	for len(q.jobs) == 0 && len(q.requests) > 0 {
+	for len(q.jobs) == 0 && q.Requested() {
 		r := q.requests[0]
-		q.requests = q.requests[1:]
-		if !r.valuesNext {
-			q.begin(q.policy.Purge(s, r.keys), r)
+		q.begin(r.passes[0](q.policy, s, r.keys), r)
+		if r.passes = r.passes[1:]; len(s.Values) == 0 {
+			r.passes = nil
 		}
-		if r.valuesNext = len(q.jobs) > 0 && len(s.Values) > 0; len(q.jobs) == 0 {
-			q.begin(q.policy.PurgeValues(s, r.keys), r)
-		}
-		r.Done = len(q.jobs) == 0
+		q.forgetFinished()
 	}
 	for {
 		s.Running, s.BudgetBytes = q.jobs, q.availableBytes()
@@ -201,15 +201,11 @@ func (q *Queue) abandon(cause error, matches func(*Job) bool) {
 }
 
 func (q *Queue) forgetFinished() {
-	var served *Request // There is one at a time.
-	for _, j := range q.jobs {
-		if q.stale = q.stale || j.finished(); j.request != nil {
-			served = j.request
-		}
-	}
-	if q.jobs = slices.DeleteFunc(q.jobs, (*Job).finished); served != nil && !q.serving() {
-		if served.Done = !served.valuesNext || served.Err != nil; !served.Done {
-			q.requests = slices.Insert(q.requests, 0, served)
+	q.stale = q.stale || slices.ContainsFunc(q.jobs, (*Job).finished)
+	q.jobs = slices.DeleteFunc(q.jobs, (*Job).finished)
+	if q.Requested() && !q.serving() {
+		if r := q.requests[0]; len(r.passes) == 0 || r.Err != nil {
+			r.Done, q.requests = true, q.requests[1:]
 		}
 	}
 }
