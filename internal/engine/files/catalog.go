@@ -41,8 +41,8 @@ func NewCatalog(dir *Directory, l *Listing, state manifest.State, tree *Tree) (*
 	}
 	c.manifest.newest = slices.Max(append([]base.FileNum{0}, l.Files[base.ManifestFile]...))
 	named := map[base.FileNum]base.FileKind{}
-	for kind, num := range state.Files() {
-		named[num] = kind
+	for _, f := range DataFiles(state) {
+		named[f.Num] = f.Kind
 	}
 	for _, log := range state.History {
 		if named[log.File] != "" {
@@ -204,9 +204,9 @@ func (c *Catalog) CheckFiles() error {
 	if err := c.manifest.checkAlone(l); err != nil {
 		return c.dir.Health.Fail(err)
 	}
-	for kind, num := range c.state.Files() {
-		if !l.has(kind, num) {
-			return c.dir.Health.Fail(&fs.PathError{Op: "check", Path: PathOf(c.dir, kind, num), Err: vfs.ErrGone})
+	for _, f := range c.Tree().held {
+		if !l.has(f.Kind, f.Num) {
+			return c.dir.Health.Fail(&fs.PathError{Op: "check", Path: f.Path, Err: vfs.ErrGone})
 		}
 	}
 	return nil
@@ -236,11 +236,12 @@ func (c *Catalog) rescuable() bool {
 		return false
 	}
 	someLeft := l.has(base.ManifestFile, c.manifest.file.Num)
-	for kind, num := range c.state.Files() {
-		if f := c.Tree().Values[num]; !l.has(kind, num) && (f == nil || !f.liveLog) {
+	for _, f := range c.Tree().held {
+		if l.has(f.Kind, f.Num) {
+			someLeft = true
+		} else if !f.LiveLog {
 			return false
 		}
-		someLeft = someLeft || l.has(kind, num)
 	}
 	return someLeft && c.manifest.checkAlone(l) == nil
 }

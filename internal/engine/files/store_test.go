@@ -125,9 +125,9 @@ func wantWholeOrNone(t *testing.T) func(*faultfs.FS) {
 			return
 		}
 		must(t, err)
-		for kind, num := range state.Files() {
-			if !l.has(kind, num) {
-				t.Fatalf("%s is missing", kind.Name(num))
+		for _, f := range DataFiles(state) {
+			if !l.has(f.Kind, f.Num) {
+				t.Fatalf("%s is missing", f.Name())
 			}
 		}
 	}

@@ -14,62 +14,73 @@ import (
 	"github.com/siftkv/sift/sstable"
 )
 
-// Stored is a file that never changes: a table's, or a value file.
+// Stored is a file as a manifest names it. Only a live log ever changes.
 type Stored struct {
-	Kind     base.FileKind
-	Num      base.FileNum
+	fileID
 	Identity base.Identity
-	Bytes    int64
+	Bytes    int64  // 0 for a live log
 	Path     string // of the original, for errors
 
-	table  *compaction.Table // nil for a value file
-	handle vfs.Reader        // nil unless it is from a tree
+	props  *sstable.Properties // nil unless it is a table
+	handle vfs.Reader          // nil unless it is from a tree; outlives the file's name
 }
 
-// StoredFiles returns the files of a state's tables and values, each once.
-func StoredFiles(state manifest.State) (all []Stored) {
-	seen := compaction.FileSet{}
-	for _, t := range state.Tables {
-		if !seen[t.File] {
-			seen[t.File] = true
-			all = append(all, Stored{Kind: base.TableFile, Num: t.File, Identity: t.Identity, Bytes: t.FileBytes, table: t})
-		}
-	}
-	for _, f := range state.Values {
-		all = append(all, Stored{Kind: f.Kind(), Num: f.File, Identity: f.Identity, Bytes: f.FileBytes})
-	}
-	return all
-}
-
-// Stored returns the tree's files, which can be read for as long as the tree can.
-func (t *Tree) Stored() []Stored {
-	handles := map[base.FileNum]vfs.Reader{}
-	for _, f := range t.held {
-		if !f.liveLog {
-			handles[f.num] = f.handle
-		}
-	}
-	all := StoredFiles(manifest.State{Tables: t.Tables, Values: t.ValueFiles})
-	for i, s := range all {
-		all[i].Path, all[i].handle = PathOf(t.tables.dir, s.Kind, s.Num), handles[s.Num]
-	}
-	return all
+// fileID tells a live log from the value file that it becomes, which is opened again and mapped.
+type fileID struct {
+	Kind    base.FileKind
+	Num     base.FileNum
+	LiveLog bool
 }
 
 // Name returns the file's name.
-func (s Stored) Name() string { return s.Kind.Name(s.Num) }
+func (id fileID) Name() string { return id.Kind.Name(id.Num) }
+
+// StoredFiles returns the files of a state's tables and values, each once.
+func StoredFiles(state manifest.State) []Stored {
+	all := make([]Stored, 0, len(state.Tables)+len(state.Values)+len(state.Logs))
+	seen := make(compaction.FileSet, len(state.Tables))
+	for _, t := range state.Tables {
+		if !seen[t.File] {
+			seen[t.File] = true
+			all = append(all, Stored{fileID: fileID{base.TableFile, t.File, false}, Identity: t.Identity, Bytes: t.FileBytes, props: &t.Props})
+		}
+	}
+	for _, f := range state.Values {
+		all = append(all, Stored{fileID: fileID{f.Kind(), f.File, false}, Identity: f.Identity, Bytes: f.FileBytes})
+	}
+	return all
+}
+
+// DataFiles returns StoredFiles and then the live logs: all that holds the data, which kept logs do not.
+func DataFiles(state manifest.State) []Stored {
+	all := StoredFiles(state)
+	for _, log := range state.Logs {
+		all = append(all, Stored{fileID: fileID{base.LogFile, log.File, true}, Identity: log.Identity})
+	}
+	return all
+}
+
+// Stored returns the tree's files, in the order of StoredFiles. They can be read for as long as the tree can.
+func (t *Tree) Stored() (all []Stored) {
+	for _, f := range t.held {
+		if !f.LiveLog {
+			all = append(all, f.Stored)
+		}
+	}
+	return all
+}
 
 // Verify reads all of a tree's file, and checks that it is sound and is this one.
 func (s Stored) Verify(ctx context.Context, keys *base.Keys) error {
-	if s.table == nil {
-		v, err := openValues(s.handle, s.Kind, s.Path, keys, s.Identity)
+	if s.props == nil {
+		v, err := s.openValues(keys)
 		if err != nil {
 			return err
 		}
 		return v.Check(ctx, s.Bytes)
 	}
 	props, err := sstable.NewReader(s.handle, s.Path, s.Identity, keys, nil).Verify(ctx)
-	if err == nil && props != s.table.Props {
+	if err == nil && props != *s.props {
 		return base.Corrupt(s.Path, 0, "the table's properties differ from the manifest's")
 	}
 	return err
@@ -128,7 +139,7 @@ func (s Stored) CheckIn(dir vfs.Dir) error {
 	}
 	defer file.Close()
 	path, header := PathOf(dir, s.Kind, s.Num), base.Header{}
-	if start := make([]byte, base.HeaderBytes); s.table != nil {
+	if start := make([]byte, base.HeaderBytes); s.props != nil {
 		header.Identity, err = sstable.Identify(file, path)
 	} else if _, err = file.ReadAt(start, 0); err == nil {
 		header, err = s.Kind.ParseHeader(path, start)

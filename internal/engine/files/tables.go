@@ -18,7 +18,7 @@ import (
 type Table struct {
 	counters [base.Stripes]Counters
 	*sstable.Reader
-	openFile
+	owner *Tables
 }
 
 // Counters is one stripe of what reads have done with a table.
@@ -58,74 +58,61 @@ type Tables struct {
 	discard func(name string, file io.Closer) // takes a file that its last user has released
 
 	mu   sync.Mutex // never held across I/O
-	open map[fileID]sharedFile
+	open map[fileID]*openFile
 }
 
-// fileID tells a live log from the value file that it becomes, which is opened again and mapped.
-type fileID struct {
-	kind    base.FileKind
-	num     base.FileNum
-	liveLog bool
-}
-
-func (id fileID) name() string { return id.kind.Name(id.num) }
-
-// openFile is what a Table and a ValueFile have in common.
+// openFile is a file that trees share. A live log has no handle until OpenLog.
 type openFile struct {
-	fileID
-	owner  *Tables
-	handle vfs.Reader // outlives the file's name
-	closer io.Closer  // of the handle and all that depends on it
-	bytes  int64      // 0 for a live log
-	users  int        // guarded by Tables.mu
+	Stored
+	owner *Tables
+	table *Table     // for a table
+	value *ValueFile // for any other file
+	users int        // guarded by Tables.mu
 }
-
-type sharedFile interface{ shared() *openFile }
-
-func (f *openFile) shared() *openFile { return f }
-func (f *openFile) path() string      { return PathOf(f.owner.dir, f.kind, f.num) }
 
 // NewTables returns an empty set that only reads the directory. The cache may be nil.
 func NewTables(dir vfs.Dir, keys *base.Keys, c *cache.Cache) *Tables {
-	return &Tables{dir: dir, keys: keys, cache: c, discard: closeOnly, open: map[fileID]sharedFile{}}
+	return &Tables{dir: dir, keys: keys, cache: c, discard: closeOnly, open: map[fileID]*openFile{}}
 }
 
 func closeOnly(_ string, file io.Closer) { _ = file.Close() } // It was only read, so nothing is lost.
 
-// acquire gives a tree a file of a known size. If no other tree has it, it is mapped and passed to wrap.
-func acquire[F sharedFile](tree *Tree, id fileID, bytes int64, wrap func(openFile) F) (file F, err error) {
-	s := tree.tables
+// acquire starts one use of a file, and opens it if there is no other.
+func (s *Tables) acquire(file Stored) (*openFile, error) {
 	s.mu.Lock()
-	file, found := s.open[id].(F)
-	if found {
-		file.shared().users++
+	f := s.open[file.fileID]
+	if f != nil {
+		f.users++
 	}
 	s.mu.Unlock()
-	if !found {
-		f := openFile{fileID: id, owner: s, bytes: bytes, users: 1}
-		if !id.liveLog {
-			if err := f.mapWhole(); err != nil {
-				return file, err
-			}
-		}
-		file = wrap(f)
-		s.mu.Lock()
-		s.open[id] = file
-		s.mu.Unlock()
+	if f != nil {
+		return f, nil
 	}
-	tree.held = append(tree.held, file.shared())
-	return file, nil
+	f = &openFile{Stored: file, owner: s, users: 1}
+	if f.Path = PathOf(s.dir, f.Kind, f.Num); !f.LiveLog {
+		if err := f.mapWhole(); err != nil {
+			return nil, err
+		}
+	}
+	if f.Kind == base.TableFile {
+		f.table = &Table{Reader: sstable.NewReader(f.handle, f.Path, f.Identity, s.keys, s.cache), owner: s}
+	} else {
+		f.value = &ValueFile{openFile: f}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.open[f.fileID] = f
+	return f, nil
 }
 
 func (f *openFile) mapWhole() (err error) {
-	if f.handle, err = f.owner.dir.Map(f.name()); err != nil {
-		return missing(f.path(), err)
+	if f.handle, err = f.owner.dir.Map(f.Name()); err != nil {
+		return missing(f.Path, err)
 	}
-	if size := f.handle.Size(); size != f.bytes {
-		reason := fmt.Sprintf("the file has %d bytes, and the manifest says %d", size, f.bytes)
-		return errors.Join(base.Corrupt(f.path(), min(size, f.bytes), reason), f.handle.Close())
+	if size := f.handle.Size(); size != f.Bytes {
+		reason := fmt.Sprintf("the file has %d bytes, and the manifest says %d", size, f.Bytes)
+		return errors.Join(base.Corrupt(f.Path, min(size, f.Bytes), reason), f.handle.Close())
 	}
-	f.closer = f.handle
 	return nil
 }
 
@@ -139,8 +126,10 @@ func (f *openFile) release(last func(string, io.Closer)) {
 	}
 	f.owner.mu.Unlock()
 	switch {
-	case unused && !f.liveLog:
-		last(f.name(), f.closer)
+	case unused && f.table != nil:
+		last(f.Name(), f.table.Reader)
+	case unused && !f.LiveLog:
+		last(f.Name(), f.handle)
 	case unused && f.handle != nil: // A live log's name is not the readers' to remove.
 		closeOnly("", f.handle)
 	}
@@ -151,7 +140,7 @@ func (s *Tables) Bytes() (total int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, f := range s.open {
-		total += f.shared().bytes
+		total += f.Bytes
 	}
 	return total
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/fence"
 	"github.com/siftkv/sift/internal/engine/files/manifest"
-	"github.com/siftkv/sift/sstable"
 )
 
 // Tree is a list of runs with their files open. It never changes.
@@ -45,7 +44,7 @@ func (s *Tables) OpenState(state *manifest.State) (*Tree, error) {
 	tables := state.Tables
 	tree := &Tree{Tables: tables, Files: make([]*Table, len(tables)), ValueFiles: state.Values, Values: Values{}, tables: s}
 	tree.refs.Store(1)
-	if err := tree.open(state.Logs); err != nil {
+	if err := tree.open(state); err != nil {
 		for _, f := range tree.held {
 			f.release(closeOnly)
 		}
@@ -65,33 +64,22 @@ func (s *Tables) OpenState(state *manifest.State) (*Tree, error) {
 	return tree, nil
 }
 
-func (t *Tree) open(logs []manifest.Log) (err error) {
-	counted := make(compaction.FileSet, len(t.Tables))
-	for i, table := range t.Tables {
-		t.Files[i], err = acquire(t, fileID{base.TableFile, table.File, false}, table.FileBytes, func(f openFile) *Table {
-			reader := sstable.NewReader(f.handle, f.path(), table.Identity, t.tables.keys, t.tables.cache)
-			f.closer = reader
-			return &Table{Reader: reader, openFile: f}
-		})
+func (t *Tree) open(state *manifest.State) error {
+	tables := make(map[base.FileNum]*Table, len(t.Tables))
+	for _, file := range DataFiles(*state) {
+		f, err := t.tables.acquire(file)
 		if err != nil {
 			return err
 		}
-		if !counted[table.File] {
-			counted[table.File], t.bytes = true, t.bytes+table.FileBytes
+		t.held = append(t.held, f)
+		if f.table != nil {
+			tables[f.Num], t.bytes = f.table, t.bytes+f.Bytes
+		} else if t.Values[f.Num] == nil {
+			t.Values[f.Num], t.valueBytes = f.value, t.valueBytes+f.Bytes
 		}
 	}
-	addValues := func(id fileID, identity base.Identity, bytes int64) (err error) {
-		t.valueBytes += bytes
-		t.Values[id.num], err = acquire(t, id, bytes, func(f openFile) *ValueFile { return &ValueFile{openFile: f, identity: identity} })
-		return err
-	}
-	for _, log := range logs {
-		_ = addValues(fileID{base.LogFile, log.File, true}, log.Identity, 0) // It opens nothing.
-	}
-	for _, f := range t.ValueFiles {
-		if err := addValues(fileID{f.Kind(), f.File, false}, f.Identity, f.FileBytes); err != nil {
-			return err
-		}
+	for i, table := range t.Tables {
+		t.Files[i] = tables[table.File]
 	}
 	return nil
 }
@@ -155,7 +143,7 @@ func (t *Tree) ValueBytes() int64 { return t.valueBytes }
 
 // Has reports whether a file is one of the tree's.
 func (t *Tree) Has(num base.FileNum) bool {
-	return t.Values[num] != nil || slices.ContainsFunc(t.Files, func(f *Table) bool { return f.num == num })
+	return slices.ContainsFunc(t.held, func(f *openFile) bool { return f.Num == num })
 }
 
 // DeadBytes estimates how much of the tree's files merges could free.

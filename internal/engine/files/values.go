@@ -5,15 +5,13 @@ import (
 	"sync/atomic"
 
 	"github.com/siftkv/sift/internal/base"
-	"github.com/siftkv/sift/internal/base/vfs"
 	"github.com/siftkv/sift/wal"
 )
 
 // ValueFile is a file that handles may lead to: a value file, or a log that is still in use.
 type ValueFile struct {
-	openFile // A live log has no handle until OpenLog.
-	identity base.Identity
-	values   atomic.Pointer[wal.Values]
+	*openFile
+	values atomic.Pointer[wal.Values]
 }
 
 // Values returns the file's reader, once its header has been checked.
@@ -21,24 +19,24 @@ func (f *ValueFile) Values() (*wal.Values, error) {
 	if v := f.values.Load(); v != nil {
 		return v, nil
 	}
-	if f.liveLog {
-		return nil, base.Corrupt(f.path(), 0, "a handle leads to a log that has no values")
+	if f.LiveLog {
+		return nil, base.Corrupt(f.Path, 0, "a handle leads to a log that has no values")
 	}
 	return f.check()
 }
 
 func (f *ValueFile) check() (*wal.Values, error) {
-	v, err := openValues(f.handle, f.kind, f.path(), f.owner.keys, f.identity)
+	v, err := f.openValues(f.owner.keys)
 	if err == nil {
 		f.values.Store(v)
 	}
 	return v, err
 }
 
-func openValues(file vfs.Reader, kind base.FileKind, path string, keys *base.Keys, id base.Identity) (*wal.Values, error) {
-	v, err := wal.OpenValues(kind, path, file, keys)
-	if err == nil && v.Identity != id {
-		return nil, base.Corrupt(path, 0, "not the file that the manifest names")
+func (s Stored) openValues(keys *base.Keys) (*wal.Values, error) {
+	v, err := wal.OpenValues(s.Kind, s.Path, s.handle, keys)
+	if err == nil && v.Identity != s.Identity {
+		return nil, base.Corrupt(s.Path, 0, "not the file that the manifest names")
 	}
 	return v, err
 }
@@ -67,7 +65,7 @@ func (vs Values) File(h base.Handle) (*ValueFile, error) {
 // Name returns the name of the file with a number. One that is no value file is a log.
 func (vs Values) Name(num base.FileNum) string {
 	if f := vs[num]; f != nil {
-		return f.name()
+		return f.Name()
 	}
 	return base.LogFile.Name(num)
 }
@@ -85,14 +83,14 @@ func (vs Values) Open(h base.Handle) (*wal.Values, error) {
 // then the log takes no descriptor, and no view keeps its space.
 func (vs Values) OpenLog(num base.FileNum) error {
 	f := vs[num]
-	if f == nil || !f.liveLog {
+	if f == nil || !f.LiveLog {
 		return fmt.Errorf("sift: %s is not in use", base.LogFile.Name(num))
 	} else if f.handle != nil {
 		return nil
 	}
-	handle, err := f.owner.dir.Open(f.name())
+	handle, err := f.owner.dir.Open(f.Name())
 	if err != nil {
-		return missing(f.path(), err)
+		return missing(f.Path, err)
 	}
 	f.handle = handle
 	if _, err = f.check(); err != nil {

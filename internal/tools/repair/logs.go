@@ -8,7 +8,6 @@ import (
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/batch"
 	"github.com/siftkv/sift/internal/engine/files"
-	"github.com/siftkv/sift/internal/engine/files/manifest"
 	"github.com/siftkv/sift/memtable"
 	"github.com/siftkv/sift/wal"
 )
@@ -61,7 +60,7 @@ func (r *repairer) replayLogs() error {
 
 func (r *repairer) salvageLog(num base.FileNum) error {
 	path := r.path(base.LogFile, num)
-	log, err := r.loadLog(num, path)
+	log, err := r.loadLog(num)
 	if files.IsLost(err) {
 		r.markDamaged(path)
 		return nil
@@ -85,23 +84,17 @@ func (r *repairer) salvageLog(num base.FileNum) error {
 }
 
 // loadLog gives a log whose header is damaged the identity that the manifest has for it.
-func (r *repairer) loadLog(num base.FileNum, path string) (*wal.File, error) {
-	log, damage := files.ReadLog(r.dir, r.keys, base.LogFile, num)
-	if !errors.Is(damage, base.ErrCorrupt) || r.state == nil {
-		return log, damage
+func (r *repairer) loadLog(num base.FileNum) (*wal.File, error) {
+	log, err := files.ReadLog(r.dir, r.keys, base.LogFile, num)
+	if !errors.Is(err, base.ErrCorrupt) || !r.named[num].LiveLog {
+		return log, err
 	}
-	i := slices.IndexFunc(r.state.Logs, func(named manifest.Log) bool { return named.File == num })
-	if i < 0 {
-		return nil, damage
-	}
-	r.markDamaged(path)
 	file, err := r.dir.Open(base.LogFile.Name(num))
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	header := base.Header{Identity: r.state.Logs[i].Identity, Encrypted: r.keys != nil, Timed: r.state.Settings.HistoryBytes > 0}
-	return wal.Read(base.LogFile, path, withHeader{file, base.LogFile.AppendHeader(nil, header)}, r.keys)
+	return wal.Read(base.LogFile, r.path(base.LogFile, num), r.mendHeader(file, r.named[num]), r.keys)
 }
 
 func (r *repairer) addRecords(records []wal.Record) {

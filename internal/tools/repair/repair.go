@@ -48,8 +48,9 @@ type repairer struct {
 	dir      *lenientDir
 	keys     *base.Keys
 	listing  *files.Listing
-	state    *manifest.State // nil if the manifest is lost
-	settings base.Settings   // zero until some are found
+	state    *manifest.State               // nil if the manifest is lost
+	named    map[base.FileNum]files.Stored // by the manifest
+	settings base.Settings                 // zero until some are found
 
 	layers   []layer // of two with the same age, the first is newer
 	open     []vfs.Reader
@@ -78,7 +79,7 @@ func Store(ctx context.Context, src string, dst newstore.Destination) (Report, e
 	}
 	r := &repairer{
 		dir: &lenientDir{dir, map[string]bool{}}, keys: dst.Keys.Clone(),
-		values: map[base.FileNum]*wal.Values{}, damaged: map[string]bool{}, referred: compaction.FileSet{},
+		named: map[base.FileNum]files.Stored{}, values: map[base.FileNum]*wal.Values{}, damaged: map[string]bool{}, referred: compaction.FileSet{},
 	}
 	defer r.close()
 	if err := r.readManifest(); err != nil {
@@ -137,6 +138,9 @@ func (r *repairer) readManifest() (err error) {
 		return err
 	case err == nil && len(r.dir.unreadable) == 0:
 		r.state = &state
+		for _, f := range files.DataFiles(state) {
+			r.named[f.Num] = f
+		}
 	default:
 		r.suspectAllKeys()
 		if len(r.listing.Files[base.ManifestFile]) == 0 {

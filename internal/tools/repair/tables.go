@@ -25,7 +25,7 @@ func (r *repairer) readTables(ctx context.Context) error {
 	if r.state != nil {
 		named = r.state.Tables
 	}
-	files, err := r.openTables(named)
+	files, err := r.openTables()
 	if err != nil {
 		return err
 	}
@@ -54,11 +54,7 @@ func (r *repairer) readTables(ctx context.Context) error {
 }
 
 // openTables opens every table whose identity can be had, from the file or the manifest.
-func (r *repairer) openTables(named []*compaction.Table) (files []*tableFile, err error) {
-	identities := map[base.FileNum]base.Identity{}
-	for _, t := range named {
-		identities[t.File] = t.Identity
-	}
+func (r *repairer) openTables() (files []*tableFile, err error) {
 	for _, num := range r.listing.Files[base.TableFile] {
 		f := &tableFile{path: r.path(base.TableFile, num)}
 		if f.Reader, err = r.dir.Map(base.TableFile.Name(num)); errors.Is(err, fs.ErrNotExist) {
@@ -68,8 +64,8 @@ func (r *repairer) openTables(named []*compaction.Table) (files []*tableFile, er
 		}
 		r.open = append(r.open, f.Reader)
 		f.identity, err = sstable.Identify(f.Reader, f.path)
-		if expected, isNamed := identities[num]; isNamed && errors.Is(err, base.ErrCorrupt) {
-			f.identity, err = expected, nil
+		if named := r.named[num]; named.Kind == base.TableFile && errors.Is(err, base.ErrCorrupt) {
+			f.identity, err = named.Identity, nil
 		}
 		switch {
 		case err == nil:

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/siftkv/sift/compaction"
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/merge"
 	"github.com/siftkv/sift/internal/base/vfs"
@@ -52,51 +51,48 @@ func (r *repairer) fetch(whole, large *base.Record) (err error) {
 	h := large.Handle()
 	file, tried := r.values[h.File]
 	if !tried {
-		if file, err = r.openValues(r.entryOf(h.File)); err != nil && !files.IsLost(err) {
+		if file, err = r.openValues(h.File); err != nil && !files.IsLost(err) {
 			return err
 		}
 		r.values[h.File] = file
 	}
 	if file == nil {
-		return base.Corrupt(r.entryOf(h.File).Name(), 0, "the file is lost")
+		return base.Corrupt(r.valueKind(h.File).Name(h.File), 0, "the file is lost")
 	}
 	*whole = base.Record{Kind: large.Kind, Key: large.Key, Expires: large.Expires, Value: slices.Grow(whole.Value[:0], h.Bytes)[:h.Bytes]}
 	return file.Read(whole.Value, h, 0)
 }
 
-// entryOf returns what is known of a file that handles lead to.
-func (r *repairer) entryOf(num base.FileNum) *compaction.ValueFile {
-	if r.state != nil {
-		for _, f := range r.state.Values {
-			if f.File == num {
-				return f
-			}
-		}
-		for _, log := range r.state.Logs {
-			if log.File == num {
-				return &compaction.ValueFile{File: num, Identity: log.Identity, Log: true}
-			}
-		}
+// valueKind returns the kind of a file that handles lead to.
+func (r *repairer) valueKind(num base.FileNum) base.FileKind {
+	if slices.Contains(r.listing.Files[base.LogFile], num) {
+		return cmp.Or(r.named[num].Kind, base.LogFile)
 	}
-	return &compaction.ValueFile{File: num, Log: slices.Contains(r.listing.Files[base.LogFile], num)}
+	return cmp.Or(r.named[num].Kind, base.ValueFile)
 }
 
 // openValues goes by the identity in the manifest, if there is one, whatever the file's header says.
 // Another file under its name then passes no checksum.
-func (r *repairer) openValues(entry *compaction.ValueFile) (*wal.Values, error) {
-	file, err := r.dir.Map(entry.Name())
+func (r *repairer) openValues(num base.FileNum) (*wal.Values, error) {
+	kind, identity := r.valueKind(num), r.named[num].Identity
+	file, err := r.dir.Map(kind.Name(num))
 	if err != nil {
 		return nil, err
 	}
 	r.open = append(r.open, file)
-	path := r.path(entry.Kind(), entry.File)
-	values, err := wal.OpenValues(entry.Kind(), path, file, r.keys)
-	if entry.Identity == 0 || err == nil && values.Identity == entry.Identity || err != nil && !errors.Is(err, base.ErrCorrupt) {
+	path := r.path(kind, num)
+	values, err := wal.OpenValues(kind, path, file, r.keys)
+	if identity == 0 || err == nil && values.Identity == identity || err != nil && !errors.Is(err, base.ErrCorrupt) {
 		return values, err
 	}
-	r.markDamaged(path)
-	header := base.Header{Identity: entry.Identity, Encrypted: r.keys != nil, Timed: entry.Log && r.state.Settings.HistoryBytes > 0}
-	return wal.OpenValues(entry.Kind(), path, withHeader{file, entry.Kind().AppendHeader(nil, header)}, r.keys)
+	return wal.OpenValues(kind, path, r.mendHeader(file, r.named[num]), r.keys)
+}
+
+// mendHeader reports a log or value file as damaged, and gives it the header that the manifest implies.
+func (r *repairer) mendHeader(file vfs.Reader, named files.Stored) vfs.Reader {
+	r.markDamaged(named.Name())
+	timed := named.Kind == base.LogFile && r.state.Settings.HistoryBytes > 0
+	return withHeader{file, named.Kind.AppendHeader(nil, base.Header{Identity: named.Identity, Encrypted: r.keys != nil, Timed: timed})}
 }
 
 // withHeader is a file with other bytes at its start.

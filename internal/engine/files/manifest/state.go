@@ -3,8 +3,6 @@
 package manifest
 
 import (
-	"iter"
-
 	"github.com/siftkv/sift/compaction"
 	"github.com/siftkv/sift/internal/base"
 )
@@ -42,27 +40,6 @@ type State struct {
 	Tables  []*compaction.Table // sorted by compaction.Order
 	Values  []*compaction.ValueFile
 	History History
-}
-
-// Files yields the tables, value files and logs that hold the data, which kept logs do not. A table may come more than once.
-func (s *State) Files() iter.Seq2[base.FileKind, base.FileNum] {
-	return func(yield func(base.FileKind, base.FileNum) bool) {
-		for _, t := range s.Tables {
-			if !yield(base.TableFile, t.File) {
-				return
-			}
-		}
-		for _, f := range s.Values {
-			if !yield(f.Kind(), f.File) {
-				return
-			}
-		}
-		for _, log := range s.Logs {
-			if !yield(base.LogFile, log.File) {
-				return
-			}
-		}
-	}
 }
 
 // Edit is an atomic change of state.
