@@ -16,18 +16,14 @@ import (
 // Catalog changes which files make up a store: first in the manifest, then for readers, and
 // only then by discarding what is obsolete. It is safe for concurrent use.
 type Catalog struct {
-	dir           *Directory
-	manifestBytes atomic.Int64
-	historyBytes  atomic.Int64
-	created       bool         // the store is new
-	firstNew      base.FileNum // no file that was found has this number or a greater one
+	dir      *Directory
+	created  bool         // the store is new
+	firstNew base.FileNum // no file that was found has this number or a greater one
 
 	mu       sync.Mutex // held while an edit is written
 	state    manifest.State
 	tree     atomic.Pointer[Tree]
 	manifest manifestWriter
-	stale    []string // what was found in the directory, and the first edit makes obsolete
-	rescuing bool
 }
 
 // NewCatalog takes over a reference to the tree of the state's tables. The listing is that of the
@@ -50,11 +46,10 @@ func NewCatalog(dir *Directory, l *Listing, state manifest.State, tree *Tree) (*
 		}
 		named[log.File] = base.LogFile
 	}
-	c.historyBytes.Store(state.History.Bytes())
 	for kind, nums := range l.Files {
 		for _, num := range nums {
 			if named[num] != kind {
-				c.stale = append(c.stale, kind.Name(num))
+				c.manifest.outdated = append(c.manifest.outdated, kind.Name(num))
 			}
 		}
 	}
@@ -81,10 +76,10 @@ func (c *Catalog) State() manifest.State {
 }
 
 // ManifestBytes returns the size of the last manifest when it was new.
-func (c *Catalog) ManifestBytes() int64 { return c.manifestBytes.Load() }
+func (c *Catalog) ManifestBytes() int64 { return c.manifest.firstBytes.Load() }
 
 // HistoryBytes returns the size of the kept logs.
-func (c *Catalog) HistoryBytes() int64 { return c.historyBytes.Load() }
+func (c *Catalog) HistoryBytes() int64 { return c.Tree().historyBytes }
 
 // Change fills in an edit, given the current tree. The edit starts with the current summary.
 type Change func(edit *manifest.Edit, tree *Tree) error
@@ -93,10 +88,11 @@ type Change func(edit *manifest.Edit, tree *Tree) error
 // change names synced files which are new. After an error, discarding them is safe: either the
 // manifest does not name them, or the store has failed and removes nothing.
 func (c *Catalog) Install(newFiles bool, change Change, publish func(*Tree)) error {
-	return c.install(newFiles, change, c.write, publish)
+	return c.install(newFiles, change, nil, publish)
 }
 
-func (c *Catalog) install(newFiles bool, change Change, write func(*manifest.Edit, manifest.State) error, publish func(*Tree)) error {
+// install is Install, under new keys unless those are nil.
+func (c *Catalog) install(newFiles bool, change Change, newKeys *base.Keys, publish func(*Tree)) error {
 	if newFiles {
 		// Sync the directory first, or a power cut could leave the manifest naming a missing file.
 		if err := c.dir.Sync(); err != nil {
@@ -105,7 +101,7 @@ func (c *Catalog) install(newFiles bool, change Change, write func(*manifest.Edi
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if err := c.dir.Health.Err(); err != nil && !c.rescuing {
+	if err := c.dir.Health.Err(); err != nil && !c.manifest.rescuing {
 		return err
 	}
 	old, edit := c.Tree(), &manifest.Edit{Summary: c.state.Summary}
@@ -131,7 +127,7 @@ func (c *Catalog) install(newFiles bool, change Change, write func(*manifest.Edi
 			c.dir.share(f.Name())
 		}
 	}
-	if err := write(edit, state); err != nil {
+	if err := c.manifest.write(edit, state, newKeys); err != nil {
 		tree.Release()
 		return err
 	}
@@ -140,37 +136,9 @@ func (c *Catalog) install(newFiles bool, change Change, write func(*manifest.Edi
 	c.tree.Store(tree)
 	publish(tree)
 	old.Release()
-	c.historyBytes.Store(state.History.Bytes())
 	for _, log := range obsolete {
 		c.dir.Discard(base.LogFile.Name(log.File), nil)
 	}
-	return nil
-}
-
-func (c *Catalog) write(edit *manifest.Edit, state manifest.State) error {
-	if c.manifest.file == nil || c.rescuing || c.manifest.outgrown() {
-		// An outgrown manifest still serves if a new one cannot be had, as when descriptors are short.
-		if err := c.replaceManifest(state); err == nil || c.manifest.file == nil || c.dir.Health.Err() != nil {
-			return err
-		}
-	}
-	return c.manifest.append(edit)
-}
-
-func (c *Catalog) replaceManifest(state manifest.State) error {
-	if c.manifest.file != nil && !c.rescuing {
-		if err := c.manifest.file.Check(); err != nil {
-			return c.dir.Health.Fail(err)
-		}
-	}
-	if err := c.manifest.replace(state); err != nil {
-		return err
-	}
-	c.manifestBytes.Store(c.manifest.firstBytes)
-	for _, name := range c.stale {
-		c.dir.Discard(name, nil)
-	}
-	c.stale = nil
 	return nil
 }
 
@@ -184,7 +152,7 @@ func (c *Catalog) ForgetEdits() error {
 	if err := c.dir.Health.Err(); err != nil {
 		return err
 	}
-	return c.replaceManifest(c.state)
+	return c.manifest.replace(c.state, c.manifest.keys)
 }
 
 // CheckFiles fails the store if a file that the manifest names is gone, or the manifest itself.
@@ -217,16 +185,16 @@ func (c *Catalog) CheckFiles() error {
 // are, or if another store's manifest has come.
 func (c *Catalog) Rescue(save func() error) error {
 	c.mu.Lock()
-	c.rescuing = c.rescuable()
-	rescuing := c.rescuing
+	rescuable := c.rescuable()
+	c.manifest.rescuing = rescuable
 	c.mu.Unlock()
-	if !rescuing {
+	if !rescuable {
 		return vfs.ErrGone
 	}
 	err := save()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.rescuing = false
+	c.manifest.rescuing = false
 	return err
 }
 
@@ -279,7 +247,7 @@ func (c *Catalog) Undo() {
 	case errors.Is(c.dir.Health.Err(), vfs.ErrGone) && !l.has(base.ManifestFile, c.manifest.unfinished):
 		// Whoever took the new manifest away may put it back.
 	case c.created:
-		_ = l.removeNewStore()
+		_ = l.RemoveNewStore()
 	default:
 		_ = l.removeFrom(c.firstNew)
 	}

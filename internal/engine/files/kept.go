@@ -42,7 +42,7 @@ func (c *Catalog) keepLogs(edit *manifest.Edit) (obsolete []manifest.Log, err er
 			return nil, err
 		}
 		// The data is safe in tables, so a log that is unfit to keep costs only the history.
-		if err != nil || c.rescuing || kept.First != 0 && !timed {
+		if err != nil || c.manifest.rescuing || kept.First != 0 && !timed {
 			edit.Dropped = manifest.DropAll
 		}
 		if kept.First == 0 {

@@ -30,18 +30,10 @@ func writeSpareKeys(dir *Directory, keys *base.Keys) (name string, err error) {
 // Rekey starts a manifest under other keys, which names these logs. The rename that puts it in
 // force is the one moment at which the store's key changes.
 func (c *Catalog) Rekey(keys *base.Keys, logs []manifest.Log, publish func(*Tree)) error {
-	change := func(edit *manifest.Edit, _ *Tree) error {
+	return c.install(true, func(edit *manifest.Edit, _ *Tree) error {
 		edit.Logs = logs
 		return nil
-	}
-	return c.install(true, change, func(_ *manifest.Edit, state manifest.State) (err error) {
-		old := c.manifest.keys
-		c.manifest.keys = keys
-		if err = c.replaceManifest(state); err != nil {
-			c.manifest.keys = old
-		}
-		return err
-	}, publish)
+	}, keys, publish)
 }
 
 // DropOldHistory drops the kept logs that are under an earlier data key, which are the oldest.

@@ -131,15 +131,7 @@ func (l *Listing) removeFrom(first base.FileNum) error {
 
 // RemoveNewStore empties the locked directory of a store that nobody has been told of. At every
 // step the directory holds the whole store, or files that are marked as none.
-func RemoveNewStore(dir vfs.Dir) error {
-	l, err := List(dir)
-	if err != nil {
-		return err
-	}
-	return l.removeNewStore()
-}
-
-func (l *Listing) removeNewStore() (err error) {
+func (l *Listing) RemoveNewStore() (err error) {
 	if len(l.Files) == 0 {
 		return nil
 	}

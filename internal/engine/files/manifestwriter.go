@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"sync/atomic"
 
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/vfs"
@@ -17,12 +18,13 @@ import (
 type manifestWriter struct {
 	dir        *Directory
 	keys       *base.Keys // after a rekey, they change before the directory's do
-	spareKeys  string     // the name of the copy that goes with the manifest, if any
+	outdated   []string   // the files that the next manifest makes obsolete
+	rescuing   bool       // the store has failed, and each edit starts a manifest all the same
 	marker     *File      // of a new store, until it becomes the first manifest
 	file       *File      // nil before the first manifest
 	log        *wal.Writer
 	edits      base.Commit
-	firstBytes int64
+	firstBytes atomic.Int64
 	// newest is the greatest number of a manifest that this writer found or finished, and
 	// unfinished that of the last one to which it tried to give a name.
 	newest, unfinished base.FileNum
@@ -39,7 +41,7 @@ func (w *manifestWriter) checkAlone(l *Listing) error {
 }
 
 func (w *manifestWriter) markNewStore(l *Listing) (err error) {
-	if err = l.removeNewStore(); err != nil {
+	if err = l.RemoveNewStore(); err != nil {
 		return err
 	}
 	if w.marker, err = w.dir.NewNumbered(base.PartialFile, markerNum); err != nil {
@@ -50,7 +52,7 @@ func (w *manifestWriter) markNewStore(l *Listing) (err error) {
 }
 
 // outgrown reports whether a new manifest would be much quicker to read than this one.
-func (w *manifestWriter) outgrown() bool { return w.log.Size() > 3*w.firstBytes+128<<10 }
+func (w *manifestWriter) outgrown() bool { return w.log.Size() > 3*w.firstBytes.Load()+128<<10 }
 
 func addEdit(log *wal.Writer, number base.Commit, e *manifest.Edit) error {
 	if err := log.Add(wal.Record{Number: number, Synced: number - 1, Payload: e.Encode()}); err != nil {
@@ -59,7 +61,17 @@ func addEdit(log *wal.Writer, number base.Commit, e *manifest.Edit) error {
 	return log.Sync()
 }
 
-func (w *manifestWriter) append(e *manifest.Edit) error {
+// write makes an edit durable, or else the state that it leads to. newKeys may be nil.
+func (w *manifestWriter) write(e *manifest.Edit, state manifest.State, newKeys *base.Keys) error {
+	if w.file == nil || w.rescuing || newKeys != nil {
+		return w.replace(state, cmp.Or(newKeys, w.keys))
+	}
+	// An outgrown manifest still serves if a new one cannot be had, as when descriptors are short.
+	if w.outgrown() {
+		if err := w.replace(state, w.keys); err == nil || w.dir.Health.Err() != nil {
+			return err
+		}
+	}
 	w.dir.adoptAccess(w.file.Name())
 	e.Earlier = nil // The first edit has it.
 	err := addEdit(w.log, w.edits+1, e)
@@ -77,24 +89,31 @@ func (w *manifestWriter) append(e *manifest.Edit) error {
 
 // replace writes a state as a new manifest. It gets its name only when it is whole, so a failure
 // until then leaves the old one in force.
-func (w *manifestWriter) replace(state manifest.State) error {
-	if w.keys == nil {
-		return w.writeWhole(state)
+func (w *manifestWriter) replace(state manifest.State, keys *base.Keys) error {
+	if w.file != nil && !w.rescuing {
+		if err := w.file.Check(); err != nil {
+			return w.dir.Health.Fail(err)
+		}
 	}
-	spare, err := writeSpareKeys(w.dir, w.keys)
-	if err != nil {
-		return err
+	var spare []string
+	if keys != nil {
+		name, err := writeSpareKeys(w.dir, keys)
+		if err != nil {
+			return err
+		}
+		spare = []string{name}
 	}
-	if err = w.writeWhole(state); err == nil {
-		spare, w.spareKeys = w.spareKeys, spare
+	obsolete, err := spare, w.writeWhole(state, keys)
+	if err == nil {
+		obsolete, w.outdated, w.keys = w.outdated, spare, keys
 	}
-	if spare != "" {
-		w.dir.Discard(spare, nil)
+	for _, name := range obsolete {
+		w.dir.Discard(name, nil)
 	}
 	return err
 }
 
-func (w *manifestWriter) writeWhole(state manifest.State) (err error) {
+func (w *manifestWriter) writeWhole(state manifest.State, keys *base.Keys) (err error) {
 	file := w.marker
 	if file == nil {
 		file, err = w.dir.New(base.PartialFile)
@@ -104,7 +123,7 @@ func (w *manifestWriter) writeWhole(state manifest.State) (err error) {
 	if err != nil {
 		return err
 	}
-	log, named := wal.NewWriter(file, base.ManifestFile, w.keys), &File{File: file.File, Kind: base.ManifestFile, Num: w.dir.newNumber()}
+	log, named := wal.NewWriter(file, base.ManifestFile, keys), &File{File: file.File, Kind: base.ManifestFile, Num: w.dir.newNumber()}
 	if err = addEdit(log, 1, state.Edit()); err == nil {
 		err = w.putInForce(file, named)
 	}
@@ -117,7 +136,8 @@ func (w *manifestWriter) writeWhole(state manifest.State) (err error) {
 	if w.file != nil {
 		w.dir.Discard(w.file.Name(), w.file)
 	}
-	w.marker, w.file, w.log, w.edits, w.firstBytes, w.newest = nil, named, log, 1, log.Size(), named.Num
+	w.marker, w.file, w.log, w.edits, w.newest = nil, named, log, 1, named.Num
+	w.firstBytes.Store(log.Size())
 	return nil
 }
 

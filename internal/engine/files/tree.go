@@ -22,6 +22,7 @@ type Tree struct {
 	held              []*openFile // to release
 	parts             []*Tree     // in place of Tables and Files, in a tree that Over made
 	bytes, valueBytes int64
+	historyBytes      int64 // of the state that it was opened for
 	refs              atomic.Int64
 }
 
@@ -43,6 +44,7 @@ func (s *Tables) NewTree(tables []*compaction.Table) (*Tree, error) {
 func (s *Tables) OpenState(state *manifest.State) (*Tree, error) {
 	tables := state.Tables
 	tree := &Tree{Tables: tables, Files: make([]*Table, len(tables)), ValueFiles: state.Values, Values: Values{}, tables: s}
+	tree.historyBytes = state.History.Bytes()
 	tree.refs.Store(1)
 	if err := tree.open(state); err != nil {
 		for _, f := range tree.held {

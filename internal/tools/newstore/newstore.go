@@ -125,7 +125,9 @@ func (d Destination) Build(ctx context.Context, summary manifest.Summary, source
 		err = d.checkHolds(state)
 	}
 	if err != nil {
-		_ = files.RemoveNewStore(own) // What stays is a whole store, or marked as none.
+		if l, err := files.List(own); err == nil {
+			_ = l.RemoveNewStore() // What stays is a whole store, or marked as none.
+		}
 	}
 	return err
 }

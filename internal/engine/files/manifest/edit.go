@@ -40,7 +40,7 @@ func (e *Edit) fields(f *base.Fields) {
 	base.ListField(f, 5, "a removed table", &e.Removed, removedFields)
 	base.ListField(f, 6, "an added table", &e.Added, addedFields)
 	base.ListField(f, 7, "a removed value file", &e.RemovedValues, removedValueFields)
-	base.ListField(f, 8, "an added value file", &e.AddedValues, ValueFileFields)
+	base.ListField(f, 8, "an added value file", &e.AddedValues, addedValueFields)
 	base.ListField(f, 9, "a kept log", &e.Kept, (*KeptLog).fields)
 	base.IntField(f, 10, &e.Dropped)
 }

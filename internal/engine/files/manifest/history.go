@@ -27,12 +27,6 @@ func (h History) Bytes() (total int64) {
 	return total
 }
 
-// Retention is what an edit does to the history.
-type Retention struct {
-	Kept    []KeptLog // are added first
-	Dropped int64     // and then this many of the oldest go
-}
-
 // DropAll is Dropped in an edit that flushes a commit which no kept log will hold. It marks a gap:
 // readers of the history must start again after it.
 const DropAll = math.MaxInt64
@@ -48,16 +42,6 @@ func (e *Edit) Trim(before History) History {
 	}
 	e.Dropped = min(max(e.Dropped, int64(needed)), int64(len(all)))
 	return all[:e.Dropped]
-}
-
-func (h History) apply(r Retention) (History, bool) {
-	if len(r.Kept) > 0 {
-		h = slices.Concat(h, r.Kept)
-	}
-	if r.Dropped < 0 || r.Dropped > int64(len(h)) {
-		return nil, false
-	}
-	return h[r.Dropped:], true
 }
 
 func (l *KeptLog) fields(f *base.Fields) {

@@ -3,6 +3,8 @@
 package manifest
 
 import (
+	"slices"
+
 	"github.com/siftkv/sift/compaction"
 	"github.com/siftkv/sift/internal/base"
 )
@@ -46,26 +48,28 @@ type State struct {
 type Edit struct {
 	Summary
 	compaction.Change
-	ValueChange
-	Retention
+	RemovedValues, AddedValues []*compaction.ValueFile // of those removed, only the numbers count
+
+	Kept    []KeptLog // are added to the history first
+	Dropped int64     // and then this many of its oldest go
 }
 
 // Edit returns the edit that turns the zero State into this one.
 func (s *State) Edit() *Edit {
-	return &Edit{s.Summary, compaction.Change{Added: s.Tables}, ValueChange{AddedValues: s.Values}, Retention{Kept: s.History}}
+	return &Edit{Summary: s.Summary, Change: compaction.Change{Added: s.Tables}, AddedValues: s.Values, Kept: s.History}
 }
 
 // Apply returns the state after an edit, or false if the edit does not fit it.
 func (s State) Apply(e *Edit) (State, bool) {
 	tables, ok := e.Apply(s.Tables)
-	values, found := e.apply(s.Values)
-	history, fits := s.History.apply(e.Retention)
-	if !ok || !found || !fits {
+	values, found := e.applyToValues(s.Values)
+	history := append(slices.Clip(s.History), e.Kept...)
+	if !ok || !found || e.Dropped < 0 || e.Dropped > int64(len(history)) {
 		return s, false
 	}
-	earlier := s.Earlier
-	if s.Summary, s.Tables, s.Values, s.History = e.Summary, tables, values, history; len(e.Earlier) == 0 {
-		s.Earlier = earlier
+	next := State{e.Summary, tables, values, history[e.Dropped:]}
+	if len(e.Earlier) == 0 {
+		next.Earlier = s.Earlier
 	}
-	return s, true
+	return next, true
 }

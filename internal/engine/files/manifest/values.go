@@ -7,21 +7,16 @@ import (
 	"github.com/siftkv/sift/internal/base"
 )
 
-// ValueChange replaces some of a store's value files.
-type ValueChange struct {
-	RemovedValues, AddedValues []*compaction.ValueFile // of those removed, only the numbers count
-}
-
-func (c *ValueChange) apply(before []*compaction.ValueFile) ([]*compaction.ValueFile, bool) {
-	if len(c.RemovedValues)+len(c.AddedValues) == 0 {
+func (e *Edit) applyToValues(before []*compaction.ValueFile) ([]*compaction.ValueFile, bool) {
+	if len(e.RemovedValues)+len(e.AddedValues) == 0 {
 		return before, true
 	}
 	removed := compaction.FileSet{}
-	for _, f := range c.RemovedValues {
+	for _, f := range e.RemovedValues {
 		removed[f.File] = true
 	}
 	kept := slices.DeleteFunc(slices.Clone(before), func(f *compaction.ValueFile) bool { return removed[f.File] })
-	return append(kept, c.AddedValues...), len(kept) == len(before)-len(removed)
+	return append(kept, e.AddedValues...), len(kept) == len(before)-len(removed)
 }
 
 // FollowTables completes an edit, so that its state has just the value files that its tables refer
@@ -40,7 +35,7 @@ func (e *Edit) FollowTables(before *State) bool {
 	}
 	tables, ok := e.Apply(before.Tables)
 	unplaced := compaction.ReferredBytes(tables)
-	e.ValueChange = ValueChange{}
+	e.RemovedValues, e.AddedValues = nil, nil
 	for i, f := range slices.Concat(before.Values, candidates) {
 		_, referred := unplaced[f.File]
 		if delete(unplaced, f.File); i < len(before.Values) && !referred {
@@ -56,8 +51,7 @@ func removedValueFields(slot **compaction.ValueFile, f *base.Fields) {
 	base.IntField(f, 1, &itemAt(slot).File)
 }
 
-// ValueFileFields lists a value file's fields on disk.
-func ValueFileFields(slot **compaction.ValueFile, f *base.Fields) {
+func addedValueFields(slot **compaction.ValueFile, f *base.Fields) {
 	v := itemAt(slot)
 	base.IntField(f, 1, &v.File)
 	base.IntField(f, 2, &v.Identity)
