@@ -42,7 +42,7 @@ func (f Format) NewReader(name string, in io.Reader) (*Reader, error) {
 	return r, err
 }
 
-// Unlock must come before Next, unless the frames were written without keys.
+// Unlock makes Next open sealed payloads. Until then it checks frames against their checksums alone.
 func (r *Reader) Unlock(keys *base.Keys) (err error) {
 	_, r.cipher, err = keys.Open(r.format.File, r.Name, r.header)
 	return err
@@ -70,23 +70,15 @@ func (r *Reader) fill(n int) error {
 	return nil
 }
 
-// Next returns the next frame.
-func (r *Reader) Next() (Kind, []byte, error) { return r.next(r.cipher) }
-
-// Skip checks the next frame against its checksums alone, which takes no key.
-func (r *Reader) Skip() (Kind, error) {
-	kind, _, err := r.next(nil)
-	return kind, err
-}
-
-// NextInClear returns a frame that Writer.EndInClear wrote.
+// NextInClear returns a frame that Writer.EndInClear wrote. It must come before Unlock.
 func (r *Reader) NextInClear() (Kind, []byte, error) {
-	kind, payload, err := r.next(nil)
+	kind, payload, err := r.Next()
 	r.label = append(r.label, payload...)
 	return kind, payload, err
 }
 
-func (r *Reader) next(cipher *base.Cipher) (Kind, []byte, error) {
+// Next returns the next frame.
+func (r *Reader) Next() (Kind, []byte, error) {
 	r.start, r.buffer = r.offset, r.buffer[:0]
 	if err := r.fill(HeaderBytes); err != nil {
 		return 0, nil, err
@@ -104,7 +96,7 @@ func (r *Reader) next(cipher *base.Cipher) (Kind, []byte, error) {
 		return 0, nil, r.Corrupt("frame checksum mismatch")
 	}
 	r.label[0] = byte(kind)
-	if payload, ok = cipher.Open(payload, r.start, r.label, payload); !ok {
+	if payload, ok = r.cipher.Open(payload, r.start, r.label, payload); !ok {
 		return 0, nil, r.Corrupt(base.Altered)
 	}
 	if kind > r.format.Last {

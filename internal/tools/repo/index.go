@@ -143,7 +143,6 @@ func (x *index) expect(name string) {
 	if e, ok := parseEntry(name); ok && !x.isPruned(e) {
 		if i, found := slices.BinarySearchFunc(x.live, e, byOrder); !found {
 			x.live, x.lost[e] = slices.Insert(x.live, i, e), true
-			x.unread[e] = missing(name)
 		}
 	}
 }

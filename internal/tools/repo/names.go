@@ -21,6 +21,7 @@ const (
 	head kind = "head_"
 
 	file kind = "file_"
+	tail kind = "tail" // named as a file is, so only its point tells them apart
 )
 
 // entry is a point, a chunk or a floor.

@@ -169,7 +169,7 @@ func openObject(name string, in io.Reader) (*object, error) {
 // skim checks the rest of the object against its checksums alone, which takes no key.
 func (o *object) skim() error {
 	for {
-		if kind, err := o.Skip(); err != nil {
+		if kind, _, err := o.Next(); err != nil {
 			return err
 		} else if kind == endFrame {
 			return o.end()

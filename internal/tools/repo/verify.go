@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/siftkv/sift/internal/base"
 )
@@ -47,10 +48,12 @@ type verifier struct {
 	Repo
 	keys *base.Keys
 
+	opened  atomic.Bool // the key fits something
+	refused sync.Once
+	refusal error // of the key
+
 	mu      sync.Mutex
 	checked map[string]bool
-	opened  bool  // the key fits something
-	refusal error // of the key
 }
 
 // Verify reads all that any moment needs. What is under another key it checks by checksums alone.
@@ -60,7 +63,7 @@ func (r Repo) Verify(ctx context.Context) error {
 		return err
 	}
 	v := &verifier{Repo: r, keys: keys, checked: map[string]bool{}}
-	if err = untilStable(func() error { return v.verify(ctx) }); err == nil && !v.opened {
+	if err = untilStable(func() error { return v.verify(ctx) }); err == nil && !v.opened.Load() {
 		return v.refusal
 	}
 	return err
@@ -71,9 +74,18 @@ func (v *verifier) verify(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	needed := map[string]kind{}
 	for _, e := range x.ofKind(point) {
-		if err := x.findPrevious(ctx, e); err != nil {
+		meta, err := v.readMetadata(ctx, e.name())
+		if err != nil {
 			return err
+		}
+		x.expect(meta.previous)
+		for _, name := range meta.files {
+			needed[name] = file
+		}
+		for _, name := range meta.tails {
+			needed[name] = tail
 		}
 	}
 	if err := cmp.Or(x.firstLost(x.live), x.checkMarkers()); err != nil {
@@ -82,25 +94,22 @@ func (v *verifier) verify(ctx context.Context) error {
 	if len(x.ofKind(point)) == 0 {
 		return errNoBackup
 	}
-	err = base.InParallel(ctx, transfers, slices.Collect(maps.Values(x.markers)), func(ctx context.Context, name string) error {
-		if err := v.skim(ctx, name); !isMissing(err) { // Its session may have gone on.
-			return err
-		}
-		return nil
-	})
-	if err == nil {
-		err = base.InParallel(ctx, transfers, x.ofKind(floor), func(ctx context.Context, e entry) error { return v.skim(ctx, e.name()) })
+	for _, e := range x.live {
+		needed[e.name()] = e.kind
 	}
-	for _, e := range x.ofKind(point) {
-		if err == nil {
-			err = v.checkPoint(ctx, e)
-		}
+	for _, name := range x.markers {
+		needed[name] = head
 	}
-	if err != nil {
+	maps.DeleteFunc(needed, func(name string, _ kind) bool { return v.checked[name] })
+	return base.InParallel(ctx, transfers, slices.Sorted(maps.Keys(needed)), func(ctx context.Context, name string) error {
+		err := v.check(ctx, name, needed[name])
+		if needed[name] == head && isMissing(err) {
+			return nil // Its session may have gone on.
+		}
+		v.mu.Lock()
+		defer v.mu.Unlock()
+		v.checked[name] = err == nil
 		return err
-	}
-	return base.InParallel(ctx, transfers, x.ofKind(chunk), func(ctx context.Context, e entry) error {
-		return v.once(ctx, e.name(), func() error { return v.readChunk(ctx, e, v.keys.Clone(), ignore) })
 	})
 }
 
@@ -120,52 +129,23 @@ func (x *index) checkMarkers() error {
 	return nil
 }
 
-func ignore(change) error { return nil }
-
-func (v *verifier) skim(ctx context.Context, name string) error {
+// check decodes an object, or skims it if there is nothing to decode or the key does not fit.
+func (v *verifier) check(ctx context.Context, name string, k kind) (err error) {
+	ignore := func(change) error { return nil }
+	switch e, _ := parseEntry(name); k {
+	case point:
+		_, _, err = v.readPoint(ctx, e, v.keys.Clone())
+	case chunk:
+		err = v.readChunk(ctx, e, v.keys.Clone(), ignore)
+	case tail:
+		err = v.readChanges(ctx, name, v.keys.Clone(), ignore)
+	default:
+		return v.read(ctx, name, (*object).skim)
+	}
+	if !errors.Is(err, base.ErrKey) {
+		v.opened.Store(true)
+		return err
+	}
+	v.refused.Do(func() { v.refusal = err })
 	return v.read(ctx, name, (*object).skim)
-}
-
-func (v *verifier) checkPoint(ctx context.Context, e entry) error {
-	meta, err := v.readMetadata(ctx, e.name())
-	if err != nil {
-		return err
-	}
-	err = base.InParallel(ctx, transfers, meta.needs(), func(ctx context.Context, name string) error {
-		if !slices.Contains(meta.tails, name) {
-			return v.once(ctx, name, nil)
-		}
-		return v.once(ctx, name, func() error { return v.readChanges(ctx, name, v.keys.Clone(), ignore) })
-	})
-	if err != nil {
-		return err
-	}
-	return v.once(ctx, e.name(), func() error {
-		_, _, err := v.readPoint(ctx, e, v.keys.Clone())
-		return err
-	})
-}
-
-// once checks an object by decoding it, or by skimming it if there is nothing to decode or the key does not fit.
-func (v *verifier) once(ctx context.Context, name string, decode func() error) (err error) {
-	v.mu.Lock()
-	done := v.checked[name]
-	v.mu.Unlock()
-	if done {
-		return ctx.Err()
-	}
-	var refusal error
-	if decode != nil {
-		if err = decode(); errors.Is(err, base.ErrKey) {
-			refusal = err
-		}
-	}
-	if decode == nil || refusal != nil {
-		err = v.skim(ctx, name)
-	}
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	v.checked[name], v.refusal = err == nil, cmp.Or(v.refusal, refusal)
-	v.opened = v.opened || decode != nil && refusal == nil
-	return err
 }
