@@ -9,6 +9,7 @@ import (
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/base/fence"
 	"github.com/siftkv/sift/internal/engine/files/manifest"
+	"github.com/siftkv/sift/sstable"
 )
 
 // Tree is a list of runs with their files open. It never changes.
