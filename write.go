@@ -28,14 +28,14 @@ func (w writer) refusal() error {
 
 // Put sets key's value, and clears any expiry.
 func (w writer) Put(key, value []byte) error {
-	key = w.prefix.key(key)
-	return w.write(len(value), func(b *batch.Batch) error { return b.Put(key, value, time.Time{}) })
+	return w.write(len(value), func(b *batch.Batch) error { return b.Put(w.prefix.key(key), value, time.Time{}) })
 }
 
 // PutTTL sets a value that expires ttl after this call. ttl must be positive.
 func (w writer) PutTTL(key, value []byte, ttl time.Duration) error {
-	key = w.prefix.key(key)
-	return w.write(len(value), func(b *batch.Batch) error { return b.PutTTL(key, value, w.db.store.Views.Clock.Now(), ttl) })
+	return w.write(len(value), func(b *batch.Batch) error {
+		return b.PutTTL(w.prefix.key(key), value, w.db.store.Views.Clock.Now(), ttl)
+	})
 }
 
 // PutEntry sets a value with its expiry. One in the past deletes the key, and one after the
