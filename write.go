@@ -28,14 +28,14 @@ func (w writer) refusal() error {
 
 // Put sets key's value, and clears any expiry.
 func (w writer) Put(key, value []byte) error {
-	return w.write(len(value), func(b *batch.Batch) error { return b.Put(w.prefix.key(key), value, time.Time{}) })
+	key = w.prefix.key(key) // In the closure it would allocate, once Put was inlined.
+	return w.write(len(value), func(b *batch.Batch) error { return b.Put(key, value, time.Time{}) })
 }
 
 // PutTTL sets a value that expires ttl after this call. ttl must be positive.
 func (w writer) PutTTL(key, value []byte, ttl time.Duration) error {
-	return w.write(len(value), func(b *batch.Batch) error {
-		return b.PutTTL(w.prefix.key(key), value, w.db.store.Views.Clock.Now(), ttl)
-	})
+	key = w.prefix.key(key)
+	return w.write(len(value), func(b *batch.Batch) error { return b.PutTTL(key, value, w.db.store.Views.Clock.Now(), ttl) })
 }
 
 // PutEntry sets a value with its expiry. One in the past deletes the key, and one after the
@@ -63,7 +63,8 @@ func (w writer) Add(key []byte, delta int64) (int64, error) {
 
 // Delete removes key. It is no error if there is none.
 func (w writer) Delete(key []byte) error {
-	return w.write(0, func(b *batch.Batch) error { return b.Delete(w.prefix.key(key)) })
+	key = w.prefix.key(key)
+	return w.write(0, func(b *batch.Batch) error { return b.Delete(key) })
 }
 
 // DeleteRange removes every key in r, at a cost that does not grow with what the tables hold

@@ -166,10 +166,16 @@ func TestBucketAddsNoAllocation(t *testing.T) {
 	if n := testing.AllocsPerRun(200, func() {
 		ok(t, bucket.Put(k, k))
 		ok(t, errorOf(bucket.Has(k)))
+		ok(t, bucket.PutTTL(k, k, time.Hour))
+		ok(t, bucket.PutEntry(sift.Entry{Key: k, Value: k}))
+		ok(t, bucket.Delete(k))
 	}) - testing.AllocsPerRun(200, func() {
 		ok(t, s.Put(k, k))
 		ok(t, errorOf(s.Has(k)))
+		ok(t, s.PutTTL(k, k, time.Hour))
+		ok(t, s.PutEntry(sift.Entry{Key: k, Value: k}))
+		ok(t, s.Delete(k))
 	}); n > 0 {
-		t.Errorf("Put and Has allocate %v times more in a bucket", n)
+		t.Errorf("writes and Has allocate %v times more in a bucket", n)
 	}
 }
