@@ -62,7 +62,9 @@ func (c *Catalog) Tree() *Tree { return c.tree.Load() }
 // RetainTree returns the current tree, which the caller must release.
 func (c *Catalog) RetainTree() *Tree {
 	for {
-		if tree := c.tree.Load(); tree.tryRetain() {
+		// A tree whose last reference is gone has been replaced.
+		tree := c.tree.Load()
+		if refs := tree.refs.Load(); refs > 0 && tree.refs.CompareAndSwap(refs, refs+1) {
 			return tree
 		}
 	}

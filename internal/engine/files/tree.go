@@ -118,12 +118,6 @@ func (t *Tree) Retain() *Tree {
 	return t
 }
 
-// tryRetain adds a reference, unless the last is gone.
-func (t *Tree) tryRetain() bool {
-	refs := t.refs.Load()
-	return refs > 0 && t.refs.CompareAndSwap(refs, refs+1)
-}
-
 // Release drops a reference. A writer then discards the files that no tree holds, and a
 // reader closes them.
 func (t *Tree) Release() {

@@ -8,10 +8,10 @@ import (
 	"io"
 	"io/fs"
 
-	"github.com/siftkv/sift/compaction"
 	"github.com/siftkv/sift/internal/base/vfs"
 	"github.com/siftkv/sift/internal/engine"
 	"github.com/siftkv/sift/internal/engine/files"
+	"github.com/siftkv/sift/internal/engine/files/manifest"
 	"github.com/siftkv/sift/internal/engine/upkeep"
 	"github.com/siftkv/sift/internal/tools/newstore"
 )
@@ -20,33 +20,30 @@ const flushTableBytes = 4 << 20
 
 // Write makes a copy of a store.
 func Write(ctx context.Context, store *engine.Store, to newstore.Destination) error {
-	from, views := store.Dir, store.Views
 	snapshot, summary, err := store.Snapshot()
 	if err != nil {
 		return err
 	}
 	defer snapshot.Close()
 	memtables, tree := snapshot.Contents()
-	summary.Flushed, to.Keys, to.Values = snapshot.Commit(), store.Keys.Clone(), tree.ValueFiles
+	summary.Flushed, to.Keys = snapshot.Commit(), store.Keys.Clone()
 	if store.Writer != nil {
 		summary.NextFile = store.Writer.Dir.NextFile()
 	}
-	return to.Build(ctx, summary, files.AccessOf(from), func(dir *files.Directory, writer *upkeep.RunWriter) ([]*compaction.Table, error) {
+	state := manifest.State{Summary: summary, Tables: tree.Tables, Values: tree.ValueFiles}
+	return to.Build(ctx, state, files.AccessOf(store.Dir), func(d *newstore.Draft) error {
 		for _, file := range tree.Stored() {
-			if link(from, dir, file) {
+			if link(store.Dir, d.Dir, file) {
 				continue
 			}
-			if err := dir.Copy(ctx, file, func(w io.Writer) error { return file.CopyTo(ctx, w) }); err != nil {
-				return nil, err
+			if err := d.Dir.Copy(ctx, file, func(w io.Writer) error { return file.CopyTo(ctx, w) }); err != nil {
+				return err
 			}
 		}
 		// Unlike a copy of the logs, tables cannot lose their tail unnoticed. To cost little more
 		// than that copy, these are not compressed, and one is synced while the next is built.
-		p := to.Policy(summary.Settings)
-		p.Snappy, p.TableBytes, writer.Helpers = false, min(p.TableBytes, flushTableBytes), upkeep.Workers()-1
-		situation := compaction.Situation{Runs: compaction.Runs(tree.Tables), Now: views.Clock.Confirmed()}
-		run, err := writer.Flush(p, situation, tree, nil, memtables...)
-		return append(run, tree.Tables...), err
+		d.Policy.Snappy, d.Policy.TableBytes, d.Writer.Helpers = false, min(d.Policy.TableBytes, flushTableBytes), upkeep.Workers()-1
+		return d.Flush(tree, store.Views.Clock.Confirmed(), memtables...)
 	})
 }
 

@@ -21,6 +21,7 @@ import (
 	"github.com/siftkv/sift/internal/engine/files/manifest"
 	"github.com/siftkv/sift/internal/engine/upkeep"
 	"github.com/siftkv/sift/internal/engine/write"
+	"github.com/siftkv/sift/memtable"
 )
 
 const defaultTableBytes = 32 << 20
@@ -31,8 +32,6 @@ type Destination struct {
 	Path string
 	// Keys must know the data keys of any tables that are copied in.
 	Keys *base.Keys
-	// Values are the value files that a Fill copies in.
-	Values []*compaction.ValueFile
 	// Settings applies the caller's options to those that Load is given.
 	Settings func(base.Settings) base.Settings
 }
@@ -69,18 +68,26 @@ func listVacant(dir vfs.Dir) (*files.Listing, error) {
 	return l, err
 }
 
-// Policy returns the policy for tables that are written there.
-func (d Destination) Policy(settings base.Settings) compaction.Policy {
-	return compaction.Policy{Settings: settings, TableBytes: cmp.Or(d.TableBytes, defaultTableBytes)}
+// Draft is a store that is being made.
+type Draft struct {
+	manifest.State
+	Dir *files.Directory
+	// Policy and Writer are for new tables.
+	Policy compaction.Policy
+	Writer upkeep.RunWriter
 }
 
-// Fill puts synced tables in dir, and returns them in compaction.Order. Those that the writer
-// writes go there.
-type Fill func(dir *files.Directory, writer *upkeep.RunWriter) ([]*compaction.Table, error)
+// Flush adds clones of memtables, newest first, as the newest run. The tree has the draft's tables.
+func (d *Draft) Flush(tree *files.Tree, now base.Time, clones ...*memtable.Memtable) error {
+	run, err := d.Writer.Flush(d.Policy, compaction.Situation{Runs: compaction.Runs(tree.Tables), Now: now}, tree, nil, clones...)
+	d.Tables = append(run, d.Tables...)
+	return err
+}
 
-// Build makes a store from fill's tables, as private as their source. The summary's NextFile is
-// the first number that fill does not use itself, and its Logs are ignored.
-func (d Destination) Build(ctx context.Context, summary manifest.Summary, source files.Access, fill Fill) (err error) {
+// Build makes a store with a state, as private as its source. fill puts the state's files in the draft,
+// synced, and may add tables. The state's NextFile is the first number that fill does not use itself,
+// and its Logs are ignored.
+func (d Destination) Build(ctx context.Context, state manifest.State, source files.Access, fill func(*Draft) error) (err error) {
 	l, err := d.open()
 	missing := errors.Is(err, fs.ErrNotExist)
 	if missing {
@@ -118,11 +125,14 @@ func (d Destination) Build(ctx context.Context, summary manifest.Summary, source
 		return err
 	}
 	own := newOwnFiles(l)
-	directory := files.NewDirectory(own, d.Keys, base.NewClock(d.ClockSkew), max(summary.NextFile, 1), source.FileIn(l))
-	directory.NoWriter = true
-	state, err := d.writeFiles(ctx, directory, l, summary, fill)
-	if err == nil {
-		err = d.checkHolds(state)
+	draft := &Draft{
+		State:  state,
+		Dir:    files.NewDirectory(own, d.Keys, base.NewClock(d.ClockSkew), max(state.NextFile, 1), source.FileIn(l)),
+		Policy: compaction.Policy{Settings: state.Settings, TableBytes: cmp.Or(d.TableBytes, defaultTableBytes)},
+	}
+	draft.Dir.NoWriter, draft.Writer.Files, draft.Writer.Yield = true, draft.Dir, ctx.Err
+	if err = draft.write(ctx, l, fill); err == nil {
+		err = d.checkHolds(draft.State)
 	}
 	if err != nil {
 		if l, err := files.List(own); err == nil {
@@ -132,26 +142,27 @@ func (d Destination) Build(ctx context.Context, summary manifest.Summary, source
 	return err
 }
 
-func (d Destination) writeFiles(ctx context.Context, dir *files.Directory, l *files.Listing, summary manifest.Summary, fill Fill) (state manifest.State, _ error) {
-	empty, _ := files.NewTables(dir, dir.Keys, nil).NewTree(nil) // It opens nothing.
-	catalog, err := files.NewCatalog(dir, l, manifest.State{Summary: summary}, empty)
+// write leaves the draft with the state that its manifest has.
+func (d *Draft) write(ctx context.Context, vacant *files.Listing, fill func(*Draft) error) error {
+	empty, _ := files.NewTables(d.Dir, d.Dir.Keys, nil).NewTree(nil) // It opens nothing.
+	catalog, err := files.NewCatalog(d.Dir, vacant, manifest.State{Summary: d.Summary}, empty)
 	defer catalog.Close() //nolint:staticcheck // There is a catalog even after an error.
-	if err != nil {
-		return state, err
+	if err == nil {
+		err = fill(d)
 	}
-	tables, err := fill(dir, &upkeep.RunWriter{Files: dir, Yield: ctx.Err})
 	if err != nil {
-		return state, err
+		return err
 	}
-	logs := write.NewLogs(dir, nil, nil)
+	logs := write.NewLogs(d.Dir, nil, nil)
 	defer logs.Close()
 	err = logs.RetireAll(func(logs []manifest.Log) error {
 		return catalog.Install(true, func(edit *manifest.Edit, _ *files.Tree) error {
-			edit.Added, edit.AddedValues, edit.Logs = tables, d.Values, logs
+			edit.Added, edit.AddedValues, edit.Logs = d.Tables, d.Values, logs
 			return ctx.Err()
 		}, func(*files.Tree) {})
 	})
-	return catalog.State(), err
+	d.State = catalog.State()
+	return err
 }
 
 // checkHolds returns an error unless the path leads to the store that was written, and to no other.
@@ -183,14 +194,13 @@ func (d Destination) checkHolds(written manifest.State) error {
 
 // Load makes a store of the values that records passes to add, in key order, and returns how many there are.
 func (d Destination) Load(ctx context.Context, settings base.Settings, source files.Access, records func(add func(*base.Record) error) error) (keys int64, err error) {
-	settings = d.Settings(settings)
-	summary := manifest.Summary{Settings: settings, Flushed: 1, Lineage: base.NewIdentity(), Store: base.NewIdentity()}
-	err = d.Build(ctx, summary, source, func(dir *files.Directory, _ *upkeep.RunWriter) ([]*compaction.Table, error) {
-		run, err := upkeep.Load(ctx, dir, d.Policy(settings), summary.Flushed, records)
-		for _, t := range run {
+	summary := manifest.Summary{Settings: d.Settings(settings), Flushed: 1, Lineage: base.NewIdentity(), Store: base.NewIdentity()}
+	err = d.Build(ctx, manifest.State{Summary: summary}, source, func(draft *Draft) (err error) {
+		draft.Tables, err = upkeep.Load(ctx, draft.Dir, draft.Policy, summary.Flushed, records)
+		for _, t := range draft.Tables {
 			keys += t.Props.Keys
 		}
-		return run, err
+		return err
 	})
 	return keys, err
 }

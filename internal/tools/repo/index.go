@@ -176,15 +176,15 @@ func (x *index) predecessor(c entry, upTo base.Commit, at base.Time) (found entr
 }
 
 // chain returns last and all that it builds on as of a moment, oldest first. It stops short at any
-// chunk for which known returns true. It starts with a point unless the rest is lost or pruned.
-func (x *index) chain(last entry, at base.Time, known func(entry) bool) []entry {
+// chunk that is known. It starts with a point unless the rest is lost or pruned.
+func (x *index) chain(last entry, at base.Time, known map[entry]bool) []entry {
 	chain := []entry{last}
 	for e, upTo := last, last.to.Commit; e.kind == chunk; at = Latest {
 		next, ok := x.predecessor(e, upTo, at)
 		if !ok {
 			break
 		}
-		if chain = append(chain, next); known != nil && next.kind == chunk && next.to == e.from && known(next) {
+		if chain = append(chain, next); next.kind == chunk && next.to == e.from && known[next] {
 			break
 		}
 		e, upTo = next, e.from.Commit

@@ -54,7 +54,7 @@ func (x *index) oldestNeeded(chain []entry, before base.Time) base.Time {
 	keep(chain)
 	for _, e := range x.live {
 		if e.kind != floor && (e.last > before || byOrder(e, newest(chain)) > 0) {
-			keep(x.chain(e, max(before, e.first), func(e entry) bool { return kept[e] }))
+			keep(x.chain(e, max(before, e.first), kept))
 		}
 	}
 	return oldest

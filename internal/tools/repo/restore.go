@@ -5,11 +5,8 @@ import (
 	"io"
 	"slices"
 
-	"github.com/siftkv/sift/compaction"
 	"github.com/siftkv/sift/internal/base"
 	"github.com/siftkv/sift/internal/engine/files"
-	"github.com/siftkv/sift/internal/engine/files/manifest"
-	"github.com/siftkv/sift/internal/engine/upkeep"
 	"github.com/siftkv/sift/internal/tools/newstore"
 	"github.com/siftkv/sift/memtable"
 )
@@ -51,12 +48,8 @@ func (r Repo) Restore(ctx context.Context, to newstore.Destination, at base.Time
 // restorer builds a store from a point and chunks.
 type restorer struct {
 	Repo
-	to    newstore.Destination
-	state manifest.State
-
-	dir    *files.Directory
-	writer *upkeep.RunWriter
-	mem    *memtable.Memtable
+	*newstore.Draft
+	mem *memtable.Memtable
 }
 
 func (r Repo) restore(ctx context.Context, to newstore.Destination, chain []entry, at base.Time) error {
@@ -71,28 +64,25 @@ func (r Repo) restore(ctx context.Context, to newstore.Destination, chain []entr
 	if err != nil {
 		return err
 	}
-	s := &restorer{Repo: r, to: to, state: c.state}
-	all := files.StoredFiles(s.state)
-	to.Values = s.state.Values
+	state, all := c.state, files.StoredFiles(c.state)
 	for i, f := range all {
-		all[i].Path, s.state.NextFile = meta.files[i], max(s.state.NextFile, f.Num+1)
+		all[i].Path, state.NextFile = meta.files[i], max(state.NextFile, f.Num+1)
 	}
 	// The store keeps its position, but whatever it does next is not what the original did.
 	for _, e := range chain[1:] {
-		if e.from.Commit < end && !s.state.Holds(e.to) {
-			s.state.Fork(e.from.Commit)
-			s.state.Lineage = e.to.Lineage
+		if e.from.Commit < end && !state.Holds(e.to) {
+			state.Fork(e.from.Commit)
+			state.Lineage = e.to.Lineage
 		}
 	}
-	s.state.Flushed = end
-	s.state.Fork(end)
-	return to.Build(ctx, s.state.Summary, c.access, func(dir *files.Directory, writer *upkeep.RunWriter) ([]*compaction.Table, error) {
-		s.dir, s.writer, s.mem = dir, writer, memtable.New(replayBytes, 0)
-		err := base.InParallel(ctx, transfers, all, s.fetch)
-		if err == nil {
-			err = s.replay(ctx, meta.tails, chain, end)
+	state.Flushed = end
+	state.Fork(end)
+	return to.Build(ctx, state, c.access, func(draft *newstore.Draft) error {
+		s := &restorer{r, draft, memtable.New(replayBytes, 0)}
+		if err := base.InParallel(ctx, transfers, all, s.fetch); err != nil {
+			return err
 		}
-		return s.state.Tables, err
+		return s.replay(ctx, meta.tails, chain, end)
 	})
 }
 
@@ -114,7 +104,7 @@ func (r Repo) endOf(ctx context.Context, chain []entry, at base.Time, keys *base
 
 // fetch copies in a file whose Path is its object's name.
 func (s *restorer) fetch(ctx context.Context, f files.Stored) error {
-	return s.dir.Copy(ctx, f, func(w io.Writer) error {
+	return s.Dir.Copy(ctx, f, func(w io.Writer) error {
 		return s.read(ctx, f.Path, func(o *object) error {
 			_, err := io.CopyBuffer(w, o, make([]byte, dataFrameBytes))
 			return err
@@ -126,7 +116,7 @@ func (s *restorer) fetch(ctx context.Context, f files.Stored) error {
 func (s *restorer) replay(ctx context.Context, tails []string, chain []entry, end base.Commit) error {
 	applied, chunks := chain[0].to.Commit, chain[1:]
 	for _, name := range tails {
-		err := s.readChanges(ctx, name, s.dir.Keys, func(c change) error {
+		err := s.readChanges(ctx, name, s.Dir.Keys, func(c change) error {
 			s.mem.Apply(applied, c.batch, nil)
 			return ctx.Err()
 		})
@@ -140,7 +130,7 @@ func (s *restorer) replay(ctx context.Context, tails []string, chain []entry, en
 		if i+1 < len(chunks) {
 			through = min(end, chunks[i+1].from.Commit)
 		}
-		err := s.readChunk(ctx, e, s.dir.Keys, func(c change) error {
+		err := s.readChunk(ctx, e, s.Dir.Keys, func(c change) error {
 			if c.commit <= applied || c.commit > through {
 				return nil
 			}
@@ -163,12 +153,11 @@ func (s *restorer) flush() error {
 	if clone.Empty() {
 		return nil
 	}
-	tree, err := files.NewTables(s.dir, s.dir.Keys, nil).NewTree(s.state.Tables)
+	tree, err := files.NewTables(s.Dir, s.Dir.Keys, nil).NewTree(s.Tables)
 	if err != nil {
 		return err
 	}
 	defer tree.Release()
-	run, err := s.writer.Flush(s.to.Policy(s.state.Settings), compaction.Situation{Runs: compaction.Runs(tree.Tables)}, tree, nil, clone)
-	s.state.Tables, s.mem = append(run, s.state.Tables...), memtable.New(replayBytes, clone.Commit())
-	return err
+	s.mem = memtable.New(replayBytes, clone.Commit())
+	return s.Flush(tree, 0, clone)
 }
