@@ -45,12 +45,26 @@ func (p *process) check(n *node, want fs.FileMode) error {
 	return nil
 }
 
-// search is the lookup that heeds modes.
+// search finds a name in a directory.
 func (p *process) search(dir *node, name string) (*node, error) {
-	if err := p.check(dir, maySearch); err != nil && dir.isDir() {
+	switch err := p.check(dir, maySearch); {
+	case err != nil:
 		return nil, err
+	case name == ".":
+		return dir, nil
+	case dir.entries[name] == nil:
+		return nil, fs.ErrNotExist
 	}
-	return child(dir, name)
+	return dir.entries[name], nil
+}
+
+// searchFile is search for a name that must not be a directory's.
+func (p *process) searchFile(dir *node, name string) (*node, error) {
+	n, err := p.search(dir, name)
+	if err == nil && n.isDir() {
+		return nil, syscall.EISDIR
+	}
+	return n, err
 }
 
 func (p *process) newAccess(mode fs.FileMode) vfs.Access {

@@ -1,6 +1,7 @@
 package faultfs
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"path/filepath"
@@ -10,10 +11,7 @@ import (
 )
 
 // dir implements [vfs.Dir].
-type dir struct {
-	*handle
-	unlock func() // nil unless it is locked
-}
+type dir struct{ *handle }
 
 func (d *dir) Path() string { return d.path }
 
@@ -34,54 +32,51 @@ func (d *dir) on(kind Kind, name string, run func() error) error {
 	}))
 }
 
-func (d *dir) Close() error {
-	d.fs.set(func() {
-		if d.unlock != nil {
-			d.unlock()
-			d.unlock = nil
-		}
-	})
-	return d.handle.Close()
-}
-
-func (d *dir) List() (names []string, err error) {
-	err = d.on(List, ".", func() error {
-		if d.node.links == 0 {
-			return fs.ErrNotExist
-		}
-		names = d.node.names()
-		return errors.Join(d.fs.checkFreeDescriptor(), d.fs.check(d.node, mayRead|maySearch))
+// ask is [dir.on] for an operation with a result, which a failure withholds.
+func ask[T any](d *dir, kind Kind, name string, run func() (T, error)) (T, error) {
+	var result, none T
+	err := d.on(kind, name, func() (err error) {
+		result, err = run()
+		return err
 	})
 	if err != nil {
-		return nil, err
+		return none, err
 	}
-	return names, nil
+	return result, nil
+}
+
+func (d *dir) newHandle(name string, n *node, held holding) *handle {
+	return d.fs.register(&handle{fs: d.fs, dir: d, path: d.pathOf(name), node: n, held: held})
+}
+
+func (d *dir) List() ([]string, error) {
+	return ask(d, List, ".", func() ([]string, error) {
+		if d.node.removed {
+			return nil, fs.ErrNotExist
+		}
+		return d.node.names(), errors.Join(d.fs.checkFreeDescriptor(), d.fs.check(d.node, mayRead|maySearch))
+	})
 }
 
 func (d *dir) Sync() error {
 	return d.on(SyncDir, ".", func() error {
-		d.node.syncEntries()
+		d.node.settle(d.node.contents)
 		return nil
 	})
 }
 
-func (d *dir) FreeBytes() (n int64, err error) {
-	err = d.on(Stat, ".", func() error {
-		n = d.fs.freeBytes()
-		return nil
-	})
-	return n, err
+func (d *dir) FreeBytes() (int64, error) {
+	return ask(d, Stat, ".", func() (int64, error) { return d.fs.freeBytes(), nil })
 }
 
-func (d *dir) Access(name string) (a vfs.Access, err error) {
-	err = d.on(Stat, name, func() error {
+func (d *dir) Access(name string) (vfs.Access, error) {
+	return ask(d, Stat, name, func() (vfs.Access, error) {
 		n, err := d.fs.search(d.node, name)
-		if err == nil {
-			a = n.access
+		if err != nil {
+			return vfs.Access{}, err
 		}
-		return err
+		return n.access, nil
 	})
-	return a, err
 }
 
 func (d *dir) SetAccess(a vfs.Access) error {
@@ -90,88 +85,71 @@ func (d *dir) SetAccess(a vfs.Access) error {
 
 // openFile finds a file as opening it would.
 func (d *dir) openFile(name string, want fs.FileMode) (*node, error) {
-	if err := d.fs.checkFreeDescriptor(); err != nil {
+	n, err := d.fs.searchFile(d.node, name)
+	if err = cmp.Or(d.fs.checkFreeDescriptor(), err); err != nil {
 		return nil, err
-	}
-	n, err := d.fs.search(d.node, name)
-	if err != nil {
-		return nil, err
-	}
-	if n.isDir() {
-		return nil, syscall.EISDIR
 	}
 	return n, d.fs.check(n, want)
 }
 
 func (d *dir) createFile(name string, a vfs.Access) (*node, error) {
-	if err := d.fs.checkFreeDescriptor(); err != nil {
-		return nil, err
-	}
-	if err := d.fs.checkCanAdd(d.node, name); err != nil {
-		return nil, err
-	}
 	n := &node{access: d.fs.newAccess(a.CreationMode())}
-	if err := d.fs.setAccess(n, a); err != nil {
+	if err := cmp.Or(d.fs.checkFreeDescriptor(), d.fs.checkCanAdd(d.node, name), d.fs.setAccess(n, a)); err != nil {
 		return nil, err
 	}
 	return n, d.fs.add(d.node, name, n)
 }
 
-func (d *dir) Lock(a vfs.Access) error {
-	return d.lock(Lock, -1, func() (*node, error) {
-		n, err := d.openFile(vfs.LockName, mayRead)
-		if errors.Is(err, fs.ErrNotExist) {
-			return d.createFile(vfs.LockName, a)
-		}
-		return n, err
-	})
+type lockMode int
+
+const (
+	ignoredLock lockMode = iota + 1
+	sharedLock
+	exclusiveLock
+)
+
+func (m lockMode) excludes(other lockMode) bool {
+	return min(m, other) >= sharedLock && max(m, other) == exclusiveLock
 }
 
-func (d *dir) LockShared() error {
-	return d.lock(LockShared, +1, func() (*node, error) {
-		n, err := d.openFile(vfs.LockName, mayRead)
-		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
-			return &node{}, nil
-		}
-		return n, err
-	})
+// locks reports whether h is the lock that an open directory has taken.
+func (h *handle) locks(dir *handle) bool { return h.lock != 0 && h.dir.handle == dir }
+
+func (d *dir) isLocked() bool {
+	return d.fs.count(func(h *handle) bool { return h.locks(d.handle) }) > 0
 }
 
-// lock adds step to the lockers of the directory and of its lock file.
-func (d *dir) lock(kind Kind, step int, lockFile func() (*node, error)) error {
-	var file *handle
-	err := d.on(kind, vfs.LockName, func() error {
+func (d *dir) Lock(a vfs.Access) error { return d.takeLock(Lock, exclusiveLock, a) }
+func (d *dir) LockShared() error       { return d.takeLock(LockShared, sharedLock, vfs.Access{}) }
+
+// takeLock locks both the directory and its lock file.
+func (d *dir) takeLock(kind Kind, mode lockMode, a vfs.Access) error {
+	return d.on(kind, vfs.LockName, func() error {
 		if d.fs.ignoresLocks {
-			step = 0
+			mode = ignoredLock
 		}
-		taken := func(n *node) bool { return step < 0 && n.lockers != 0 || step > 0 && n.lockers < 0 }
-		if d.unlock != nil || taken(d.node) {
+		taken := func(n *node) bool {
+			return d.fs.count(func(h *handle) bool { return h.lock.excludes(mode) && (h.node == n || h.dir.node == n) }) > 0
+		}
+		if d.isLocked() || taken(d.node) {
 			return vfs.ErrLocked
 		}
-		n, err := lockFile()
+		n, err := d.openFile(vfs.LockName, mayRead)
+		switch missing := errors.Is(err, fs.ErrNotExist); {
+		case kind == Lock && missing:
+			n, err = d.createFile(vfs.LockName, a)
+		case kind == LockShared && (missing || errors.Is(err, fs.ErrPermission)):
+			n, err = &node{}, nil
+		}
 		if err != nil {
 			return err
 		}
 		if taken(n) {
 			return vfs.ErrLocked
 		}
-		file = d.fs.newHandle(d.pathOf(vfs.LockName), n, byDescriptor)
-		d.node.lockers += step
-		n.lockers += step
-		d.unlock = func() {
-			d.node.lockers -= step
-			n.lockers -= step
-			_ = file.release()
-		}
+		d.newHandle(vfs.LockName, n, byDescriptor).lock = mode
 		return nil
 	})
-	if err != nil && file != nil { // an injected failure holds no lock
-		d.fs.set(func() {
-			d.unlock()
-			d.unlock = nil
-		})
-	}
-	return err
 }
 
 func (d *dir) Create(name string, a vfs.Access) (vfs.File, error) { return d.create(name, a, false) }
@@ -180,19 +158,13 @@ func (d *dir) Create(name string, a vfs.Access) (vfs.File, error) { return d.cre
 func (d *dir) CreateLog(name string, a vfs.Access) (vfs.File, error) { return d.create(name, a, true) }
 
 func (d *dir) create(name string, a vfs.Access, reserves bool) (vfs.File, error) {
-	var h *handle
-	err := d.on(Create, name, func() error {
+	return ask(d, Create, name, func() (vfs.File, error) {
 		n, err := d.createFile(name, a)
-		if err == nil {
-			h = d.fs.newHandle(d.pathOf(name), n, byDescriptor)
+		if err != nil {
+			return nil, err
 		}
-		return err
+		return &writer{handle: d.newHandle(name, n, byDescriptor), reserves: reserves}, nil
 	})
-	if err != nil {
-		h.abandon()
-		return nil, err
-	}
-	return &writer{handle: h, dir: d, reserves: reserves}, nil
 }
 
 func (d *dir) Allocate(name string, size int64, a vfs.Access) error {
@@ -209,22 +181,20 @@ func (d *dir) Allocate(name string, size int64, a vfs.Access) error {
 		if size-n.size() > d.fs.freeBytes() {
 			return syscall.ENOSPC
 		}
-		d.fs.update(n, func() {
-			n.truncate(int(min(size, int64(len(n.bytes)))))
-			n.allocated = size - int64(len(n.bytes))
-		})
+		n.truncate(int(min(size, int64(len(n.bytes)))))
+		n.allocated = size - int64(len(n.bytes))
 		return nil
 	})
 }
 
 // Rewrite is a Write and then a Sync.
 func (d *dir) Rewrite(name string) error {
-	var n *node
-	err := d.on(Write, name, func() (err error) {
-		if n, err = d.openFile(name, mayRead|mayWrite); err == nil {
+	n, err := ask(d, Write, name, func() (*node, error) {
+		n, err := d.openFile(name, mayRead|mayWrite)
+		if err == nil {
 			n.markDirty(0, len(n.bytes))
 		}
-		return err
+		return n, err
 	})
 	if err != nil {
 		return err
@@ -232,63 +202,50 @@ func (d *dir) Rewrite(name string) error {
 	return d.fs.do(Sync, d.pathOf(name), n.sync)
 }
 
-func (d *dir) Open(name string) (vfs.Reader, error) {
-	return d.open(name, func() holding { return byDescriptor })
-}
+func (d *dir) Open(name string) (vfs.Reader, error) { return d.open(name, byDescriptor) }
+func (d *dir) Map(name string) (vfs.Reader, error)  { return d.open(name, byMapping) }
 
-func (d *dir) Map(name string) (vfs.Reader, error) {
-	return d.open(name, func() holding {
-		switch f := d.fs; {
-		case !f.refusesMappings:
-			return byMapping
-		case d.unlock != nil && f.descriptorLimit >= 0 && f.tableDescriptors >= f.descriptorLimit/2:
-			return byName
-		}
-		return byTableDescriptor
-	})
-}
-
-func (d *dir) open(name string, how func() holding) (vfs.Reader, error) {
-	r := &reader{dir: d, name: name}
-	err := d.on(Open, name, func() error {
+func (d *dir) open(name string, held holding) (vfs.Reader, error) {
+	return ask(d, Open, name, func() (vfs.Reader, error) {
 		n, err := d.openFile(name, mayRead)
-		if err == nil {
-			r.handle, r.size = d.fs.newHandle(d.pathOf(name), n, how()), n.size()
+		if err != nil {
+			return nil, err
 		}
-		return err
+		if held == byMapping && d.fs.refusesMappings {
+			held = d.holdingWithoutMapping()
+		}
+		return &reader{handle: d.newHandle(name, n, held), name: name, size: n.size()}, nil
 	})
-	if err != nil {
-		r.abandon()
-		return nil, err
+}
+
+func (d *dir) holdingWithoutMapping() holding {
+	tables := d.fs.count(func(h *handle) bool { return h.held == byTableDescriptor })
+	if limit := d.fs.descriptorLimit; d.isLocked() && limit >= 0 && tables >= limit/2 {
+		return byName
 	}
-	return r, nil
+	return byTableDescriptor
 }
 
 func (d *dir) Remove(name string) error {
 	return d.on(Remove, name, func() error {
-		n, err := d.fs.search(d.node, name)
-		switch {
-		case err != nil:
+		n, err := d.fs.searchFile(d.node, name)
+		if err != nil {
 			return err
-		case n.isDir():
-			return syscall.EISDIR
-		case d.fs.windows && n.mappings > 0:
+		}
+		if d.fs.windows && d.fs.holds(n, byMapping) {
 			return ErrInUse
 		}
-		return d.fs.remove(d.node, name)
+		return d.fs.edit(d.node, entries{name: nil})
 	})
 }
 
 func (d *dir) Rename(from, to string) error {
 	return d.on(Rename, from, func() error {
 		n, err := d.fs.search(d.node, from)
-		if err != nil {
+		if err = cmp.Or(err, d.fs.checkCanAdd(d.node, to)); err != nil {
 			return err
 		}
-		if err = d.fs.checkCanAdd(d.node, to); err == nil {
-			d.fs.edit(d.node, dirEntry{to, n}, dirEntry{from, nil})
-		}
-		return err
+		return d.fs.edit(d.node, entries{to: n, from: nil})
 	})
 }
 
@@ -301,16 +258,10 @@ func (d *dir) Link(from vfs.Dir, name string) error {
 		case !ok || source.fs != d.fs:
 			return syscall.EXDEV
 		}
-		n, err := d.fs.search(source.node, name)
-		if err != nil {
+		n, err := d.fs.searchFile(source.node, name)
+		if err = cmp.Or(err, d.fs.checkCanAdd(d.node, name)); err != nil {
 			return err
 		}
-		if n.isDir() {
-			return syscall.EPERM
-		}
-		if err = d.fs.checkCanAdd(d.node, name); err == nil {
-			d.fs.edit(d.node, dirEntry{name, n})
-		}
-		return err
+		return d.fs.edit(d.node, entries{name: n})
 	})
 }

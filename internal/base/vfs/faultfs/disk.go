@@ -11,14 +11,6 @@ import (
 // smaller than any real one, so that short records tear too.
 const SectorBytes = 64
 
-// dirEdit is a change to one directory that reaches the disk whole or not at all.
-type dirEdit []dirEntry
-
-type dirEntry struct {
-	name  string
-	child *node // nil for a removal
-}
-
 func roundUp(n, step int) int { return (n + step - 1) / step * step }
 
 // resized cuts data to size, or adds zeros.
@@ -39,7 +31,7 @@ func (n *node) write(p []byte, off, size int) {
 // truncate dirties what it cuts off, since zeros will be there if the file grows again.
 func (n *node) truncate(size int) {
 	n.bytes = n.bytes[:size]
-	n.markDirty(size, len(n.stored))
+	n.markDirty(size, len(n.stored.bytes))
 }
 
 func (n *node) markDirty(start, end int) {
@@ -51,24 +43,18 @@ func (n *node) markDirty(start, end int) {
 	}
 }
 
-// setContents makes data the file's bytes, durably.
-func (n *node) setContents(data []byte, allocated int64) {
-	n.bytes, n.stored, n.dirty = data, bytes.Clone(data), nil
-	n.allocated, n.storedAllocated = allocated, allocated
-}
-
-// copySector copies the sector at off to a version of the file, if both have it.
-func (n *node) copySector(dst []byte, off int) {
-	if off < min(len(dst), len(n.bytes)) {
-		copy(dst[off:], n.bytes[off:min(off+SectorBytes, len(n.bytes))])
+// storeSector writes the sector at off to the disk, if both versions of the file have it.
+func (n *node) storeSector(off int) {
+	if off < min(len(n.stored.bytes), len(n.bytes)) {
+		copy(n.stored.bytes[off:], n.bytes[off:min(off+SectorBytes, len(n.bytes))])
 	}
 }
 
 func (n *node) sync(effect Effect) error {
 	if effect == FullEffect {
-		n.stored, n.storedAllocated = resized(n.stored, len(n.bytes)), n.allocated
+		n.stored.bytes, n.stored.allocated = resized(n.stored.bytes, len(n.bytes)), n.allocated
 		for off := range n.dirty {
-			n.copySector(n.stored, off)
+			n.storeSector(off)
 		}
 	}
 	if effect != NoEffect {
@@ -77,7 +63,11 @@ func (n *node) sync(effect Effect) error {
 	return nil
 }
 
-func (n *node) syncEntries() { n.storedEntries, n.unsynced = maps.Clone(n.entries), nil }
+// settle makes c the node's contents, durably.
+func (n *node) settle(c contents) {
+	n.contents, n.dirty, n.unsynced = c, nil, nil
+	n.stored = contents{bytes.Clone(c.bytes), c.allocated, maps.Clone(c.entries)}
+}
 
 // Survival gives the chances that unsynced changes outlast a power cut. With the
 // zero value only what was synced does.
@@ -90,98 +80,77 @@ type Survival struct {
 // PowerCut returns a new, healthy file system that holds what the disk might if
 // power failed now. f runs on, unaffected.
 func (f *FS) PowerCut(s Survival) *FS {
-	rng := rand.New(rand.NewPCG(s.Seed, 0))
-	return f.image(func(src, dst *node, imageOf func(*node) *node) {
-		if !src.isDir() {
-			allocated := src.allocated
-			if allocated != src.storedAllocated && rng.Float64() >= s.Sectors {
-				allocated = src.storedAllocated
-			}
-			dst.setContents(src.survivingBytes(s.Sectors, rng), allocated)
-			return
+	image, rng := f.Kill(), rand.New(rand.NewPCG(s.Seed, 0))
+	image.root.walk("/", func(_ string, n *node) {
+		if n.isDir() {
+			n.storeSomeEdits(s.Entries, rng)
+		} else {
+			n.storeSomeSectors(s.Sectors, rng)
 		}
-		entries := src.survivingEntries(s.Entries, rng)
-		for _, name := range slices.Sorted(maps.Keys(entries)) {
-			dst.entries[name] = imageOf(entries[name])
-		}
-		dst.syncEntries()
+		n.settle(n.stored)
 	})
+	return image
 }
 
-func (n *node) survivingBytes(chance float64, rng *rand.Rand) []byte {
-	size := len(n.bytes)
-	if rng.Float64() >= chance {
-		size = len(n.stored) + int(float64(size-len(n.stored))*min(1, 2*chance*rng.Float64()))
+func (n *node) storeSomeSectors(chance float64, rng *rand.Rand) {
+	if n.allocated != n.stored.allocated && rng.Float64() < chance {
+		n.stored.allocated = n.allocated
 	}
-	data := resized(bytes.Clone(n.stored), size)
+	size, old := len(n.bytes), len(n.stored.bytes)
+	if rng.Float64() >= chance {
+		size = old + int(float64(size-old)*min(1, 2*chance*rng.Float64()))
+	}
+	n.stored.bytes = resized(n.stored.bytes, size)
 	for _, off := range slices.Sorted(maps.Keys(n.dirty)) {
 		if off < size && rng.Float64() < chance {
-			n.copySector(data, off)
+			n.storeSector(off)
 		}
 	}
-	return data
 }
 
-func (n *node) survivingEntries(chance float64, rng *rand.Rand) map[string]*node {
-	entries := maps.Clone(n.storedEntries)
+func (n *node) storeSomeEdits(chance float64, rng *rand.Rand) {
 	for _, edit := range n.unsynced {
 		if rng.Float64() < chance {
-			for _, e := range edit {
-				entries[e.name] = e.child
-			}
+			n.stored.entries.apply(edit)
 		}
 	}
-	maps.DeleteFunc(entries, func(_ string, child *node) bool { return child == nil })
-	return entries
 }
 
 // Kill returns a new, healthy file system that holds what would be left if the
 // process died now: everything written and no lock, with the unsynced part still at
-// the mercy of a power cut. f runs on, unaffected.
+// the mercy of a power cut. f runs on, unaffected. The copy keeps the user, the umask
+// and Windows' rules, and has no fault or limit.
 func (f *FS) Kill() *FS {
-	return f.image(func(src, dst *node, imageOf func(*node) *node) {
-		dst.bytes, dst.stored, dst.dirty = bytes.Clone(src.bytes), bytes.Clone(src.stored), maps.Clone(src.dirty)
-		dst.allocated, dst.storedAllocated = src.allocated, src.storedAllocated
-		for name, child := range src.entries {
-			dst.entries[name] = imageOf(child)
-		}
-		for name, child := range src.storedEntries {
-			dst.storedEntries[name] = imageOf(child)
-		}
-		for _, edit := range src.unsynced {
-			edit = slices.Clone(edit)
-			for i := range edit {
-				edit[i].child = imageOf(edit[i].child)
-			}
-			dst.unsynced = append(dst.unsynced, edit)
-		}
-	})
-}
-
-// image copies the file system with fill, once for each node so that links stay links.
-// The copy keeps the user, the umask and Windows' rules, and has no fault or limit.
-func (f *FS) image(fill func(src, dst *node, imageOf func(*node) *node)) *FS {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	images := map[*node]*node{nil: nil}
-	var imageOf func(*node) *node
-	imageOf = func(src *node) *node {
-		dst, done := images[src]
-		if !done {
-			dst = src.emptyCopy()
-			images[src] = dst
-			fill(src, dst, imageOf)
-		}
-		return dst
-	}
-	image := newFS(imageOf(f.root), f.process)
-	image.windows = f.windows
+	image := New()
+	image.root, image.process, image.windows = copier{}.node(f.root), f.process, f.windows
 	return image
 }
 
-func (n *node) emptyCopy() *node {
-	if n.isDir() {
-		return newDir(n.access)
+// copier makes deep copies. It copies each node once, so that links stay links.
+type copier map[*node]*node
+
+func (c copier) node(src *node) *node {
+	if src != nil && c[src] == nil {
+		dst := &node{access: src.access, dirty: maps.Clone(src.dirty)}
+		c[src] = dst
+		dst.contents, dst.stored = c.contents(src.contents), c.contents(src.stored)
+		for _, edit := range src.unsynced {
+			dst.unsynced = append(dst.unsynced, c.entries(edit))
+		}
 	}
-	return &node{access: n.access}
+	return c[src]
+}
+
+func (c copier) contents(src contents) contents {
+	return contents{bytes.Clone(src.bytes), src.allocated, c.entries(src.entries)}
+}
+
+func (c copier) entries(src entries) entries {
+	dst := maps.Clone(src)
+	for name, n := range src {
+		dst[name] = c.node(n)
+	}
+	return dst
 }

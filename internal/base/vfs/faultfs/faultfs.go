@@ -9,6 +9,7 @@
 package faultfs
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
 	"path/filepath"
@@ -30,28 +31,21 @@ type FS struct {
 
 	windows, refusesMappings, ignoresLocks bool
 
-	capacity     int64 // negative for no limit
-	namedBytes   int64
-	removedBytes int64 // of files that are still open
-
-	descriptorLimit  int // negative for no limit
-	descriptors      int
-	tableDescriptors int // those that Map holds
-	handles          int
+	capacity        int64     // negative for no limit
+	descriptorLimit int       // negative for no limit
+	handles         []*handle // the open ones, oldest first
+	passes          int       // of tally
 }
 
 var _ vfs.FS = (*FS)(nil)
 
 // New returns an empty, healthy file system.
 func New() *FS {
-	root := newDir(vfs.Access{Mode: fs.ModePerm, Owned: true, User: DefaultUser, Group: DefaultUser})
-	return newFS(root, process{user: DefaultUser, groups: []int{DefaultUser}, umask: 0o022})
-}
-
-func newFS(root *node, p process) *FS {
-	f := &FS{root: root, process: p, capacity: -1, descriptorLimit: -1}
-	root.walk("/", func(_ string, n *node) { f.update(n, func() { n.links++ }) })
-	return f
+	return &FS{
+		root:     newDir(vfs.Access{Mode: fs.ModePerm, Owned: true, User: DefaultUser, Group: DefaultUser}),
+		process:  process{user: DefaultUser, groups: []int{DefaultUser}, umask: 0o022},
+		capacity: -1, descriptorLimit: -1,
+	}
 }
 
 func (f *FS) set(change func()) {
@@ -87,32 +81,40 @@ func (f *FS) IgnoreLocks(ignore bool) { f.set(func() { f.ignoresLocks = ignore }
 func (f *FS) UsedBytes() int64 {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.namedBytes
+	f.passes++
+	return f.root.tally(f.passes)
 }
 
 // OpenHandles returns the number of directories, files and locks that have not been closed.
 func (f *FS) OpenHandles() int {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.handles
+	return len(f.handles)
 }
 
 // OpenDescriptors returns how many descriptors count against the limit.
 func (f *FS) OpenDescriptors() int {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.descriptors
+	return f.count((*handle).isDescriptor)
 }
 
 func (f *FS) freeBytes() int64 {
 	if f.capacity < 0 {
 		return vfs.UnlimitedBytes
 	}
-	return max(0, f.capacity-f.namedBytes-f.removedBytes)
+	f.passes++
+	used := f.root.tally(f.passes)
+	for _, h := range f.handles {
+		if h.held != byName {
+			used += h.node.tally(f.passes)
+		}
+	}
+	return max(0, f.capacity-used)
 }
 
 func (f *FS) checkFreeDescriptor() error {
-	if f.descriptorLimit >= 0 && f.descriptors >= f.descriptorLimit {
+	if f.descriptorLimit >= 0 && f.count((*handle).isDescriptor) >= f.descriptorLimit {
 		return syscall.EMFILE
 	}
 	return nil
@@ -132,11 +134,20 @@ func (f *FS) do(kind Kind, path string, run func(Effect) error) error {
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	open := len(f.handles)
 	err := run(fault.Effect)
 	if fault.Err != nil {
-		err = fault.Err
+		// An operation that happened but reports failure leaves no handle, and so no lock.
+		err, f.handles = fault.Err, f.handles[:min(open, len(f.handles))]
 	}
 	return pathError(kind, path, err)
+}
+
+func pathError(op Kind, path string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return &fs.PathError{Op: string(op), Path: path, Err: err}
 }
 
 // atomically adapts an operation that cannot happen in part.
@@ -151,35 +162,31 @@ func atomically(run func() error) func(Effect) error {
 
 // OpenDir implements [vfs.FS]. The Dir follows its directory through renames.
 func (f *FS) OpenDir(path string) (vfs.Dir, error) {
-	var h *handle
+	var d dir
 	err := f.do(OpenDir, path, atomically(func() error {
-		if err := f.checkFreeDescriptor(); err != nil {
-			return err
-		}
-		n, err := f.find(path, f.search)
-		if err != nil {
+		_, _, n, err := f.find(&f.process, path)
+		if err = cmp.Or(f.checkFreeDescriptor(), err); err != nil {
 			return err
 		}
 		if !n.isDir() {
 			return syscall.ENOTDIR
 		}
 		if err = f.check(n, mayRead|maySearch); err == nil {
-			h = f.newHandle(path, n, byDescriptor)
+			d.handle = f.register(&handle{fs: f, path: path, node: n})
 		}
 		return err
 	}))
 	if err != nil {
-		h.abandon()
 		return nil, err
 	}
-	return &dir{handle: h}, nil
+	return &d, nil
 }
 
 // Mkdir implements [vfs.FS].
 func (f *FS) Mkdir(path string, mode fs.FileMode) error {
 	return f.do(Mkdir, path, atomically(func() error {
-		parent, name, err := f.parent(path, f.search)
-		if err != nil {
+		parent, name, _, err := f.find(&f.process, path)
+		if parent == nil {
 			return err
 		}
 		return f.add(parent, name, newDir(f.newAccess(mode)))
@@ -189,11 +196,7 @@ func (f *FS) Mkdir(path string, mode fs.FileMode) error {
 // RemoveDir implements [vfs.FS].
 func (f *FS) RemoveDir(path string) error {
 	return f.do(Remove, path, atomically(func() error {
-		parent, name, err := f.parent(path, f.search)
-		if err != nil {
-			return err
-		}
-		n, err := f.search(parent, name)
+		parent, name, n, err := f.find(&f.process, path)
 		switch {
 		case err != nil:
 			return err
@@ -203,17 +206,11 @@ func (f *FS) RemoveDir(path string) error {
 			return syscall.ENOTEMPTY
 		case n == f.root:
 			return syscall.EBUSY
-		case f.windows && n.handles > 0:
+		case f.windows && f.holds(n, byDescriptor):
 			return ErrInUse
 		}
-		return f.remove(parent, name)
+		err = f.edit(parent, entries{name: nil})
+		n.removed = err == nil
+		return err
 	}))
-}
-
-func (f *FS) remove(dir *node, name string) error {
-	err := f.check(dir, mayWrite)
-	if err == nil {
-		f.edit(dir, dirEntry{name, nil})
-	}
-	return err
 }

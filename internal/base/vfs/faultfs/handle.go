@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"slices"
 	"syscall"
 
 	"github.com/siftkv/sift/internal/base/vfs"
@@ -22,35 +23,36 @@ const (
 	byName // it does not: each read opens the file again
 )
 
-// handle is an open file or directory. Its file system's lock guards it.
+// handle is an open file or directory, or a lock. Its file system's lock guards it.
 type handle struct {
 	fs     *FS
+	dir    *dir // that opened it; nil for a directory
 	path   string
 	node   *node
 	held   holding
+	lock   lockMode // of the file, and of dir with it
 	closed bool
 }
 
-func (f *FS) newHandle(path string, n *node, held holding) *handle {
-	h := &handle{fs: f, path: path, node: n, held: held}
-	h.count(+1)
+func (h *handle) isDescriptor() bool { return h.held == byDescriptor || h.held == byTableDescriptor }
+
+func (f *FS) register(h *handle) *handle {
+	f.handles = append(f.handles, h)
 	return h
 }
 
-func (h *handle) count(step int) {
-	h.fs.handles += step
-	switch h.held {
-	case byName:
-		return
-	case byMapping:
-		h.node.mappings += step
-	case byTableDescriptor:
-		h.fs.tableDescriptors += step
-		h.fs.descriptors += step
-	case byDescriptor:
-		h.fs.descriptors += step
+// count returns how many open handles match.
+func (f *FS) count(match func(*handle) bool) (n int) {
+	for _, h := range f.handles {
+		if match(h) {
+			n++
+		}
 	}
-	h.fs.update(h.node, func() { h.node.handles += step })
+	return n
+}
+
+func (f *FS) holds(n *node, how holding) bool {
+	return f.count(func(h *handle) bool { return h.node == n && h.held == how }) > 0
 }
 
 func (h *handle) do(kind Kind, run func(Effect) error) error {
@@ -62,12 +64,13 @@ func (h *handle) do(kind Kind, run func(Effect) error) error {
 	})
 }
 
+// release closes the handle, and a directory's lock with it.
 func (h *handle) release() error {
 	if h.closed {
 		return fs.ErrClosed
 	}
 	h.closed = true
-	h.count(-1)
+	h.fs.handles = slices.DeleteFunc(h.fs.handles, func(open *handle) bool { return open == h || open.locks(h) })
 	return nil
 }
 
@@ -76,13 +79,6 @@ func (h *handle) Close() error {
 	h.fs.mu.Lock()
 	defer h.fs.mu.Unlock()
 	return pathError(Close, h.path, h.release())
-}
-
-// abandon closes the handle, if any, of an operation that happened but reports failure.
-func (h *handle) abandon() {
-	if h != nil {
-		_ = h.Close()
-	}
 }
 
 // checkSame turns the result of looking up the handle's name into ErrGone, unless it found the handle's file.
@@ -95,7 +91,6 @@ func (h *handle) checkSame(found *node, err error) error {
 
 type reader struct {
 	*handle
-	dir  *dir
 	name string
 	size int64
 }
@@ -129,7 +124,6 @@ func (r *reader) ReadAt(p []byte, off int64) (n int, err error) {
 
 type writer struct {
 	*handle
-	dir      *dir
 	reserves bool
 	end      int
 }
@@ -145,9 +139,11 @@ func (w *writer) Write(p []byte) (n int, err error) {
 		if w.reserves {
 			size = roundUp(size, logStepBytes)
 		}
-		size = have + int(min(int64(max(0, size-have)), w.fs.freeBytes()))
+		if size = max(size, have); size > have {
+			size = have + int(min(int64(size-have), w.fs.freeBytes()))
+		}
 		n = min(want, size-w.end)
-		w.fs.update(w.node, func() { w.node.write(p[:n], w.end, size) })
+		w.node.write(p[:n], w.end, size)
 		if w.end += n; n < want {
 			return syscall.ENOSPC
 		}
@@ -173,7 +169,7 @@ func (w *writer) Truncate(size int64) error {
 			return syscall.EIO // truncated under us
 		}
 		w.end = int(size)
-		w.fs.update(w.node, func() { w.node.truncate(w.end) })
+		w.node.truncate(w.end)
 		return nil
 	}))
 }

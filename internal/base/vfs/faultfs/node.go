@@ -16,35 +16,63 @@ import (
 type node struct {
 	access vfs.Access
 
-	bytes  []byte       // what a read sees
-	stored []byte       // what is on the disk
-	dirty  map[int]bool // the offsets of the sectors that a sync would write
+	contents          // what a read sees
+	stored   contents // what is on the disk
 
-	// Allocate adds zeros after bytes, which take no memory.
-	allocated, storedAllocated int64
+	dirty    map[int]bool // the offsets of the sectors that a sync would write
+	unsynced []entries    // edits, each of which reaches the disk whole or not at all
 
-	entries       map[string]*node // nil in a file
-	storedEntries map[string]*node
-	unsynced      []dirEdit
+	removed  bool // only of a directory
+	lastPass int  // of tally
+}
 
-	links, handles, mappings int
-	lockers                  int // negative under an exclusive lock
+// contents is one version of a node.
+type contents struct {
+	bytes     []byte
+	allocated int64   // the zeros that Allocate adds after bytes, which take no memory
+	entries   entries // nil in a file
+}
+
+// entries is a directory's names, or an edit of them, in which nil is a removal.
+type entries map[string]*node
+
+func (e entries) apply(edit entries) {
+	for name, n := range edit {
+		if e[name] = n; n == nil {
+			delete(e, name)
+		}
+	}
 }
 
 func newDir(a vfs.Access) *node {
-	return &node{access: a, entries: map[string]*node{}, storedEntries: map[string]*node{}}
+	return &node{access: a, contents: contents{entries: entries{}}, stored: contents{entries: entries{}}}
 }
 
 func (n *node) isDir() bool     { return n.entries != nil }
 func (n *node) names() []string { return slices.Sorted(maps.Keys(n.entries)) }
-func (n *node) size() int64     { return int64(len(n.bytes)) + n.allocated }
 
-// walk visits n and everything below it, in order.
+// size is a file's. A directory takes no space.
+func (n *node) size() int64 { return int64(len(n.bytes)) + n.allocated }
+
+// walk visits n and then everything below it, in order.
 func (n *node) walk(at string, visit func(path string, n *node)) {
 	visit(at, n)
 	for _, name := range n.names() {
 		n.entries[name].walk(path.Join(at, name), visit)
 	}
+}
+
+// tally returns the size of n and of everything below it, less what this pass has counted already.
+func (n *node) tally(pass int) int64 {
+	if n.lastPass == pass {
+		return 0
+	}
+	n.lastPass = pass
+	total := n.size()
+	for _, child := range n.entries {
+		total += child.tally(pass)
+	}
+	return total
 }
 
 // split returns the names that lead to path. A relative path starts at the root too.
@@ -56,77 +84,29 @@ func split(path string) []string {
 	return strings.Split(strings.TrimPrefix(path, "/"), "/")
 }
 
-// lookup finds a name in a directory.
-type lookup func(dir *node, name string) (*node, error)
-
-// child is the lookup that heeds no modes.
-func child(dir *node, name string) (*node, error) {
-	switch {
-	case !dir.isDir():
-		return nil, syscall.ENOTDIR
-	case name == ".":
-		return dir, nil
-	case dir.entries[name] == nil:
-		return nil, fs.ErrNotExist
-	}
-	return dir.entries[name], nil
-}
-
-func (f *FS) find(path string, next lookup) (n *node, err error) {
-	n = f.root
-	for _, name := range split(path) {
-		if n, err = next(n, name); err != nil {
-			return nil, err
+// find follows a path as p would. If only the last name fails, it still returns that name and its directory.
+func (f *FS) find(p *process, path string) (dir *node, name string, n *node, err error) {
+	dir, name, n = f.root, ".", f.root
+	for _, name = range split(path) {
+		if err != nil {
+			return nil, "", nil, err
 		}
+		if dir = n; !dir.isDir() {
+			return nil, "", nil, syscall.ENOTDIR
+		}
+		n, err = p.search(dir, name)
 	}
-	return n, nil
+	return dir, name, n, err
 }
 
-// parent returns the directory that holds path, or would, and path's name in it.
-func (f *FS) parent(path string, next lookup) (dir *node, name string, err error) {
-	names := split(path)
-	if len(names) == 0 {
-		return f.root, ".", nil
+// edit changes a directory if its mode allows, and notes what a power cut may undo.
+func (f *FS) edit(dir *node, edit entries) error {
+	if err := f.check(dir, mayWrite|maySearch); err != nil {
+		return err
 	}
-	if dir, err = f.find(filepath.Dir(filepath.Clean(path)), next); err == nil && !dir.isDir() {
-		err = syscall.ENOTDIR
-	}
-	return dir, names[len(names)-1], err
-}
-
-// update runs a change to a node's size, links or handles, and keeps the totals right.
-func (f *FS) update(n *node, change func()) {
-	f.count(n, -1)
-	change()
-	f.count(n, +1)
-}
-
-func (f *FS) count(n *node, sign int64) {
-	if n.links > 0 {
-		f.namedBytes += sign * n.size()
-	} else if n.handles > 0 {
-		f.removedBytes += sign * n.size()
-	}
-}
-
-// setEntry makes a name lead to n, or with nil to nothing, as reads see it.
-func (f *FS) setEntry(dir *node, name string, n *node) {
-	if old := dir.entries[name]; old != nil {
-		f.update(old, func() { old.links-- })
-		delete(dir.entries, name)
-	}
-	if n != nil {
-		f.update(n, func() { n.links++ })
-		dir.entries[name] = n
-	}
-}
-
-// edit changes a directory, and notes what a power cut may undo.
-func (f *FS) edit(dir *node, edit ...dirEntry) {
-	for _, e := range edit {
-		f.setEntry(dir, e.name, e.child)
-	}
+	dir.entries.apply(edit)
 	dir.unsynced = append(dir.unsynced, edit)
+	return nil
 }
 
 // add gives a new node its name.
@@ -137,23 +117,15 @@ func (f *FS) add(dir *node, name string, n *node) error {
 	if f.freeBytes() == 0 {
 		return syscall.ENOSPC
 	}
-	f.edit(dir, dirEntry{name, n})
-	return nil
+	return f.edit(dir, entries{name: n})
 }
 
 func (f *FS) checkCanAdd(dir *node, name string) error {
 	if _, err := f.search(dir, name); err == nil {
 		return fs.ErrExist
 	}
-	if dir.links == 0 {
+	if dir.removed {
 		return fs.ErrNotExist
 	}
 	return f.check(dir, mayWrite|maySearch)
-}
-
-func pathError(op Kind, path string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return &fs.PathError{Op: string(op), Path: path, Err: err}
 }

@@ -10,6 +10,9 @@ import (
 // The methods here are the work of a test or of another program. They are not operations, so
 // no fault, mode or limit touches them, and what they change is durable at once.
 
+// superuser is who does that work.
+var superuser process
+
 // Files returns a copy of every file, by its slash-separated path from the root.
 // The zeros of Allocate are left out.
 func (f *FS) Files() map[string][]byte {
@@ -28,26 +31,24 @@ func (f *FS) Files() map[string][]byte {
 func (f *FS) Overwrite(path string, data []byte) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	dir, name, err := f.parent(path, child)
-	if err != nil {
+	dir, name, n, err := f.find(&superuser, path)
+	switch {
+	case dir == nil:
 		return pathError(Write, path, err)
-	}
-	n, err := child(dir, name)
-	if err != nil {
+	case n == nil:
 		n = &node{access: f.newAccess(0o666)}
-		f.setEntryDurably(dir, name, n)
-	}
-	if n.isDir() {
+		dir.setEntryDurably(name, n)
+	case n.isDir():
 		return pathError(Write, path, syscall.EISDIR)
 	}
-	f.update(n, func() { n.setContents(bytes.Clone(data), 0) })
+	n.settle(contents{bytes: bytes.Clone(data)})
 	return nil
 }
 
 // RemoveAll removes a file, or a directory and all that it holds.
 func (f *FS) RemoveAll(path string) error {
 	return f.interfere(Remove, path, func(dir *node, name string, _ *node) error {
-		f.removeAll(dir, name)
+		dir.replace(name, nil)
 		return nil
 	})
 }
@@ -59,13 +60,12 @@ func (f *FS) Rename(from, to string) error {
 		if shared := min(len(src), len(dst)); slices.Equal(src[:shared], dst[:shared]) {
 			return syscall.EINVAL
 		}
-		toDir, toName, err := f.parent(to, child)
-		if err != nil {
+		toDir, toName, _, err := f.find(&superuser, to)
+		if toDir == nil {
 			return err
 		}
-		f.removeAll(toDir, toName)
-		f.setEntryDurably(toDir, toName, n)
-		f.setEntryDurably(dir, name, nil)
+		toDir.replace(toName, n)
+		dir.setEntryDurably(name, nil)
 		return nil
 	})
 }
@@ -73,9 +73,9 @@ func (f *FS) Rename(from, to string) error {
 // ReplaceByCopy removes a file or a directory, and puts a copy with the same modes and owners in its place.
 func (f *FS) ReplaceByCopy(path string) error {
 	return f.interfere(Create, path, func(dir *node, name string, n *node) error {
-		duplicate := f.duplicate(n)
-		f.removeAll(dir, name)
-		f.setEntryDurably(dir, name, duplicate)
+		duplicate := copier{}.node(n)
+		duplicate.walk(path, func(_ string, n *node) { n.settle(n.contents) })
+		dir.replace(name, duplicate)
 		return nil
 	})
 }
@@ -100,11 +100,7 @@ func (f *FS) Chown(path string, user, group int) error {
 func (f *FS) interfere(kind Kind, path string, change func(dir *node, name string, n *node) error) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	dir, name, err := f.parent(path, child)
-	if err != nil {
-		return pathError(kind, path, err)
-	}
-	n, err := child(dir, name)
+	dir, name, n, err := f.find(&superuser, path)
 	if err != nil {
 		return pathError(kind, path, err)
 	}
@@ -115,28 +111,21 @@ func (f *FS) interfere(kind Kind, path string, change func(dir *node, name strin
 }
 
 // setEntryDurably leaves the directory's other names as unsynced as they were.
-func (f *FS) setEntryDurably(dir *node, name string, n *node) {
-	f.setEntry(dir, name, n)
-	dir.storedEntries[name] = n
-	for i, edit := range dir.unsynced {
-		dir.unsynced[i] = slices.DeleteFunc(edit, func(e dirEntry) bool { return e.name == name })
+func (n *node) setEntryDurably(name string, child *node) {
+	n.entries.apply(entries{name: child})
+	n.stored.entries.apply(entries{name: child})
+	for _, edit := range n.unsynced {
+		delete(edit, name)
 	}
 }
 
-func (f *FS) removeAll(dir *node, name string) {
-	if n := dir.entries[name]; n != nil {
-		for _, inner := range n.names() {
-			f.removeAll(n, inner)
+// replace is setEntryDurably, after emptying any directory that has the name.
+func (n *node) replace(name string, child *node) {
+	if old := n.entries[name]; old != nil {
+		old.removed = old.isDir()
+		for inner := range old.entries {
+			old.replace(inner, nil)
 		}
-		f.setEntryDurably(dir, name, nil)
 	}
-}
-
-func (f *FS) duplicate(src *node) *node {
-	dst := src.emptyCopy()
-	dst.setContents(bytes.Clone(src.bytes), src.allocated)
-	for name, n := range src.entries {
-		f.setEntryDurably(dst, name, f.duplicate(n))
-	}
-	return dst
+	n.setEntryDurably(name, child)
 }
