@@ -12,12 +12,17 @@ import (
 	"github.com/siftkv/sift/internal/base/vfs"
 )
 
+// Head is what it takes to read a file's frames.
+type Head struct {
+	Path     string
+	Identity base.Identity
+	Cipher   *base.Cipher
+	Timed    bool
+}
+
 // File is the contents of a log or manifest.
 type File struct {
-	Path      string
-	Identity  base.Identity
-	Cipher    *base.Cipher
-	Timed     bool
+	Head
 	HasValues bool  // of the records that Records has yielded
 	offset    int64 // of data; 0 but in a Tail
 	data      []byte
@@ -30,7 +35,7 @@ func Parse(kind base.FileKind, path string, data []byte, keys *base.Keys) (*File
 	if err != nil {
 		return nil, err
 	}
-	return &File{Path: path, Identity: header.Identity, Cipher: cipher, Timed: header.Timed, data: data, used: usedBytes(data)}, nil
+	return &File{Head: Head{path, header.Identity, cipher, header.Timed}, data: data, used: usedBytes(data)}, nil
 }
 
 // usedBytes leaves out the zeros at the end.
@@ -45,10 +50,12 @@ func usedBytes(used []byte) int64 {
 func Read(kind base.FileKind, path string, file vfs.Reader, keys *base.Keys) (*File, error) {
 	data, err := vfs.ReadAll(file)
 	if err != nil {
-		return nil, fmt.Errorf("sift: read %s: %w", path, err)
+		return nil, readError(path, err)
 	}
 	return Parse(kind, path, data, keys)
 }
+
+func readError(path string, err error) error { return fmt.Errorf("sift: read %s: %w", path, err) }
 
 // Start returns the offset of the first record.
 func (f *File) Start() int64 { return int64(f.Cipher.HeaderBytes()) }

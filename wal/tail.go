@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"io"
 	"math"
 
@@ -40,16 +39,19 @@ type Tail struct {
 
 // NewTail checks a log's header. Unless it fails, it takes over the file.
 func NewTail(path string, file vfs.Reader, keys *base.Keys) (*Tail, error) {
-	t := &Tail{File: File{Path: path}, file: file}
-	if err := t.read(0, minReadBytes); err != nil {
-		return nil, err
-	}
-	parsed, err := Parse(base.LogFile, path, t.data, keys)
+	return openTail(base.LogFile, path, file, keys, minReadBytes)
+}
+
+func openTail(kind base.FileKind, path string, file vfs.Reader, keys *base.Keys, readBytes int64) (*Tail, error) {
+	start, err := readUpTo(path, file, make([]byte, readBytes), 0)
 	if err != nil {
 		return nil, err
 	}
-	t.File = *parsed
-	return t, nil
+	parsed, err := Parse(kind, path, start, keys)
+	if err != nil {
+		return nil, err
+	}
+	return &Tail{File: *parsed, file: file}, nil
 }
 
 // Close closes the file, which was only read.
@@ -151,8 +153,8 @@ func (t *Tail) checkMark() error {
 		return nil
 	}
 	sum := make([]byte, 4)
-	if _, err := t.file.ReadAt(sum, t.Mark.offset); err != nil && !errors.Is(err, io.EOF) {
-		return fmt.Errorf("sift: read %s: %w", t.Path, err)
+	if _, err := readUpTo(t.Path, t.file, sum, t.Mark.offset); err != nil {
+		return err
 	}
 	if binary.LittleEndian.Uint32(sum) != t.Mark.sum {
 		return ErrTakenBack
@@ -175,13 +177,20 @@ func (t *Tail) vouched(at int64, want base.Commit) (bool, error) {
 }
 
 // read replaces the data with as many as there are of size bytes at an offset.
-func (t *Tail) read(at, size int64) error {
+func (t *Tail) read(at, size int64) (err error) {
 	if size = min(size, math.MaxInt); int64(cap(t.data)) < size || cap(t.data) > maxReadBytes {
 		t.data = make([]byte, size)
 	}
-	n, err := t.file.ReadAt(t.data[:size], at)
-	if t.offset, t.data = at, t.data[:n]; err != nil && !errors.Is(err, io.EOF) {
-		return fmt.Errorf("sift: read %s: %w", t.Path, err)
+	t.offset = at
+	t.data, err = readUpTo(t.Path, t.file, t.data[:size], at)
+	return err
+}
+
+// readUpTo returns as much of room as the file fills.
+func readUpTo(path string, file vfs.Reader, room []byte, at int64) ([]byte, error) {
+	n, err := file.ReadAt(room, at)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return room[:n], readError(path, err)
 	}
-	return nil
+	return room[:n], nil
 }

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"slices"
 	"sync"
@@ -76,33 +75,24 @@ func (w *Writer) addPiece(h *base.Handle, r *Record, size, valueBytes int) error
 
 // Values reads the large values of a log or a value file. It is safe for concurrent use.
 type Values struct {
-	Path     string
-	Identity base.Identity
-	Cipher   *base.Cipher
-	timed    bool
-	file     vfs.Reader
-	cold     vfs.ColdFile // the same, if it is mapped; the system reads ahead of any other
+	Head
+	file vfs.Reader
+	cold vfs.ColdFile // the same, if it is mapped; the system reads ahead of any other
 }
 
 // OpenValues checks a file's header. The caller must keep the file open.
 func OpenValues(kind base.FileKind, path string, file vfs.Reader, keys *base.Keys) (*Values, error) {
-	start := make([]byte, min(maxFileHeaderBytes, file.Size()))
-	n, err := file.ReadAt(start, 0)
-	if err != nil && !errors.Is(err, io.EOF) {
-		return nil, fmt.Errorf("sift: read %s: %w", path, err)
-	}
-	f, err := Parse(kind, path, start[:n], keys)
+	const maxFileHeaderBytes = 256
+	t, err := openTail(kind, path, file, keys, min(maxFileHeaderBytes, file.Size()))
 	if err != nil {
 		return nil, err
 	}
-	return f.valuesIn(file), nil
+	return t.Values(), nil
 }
 
-const maxFileHeaderBytes = 256
-
-func (f *File) valuesIn(file vfs.Reader) *Values {
+func (h Head) valuesIn(file vfs.Reader) *Values {
 	cold, _ := file.(vfs.ColdFile)
-	return &Values{f.Path, f.Identity, f.Cipher, f.Timed, file, cold}
+	return &Values{h, file, cold}
 }
 
 // Values reads the values in the file's contents.
@@ -140,7 +130,7 @@ func (v *Values) Read(dst []byte, h base.Handle, start int) error {
 		}
 		v.prefetch(h, p, start+len(dst))
 		part, room := dst[p.Start-start:][:p.Bytes], s.payload[:]
-		if p.StoredBytes == headerBytes(v.timed)+p.Bytes && v.Cipher == nil {
+		if p.StoredBytes == headerBytes(v.Timed)+p.Bytes && v.Cipher == nil {
 			room = part // It is stored as it is.
 		}
 		stored, err := v.stored(p, room, s)
@@ -205,7 +195,7 @@ func (v *Values) prefetch(h base.Handle, p base.Piece, end int) {
 
 // stored checks a piece, and returns its payload in room.
 func (v *Values) stored(p base.Piece, room []byte, s *scratch) ([]byte, error) {
-	header := s.header[:headerBytes(v.timed)]
+	header := s.header[:headerBytes(v.Timed)]
 	if p.StoredBytes <= len(header) {
 		return nil, base.Corrupt(v.Path, p.Offset, "malformed handle of a value")
 	}
@@ -218,7 +208,7 @@ func (v *Values) stored(p base.Piece, room []byte, s *scratch) ([]byte, error) {
 	if errors.Is(err, io.EOF) {
 		return nil, base.Corrupt(v.Path, p.Offset, "the file ends within a value")
 	} else if err != nil {
-		return nil, fmt.Errorf("sift: read %s: %w", v.Path, err)
+		return nil, readError(v.Path, err)
 	}
 	length, ok := v.Identity.CheckFrame(p.Offset, header)
 	if !ok || length != int64(len(payload)) || !frameKind(header[kindOffset]).isPiece() || base.PayloadSum(header) != sum {
@@ -251,29 +241,26 @@ func (v *Values) readSummed(dst []byte, offset int64, sum uint32) (uint32, error
 
 // Check reads the first size bytes of the file, which must be sound frames from end to end.
 func (v *Values) Check(ctx context.Context, size int64) error {
-	t := &Tail{File: File{Path: v.Path, Identity: v.Identity, Cipher: v.Cipher, Timed: v.timed}, file: v.file}
-	for at := t.Start(); at < size; {
+	t := &Tail{File: File{Head: v.Head}, file: v.file}
+	for at, readTo := t.Start(), int64(0); at < size; {
 		var found Found
-		if !t.parseHeader(at, &found) || found.end > t.offset+int64(len(t.data)) {
-			v.file.Prefetch(at+maxReadBytes, maxReadBytes)
-			if err := cmp.Or(ctx.Err(), t.read(at, max(min(found.end, size)-at, maxReadBytes))); err != nil {
-				return err
-			}
-		}
-		if t.parseHeader(at, &found) && found.end > t.offset+int64(len(t.data)) && found.end <= size {
-			if err := t.read(at, found.end-at); err != nil {
-				return err
-			}
-		}
-		if found.Offset == at {
+		if t.parseHeader(at, &found) {
 			t.parsePayload(&found)
 		}
-		if found.Altered {
+		switch needed := max(min(found.end, size), at+maxReadBytes); {
+		case found.Intact:
+			at = found.end
+		case found.Altered:
 			return base.Corrupt(v.Path, at, base.Altered)
-		} else if !found.Intact {
+		case needed <= readTo:
 			return base.Corrupt(v.Path, at, "checksum mismatch in a value file")
+		default: // It may only be that the frame has not been read to its end.
+			v.file.Prefetch(at+maxReadBytes, maxReadBytes)
+			if err := cmp.Or(ctx.Err(), t.read(at, needed-at)); err != nil {
+				return err
+			}
+			readTo = needed
 		}
-		at = found.end
 	}
 	return nil
 }

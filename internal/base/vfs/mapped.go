@@ -32,8 +32,15 @@ func (d *osDir) mapFile(name string, f *os.File, size int64) Reader {
 func (m *mappedReader) Size() int64 { return int64(len(m.data)) }
 
 func (m *mappedReader) ReadAt(p []byte, off int64) (int, error) {
-	if off < 0 || off >= m.Size() || len(p) == 0 {
-		return 0, m.emptyRead(p, off)
+	switch {
+	case m.data == nil:
+		return 0, m.dir.fail("read", m.name, fs.ErrClosed)
+	case off < 0:
+		return 0, m.dir.fail("read", m.name, fs.ErrInvalid)
+	case len(p) == 0:
+		return 0, nil
+	case off >= m.Size():
+		return 0, io.EOF
 	}
 	n := min(len(p), len(m.data)-int(off))
 	if !m.cold.read(p[:n], m.data, int(off)) {
@@ -54,19 +61,6 @@ func (m *mappedReader) fault() error {
 		}
 	}
 	return m.dir.fail("read", m.name, errFault)
-}
-
-// emptyRead says why a read has nothing to copy.
-func (m *mappedReader) emptyRead(p []byte, off int64) error {
-	switch {
-	case m.data == nil:
-		return m.dir.fail("read", m.name, fs.ErrClosed)
-	case off < 0:
-		return m.dir.fail("read", m.name, fs.ErrInvalid)
-	case len(p) > 0:
-		return io.EOF
-	}
-	return nil
 }
 
 func (m *mappedReader) Prefetch(off, n int64) {
