@@ -147,8 +147,8 @@ type place struct {
 	extent
 }
 
-func (s *segment) place(segment int, x *index, block int) place {
-	return place{segment, block, x.blocks(), s.extent(x, block)}
+func (x *index) place(segment, block int) place {
+	return place{segment, block, x.blocks(), x.extent(block, block)}
 }
 
 // span finds the first and the last data block that may have records in keys.
@@ -161,22 +161,16 @@ func (r *Reader) span(d *directory, keys base.Range, b *Buffers) (ends [2]place,
 			return ends, err
 		}
 		blocks[0], blocks[1] = x.fences.Span(keys)
-		ends[end] = d.segments[i].place(i, x, blocks[end])
+		ends[end] = x.place(i, blocks[end])
 	}
 	return ends, nil
-}
-
-// Share estimates what fraction of the table's data lies in keys, to the nearest block.
-func (r *Reader) Share(keys base.Range) (float64, error) {
-	part, err := r.Estimate(keys, &Buffers{Uncached: true})
-	return part.Share, err
 }
 
 // Part is what lies in a range of a table.
 type Part struct {
 	Counts     Counts
-	Share      float64
-	ValueBytes int64 // stored, of its large values
+	Share      float64 // of the table's data, to the nearest block
+	ValueBytes int64   // stored, of its large values
 }
 
 // Estimate returns about what lies in keys. It reads no data block.
