@@ -35,8 +35,6 @@ func leafOf(pages *pageTree, key []byte) (found leaf) {
 	return found
 }
 
-func pageOf(pages *pageTree, key []byte) *page { return leafOf(pages, key).page }
-
 // firstLeaf returns the leaf where a walk of r begins, and the part of r that it has.
 func firstLeaf(pages *pageTree, r base.Range, backward bool) (found leaf, part base.Range) {
 	if pages == nil {

@@ -109,7 +109,7 @@ func (m *Memtable) Get(key []byte, h filter.Hash, r *base.Record) base.Probe {
 	if m.MayHold(h) {
 		at, found := m.arena.newest(now.waiting, key, h)
 		if !found {
-			at, found = pageOf(now.pages, key).find(m.arena, key, now.limit)
+			at, found = leafOf(now.pages, key).page.find(m.arena, key, now.limit)
 		}
 		if probe.Found = found && !at.erases(); probe.Found {
 			m.arena.read(at, r)

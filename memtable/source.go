@@ -77,12 +77,7 @@ func (s *Source) fill() bool {
 		if s.narrow {
 			part, s.narrow = l.page.near(m.arena, part, firstSorted, s.backward), false
 		}
-		s.page = l.page.settle(m.arena, m.fixed.limit, part, s.page)
-		for _, e := range m.waitingIn(part) {
-			s.page = m.arena.place(s.page, item{l.page.head(m.arena.key(e.at)), e.at})
-		}
-		lo, hi := l.page.within(m.arena, s.page, part)
-		if s.items = s.page[lo:hi]; s.backward {
+		if s.items = m.itemsIn(l.page, part, &s.page); s.backward {
 			slices.Reverse(s.items)
 			s.rest, s.more = s.rest.Below(part.Start)
 		} else {
@@ -90,6 +85,17 @@ func (s *Source) fill() bool {
 		}
 	}
 	return len(s.items) > 0
+}
+
+// itemsIn returns a clone's items, in order, for a part of a page's range.
+func (m *Memtable) itemsIn(p *page, part base.Range, memory *[]item) []item {
+	items := p.settle(m.arena, m.fixed.limit, part, *memory)
+	for _, e := range m.waitingIn(part) {
+		items = m.arena.place(items, item{p.head(m.arena.key(e.at)), e.at})
+	}
+	*memory = items
+	lo, hi := p.within(m.arena, items, part)
+	return items[lo:hi]
 }
 
 // Next implements merge.Source.

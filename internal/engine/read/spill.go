@@ -21,7 +21,7 @@ const spillAfter = time.Second
 
 // WriteChanges writes every record, dead or not, and returns the tables as a tree. It gives up with
 // goOn's error.
-type WriteChanges func(changes *Changes, goOn func() error) (*files.Tree, error)
+type WriteChanges func(changes *memtable.Changes, goOn func() error) (*files.Tree, error)
 
 var errUnwanted = errors.New("spill abandoned")
 
@@ -170,7 +170,7 @@ func (vs *Views) spill(readers []spillReader) error {
 		}
 		if n := len(clones); n == 1 || r.clone.Commit() != clones[n-1].Commit() {
 			parent := n & (n - 1)
-			tree, err := vs.spills.write(changesBetween(clones[parent], r.clone), goOn)
+			tree, err := vs.spills.write(r.clone.ChangesSince(clones[parent]), goOn)
 			if err != nil {
 				return err
 			}

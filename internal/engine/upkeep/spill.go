@@ -6,14 +6,14 @@ import (
 
 	"github.com/siftkv/sift/internal/base/merge"
 	"github.com/siftkv/sift/internal/engine/files"
-	"github.com/siftkv/sift/internal/engine/read"
+	"github.com/siftkv/sift/memtable"
 )
 
 var errNoRoomToSpill = errors.New("the disk has too little room")
 
 // WriteChanges is a read.WriteChanges. No manifest names its tables, so they go with their last
 // reader, or after a crash when the store is next opened.
-func (u *Upkeep) WriteChanges(changes *read.Changes, goOn func() error) (tree *files.Tree, err error) {
+func (u *Upkeep) WriteChanges(changes *memtable.Changes, goOn func() error) (tree *files.Tree, err error) {
 	defer u.Limits.flushes.take(u.open)()
 	if err := cmp.Or(u.Dir.Health.Err(), goOn()); err != nil {
 		return nil, err
