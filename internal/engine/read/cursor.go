@@ -22,18 +22,17 @@ type Cursor struct {
 
 // walker is a cursor's memory, which outlives it in a pool.
 type walker struct {
-	iter     merge.Iter
-	views    *Views
-	txn      Transaction
-	overlay  *memtable.Memtable // may be nil
-	snapshot *fixed             // that the cursor came from, if any
-	frame    frame
-	notice   *atomic.Bool // set when followSpills is due
-	fixed    *fixed       // nil until the first notice
-	stripe   base.Stripe
-	bounds   base.Range
-	position position
-	loneRun  bool // the only source is a run, and no transaction notes what is read
+	iter    merge.Iter
+	views   *Views
+	txn     Transaction
+	origin  *holder // of the reader that opened the cursor
+	frame   frame
+	notice  *atomic.Bool // set when followSpills is due
+	holder  *holder      // its own, from the first notice on
+	stripe  base.Stripe
+	bounds  base.Range
+	placed  bool // a walk has begun
+	loneRun bool // the only source is a run, and no transaction notes what is read
 
 	// The walk since the last seek.
 	keys                base.Range
@@ -44,23 +43,16 @@ type walker struct {
 	latestExpiry        base.Time              // among them
 	firstDead, lastDead []byte                 // the keys at the ends of those before the first live record
 
-	pivot      []byte             // a bound of keys
-	key, value []byte             // copies to lend
-	fetched    base.Record        // the current one, with its large value
-	hinted     []hinted           // for each source
-	boundKeys  []byte             // the memory of bounds
-	memtables  [4]memtable.Source // the frame's, then the overlay
-	runs       []*runSource
-	sources    []merge.Source
+	pivot        []byte      // a bound of keys
+	key, value   []byte      // copies to lend
+	fetched      base.Record // the current one, with its large value
+	hinted       []hinted    // for each source
+	boundKeys    []byte      // the memory of bounds
+	memtables    [memtableLayers]memtable.Source
+	runs         []*runSource
+	sources      []merge.Source
+	addedSources int // how many of them, which come first, are not the store's
 }
-
-type position uint8
-
-const (
-	unplaced position = iota
-	onRecord
-	offTheEnd // in the walk's direction
-)
 
 var walkers = sync.Pool{New: func() any { return newWalkerRef() }}
 
@@ -68,15 +60,16 @@ var walkers = sync.Pool{New: func() any { return newWalkerRef() }}
 func (r *Reader) Open(c *Cursor, keys base.Range) error {
 	l := walkers.Get().(*walkerRef)
 	w := l.walker
-	if err := r.pin(&w.frame, w.stripe); err != nil {
+	if err := r.enter(&w.frame, w.stripe); err != nil {
 		return err
 	}
-	w.frame.freeze(r.views, w.stripe)
-	w.views, w.txn, w.position, w.notice = r.views, r.Txn, unplaced, &w.frame.view.spillDue
+	w.frame.freeze(w.stripe)
+	w.views, w.txn, w.origin = r.views, r.Txn, r.holder
+	w.placed, w.notice = false, &w.frame.view.spillDue
 	w.boundKeys = append(append(w.boundKeys[:0], keys.Start...), keys.End...)
 	w.bounds = base.Range{Start: w.boundKeys[:len(keys.Start)], End: w.boundKeys[len(keys.Start):]}
-	if w.snapshot = r.fixed; r.Overlay != nil {
-		w.overlay = r.Overlay.Within(w.bounds)
+	if r.Overlay != nil {
+		w.frame.memtables[overlayLayer] = r.Overlay.Within(w.bounds)
 	}
 	w.attach()
 	*c = Cursor{walker: w, ref: l}
@@ -88,16 +81,15 @@ func (r *Reader) Open(c *Cursor, keys base.Range) error {
 
 // attach points the sources at the frame.
 func (w *walker) attach() {
-	w.sources = w.sources[:0]
-	for i, m := range w.frame.memtables {
+	w.sources, w.addedSources = w.sources[:0], 0
+	for layer, m := range w.frame.memtables {
 		// A transaction's writes are always the first source, so that its reads can be told apart.
-		if m != nil && (i == 0 || !m.Empty()) {
-			w.memtables[i].Reset(m)
-			w.sources = append(w.sources, &w.memtables[i])
+		if m != nil && (layer < activeLayer || !m.Empty()) {
+			w.memtables[layer].Reset(m)
+			w.sources = append(w.sources, &w.memtables[layer])
 		}
-		if i == 0 && w.overlay != nil {
-			w.memtables[3].Reset(w.overlay)
-			w.sources = append(w.sources, &w.memtables[3])
+		if layer < activeLayer {
+			w.addedSources = len(w.sources)
 		}
 	}
 	runs := w.frame.view.Tree.Runs
@@ -142,7 +134,7 @@ func (c *Cursor) Step(backward bool) bool {
 		return false
 	}
 	switch w := c.walker; {
-	case w.position == onRecord && w.backward == backward && !w.notice.Load():
+	case c.Record != nil && w.backward == backward && !w.notice.Load():
 		record := w.iter.Next()
 		if record != nil && record.Kind == base.KindValue {
 			c.Record = record
@@ -150,9 +142,9 @@ func (c *Cursor) Step(backward bool) bool {
 			return true
 		}
 		return c.settle(record)
-	case w.position == onRecord:
+	case c.Record != nil:
 		return c.restart(c.Record.Key, true, backward)
-	case w.position == offTheEnd && w.backward == backward:
+	case w.placed && w.backward == backward: // It has run off this end.
 		return false
 	default:
 		return c.restart(nil, false, backward)
@@ -178,11 +170,11 @@ func (c *Cursor) restart(key []byte, past, backward bool) bool {
 	case past:
 		keys, ok = keys.Below(w.pivot)
 	}
-	if w.keys, w.backward = keys, backward; !ok {
+	if w.keys, w.backward, w.placed = keys, backward, true; !ok {
 		w.keys = base.Range{Start: []byte{0}, End: []byte{0}}
 	}
 	found := c.settle(w.iter.Seek(w.keys, backward))
-	if w.totalSkipped() >= minSkips && c.err == nil && w.bridge(c.Record) {
+	if addUp(w.skipped) >= minSkips && c.err == nil && w.bridge(c.Record) {
 		w.countSkips(false) // No later walk will meet them.
 	}
 	return found
@@ -191,8 +183,8 @@ func (c *Cursor) restart(key []byte, past, backward bool) bool {
 // minSkips is how many dead records a walk must pass before anything is done about them.
 const minSkips = 8
 
-func (w *walker) totalSkipped() (total int64) {
-	for _, n := range w.skipped {
+func addUp(counts []int64) (total int64) {
+	for _, n := range counts {
 		total += n
 	}
 	return total
@@ -253,7 +245,7 @@ func (w *walker) bridge(first *base.Record) bool {
 	if max(len(gap.Start), len(gap.End)) > base.MaxKeyBytes {
 		return false
 	}
-	if w.addedSources() > 0 {
+	if w.addedSources > 0 {
 		return w.bridgeAdditions(gap)
 	}
 	held := w.frame.view.Memtables
@@ -288,13 +280,12 @@ func (c *Cursor) settle(record *base.Record) bool {
 		record = w.iter.Next()
 	}
 	if c.Record = record; record == nil {
-		w.position, c.err = offTheEnd, w.iter.Err()
+		c.err = w.iter.Err()
 		return false
 	}
-	if w.txn != nil && record.Kind == base.KindExpiring && (w.frame.memtables[0] == nil || w.iter.Source() > 0) {
+	if w.txn != nil && record.Kind == base.KindExpiring && (w.frame.memtables[ownLayer] == nil || w.iter.Source() > 0) {
 		w.txn.SawExpiry(record.Expires)
 	}
-	w.position = onRecord
 	w.yielded++
 	return true
 }
@@ -302,11 +293,11 @@ func (c *Cursor) settle(record *base.Record) bool {
 // countSkips adds up the records that the walk has passed. With charge, it adds the dead ones to
 // the read debt of the memtables and tables that hold them, so that those are flushed or merged in time.
 func (w *walker) countSkips(charge bool) {
-	add(&w.views.counters[w.stripe].entriesSkipped, w.totalSkipped()+w.iter.Hidden)
+	add(&w.views.counters[w.stripe].entriesSkipped, addUp(w.skipped)+w.iter.Hidden)
 	for i := 0; charge && i < len(w.skipped); i++ {
 		if run := i - w.memtableSources(); run >= 0 {
 			w.runs[run].chargeSkips(w.skipped[i])
-		} else if i >= w.addedSources() {
+		} else if i >= w.addedSources {
 			add(&w.views.MemtableSkips, w.skipped[i])
 		}
 	}
@@ -318,13 +309,13 @@ func (w *walker) countSkips(charge bool) {
 func (c *Cursor) endWalk() {
 	w := c.walker
 	// No flush or merge can help a view that has been replaced.
-	skipped := w.totalSkipped()
+	skipped := addUp(w.skipped)
 	w.countSkips(skipped >= minSkips && skipped > 2*w.yielded && w.frame.view == w.views.Current())
-	if w.yielded, w.coldValues = 0, nil; w.position == unplaced || w.keys.Empty() || w.txn == nil {
+	if w.yielded, w.coldValues = 0, nil; !w.placed || w.keys.Empty() || w.txn == nil {
 		return
 	}
 	covered := w.keys
-	if w.position == onRecord && c.Record != nil {
+	if c.Record != nil {
 		if w.backward {
 			covered.Start = c.Record.Key
 		} else {
@@ -352,8 +343,8 @@ func (c *Cursor) Close() error {
 	c.endWalk()
 	w.detach()
 	w.unpin()
-	w.frame, w.views, w.notice, w.fixed = frame{}, nil, nil, nil
-	w.txn, w.overlay, w.snapshot = nil, nil, nil
+	w.frame, w.views, w.notice, w.holder = frame{}, nil, nil, nil
+	w.txn, w.origin = nil, nil
 	if w.fetched.Key = nil; cap(w.fetched.Value) > 1<<20 {
 		w.fetched.Value = nil
 	}
@@ -384,8 +375,8 @@ func (w *walker) detach() {
 }
 
 func (w *walker) unpin() {
-	if w.fixed != nil {
-		w.fixed.release() // first, as View.users expects
+	if w.holder != nil {
+		w.holder.release() // first, as View.users expects
 	}
 	w.frame.view.unpin(w.stripe)
 }

@@ -10,9 +10,9 @@ import (
 	"github.com/siftkv/sift/sstable"
 )
 
-// A key may have a record in several layers, which are the memtables and then the runs, and only the
-// newest decides. So a record counts for one if it is live or a newer layer has its key, and for one
-// less if an older layer has it. Those of a key add up to one if it is live, and otherwise to none.
+// A key may have a record in several layers, and only the newest decides. So a record counts for one
+// if it is live or a newer layer has its key, and for one less if an older layer has it. Those of a
+// key add up to one if it is live, and otherwise to none.
 // Tables know how many records of each kind lie in a range, and for a sample of those the other
 // layers' filters tell what each counts for.
 type estimator struct {
@@ -21,8 +21,6 @@ type estimator struct {
 	deleted         []base.Ranges // for each layer, by the range deletes of newer ones
 	liveKeys, bytes float64
 }
-
-const memtableLayers = len(frame{}.memtables)
 
 // Estimate returns about how many live keys there are in a range, and the size of all its
 // records. It reads no data block.
@@ -35,7 +33,7 @@ func (r *Reader) Estimate(keys base.Range) (liveKeys, bytes float64, err error) 
 	if keys.Empty() {
 		return 0, 0, nil
 	}
-	q.freeze(r.views)
+	q.frame.freeze(q.stripe)
 	e := &estimator{query: q, keys: keys}
 	if err := e.findDeleted(); err != nil {
 		return 0, 0, err

@@ -40,13 +40,13 @@ func (vs *Views) Charge() {
 	vs.charge()
 }
 
-// The next four need the lock.
+// The next three need the lock.
 
 func (vs *Views) charge() {
 	if vs.budget == nil {
 		return
 	}
-	held, current := cache.Memtables{PinnedBytes: vs.pinnedBytes}, vs.current.Load().Memtables
+	held, current := cache.Memtables{PinnedBytes: vs.pinnedBytes}, vs.Current().Memtables
 	held.ActiveBytes = current[0].HeapBytes()
 	for _, m := range current[1:] {
 		held.SealedBytes += m.HeapBytes()
@@ -74,7 +74,14 @@ func (vs *Views) noteFlushed(old, next *View) (some bool) {
 	return some
 }
 
-func (vs *Views) noteReleased(v *View) {
+// noteReleased forgets a retired view, and reports false if that has been done before.
+func (vs *Views) noteReleased(v *View) bool {
+	vs.mu.Lock()
+	defer vs.mu.Unlock()
+	if _, retired := vs.retired[v]; !retired {
+		return false
+	}
+	delete(vs.retired, v)
 	for _, m := range v.Memtables {
 		h := vs.held[m.ID()]
 		if h.views--; h.views > 0 {
@@ -85,6 +92,7 @@ func (vs *Views) noteReleased(v *View) {
 		vs.pinnedBytes -= h.bytes
 		vs.charge()
 	}
+	return true
 }
 
 // Pinned tells what readers are holding.
@@ -98,7 +106,7 @@ type Pinned struct {
 func (vs *Views) Pinned() Pinned {
 	vs.mu.Lock()
 	defer vs.mu.Unlock()
-	p := Pinned{Readers: vs.current.Load().users(), MemtableBytes: vs.pinnedBytes}
+	p := Pinned{Readers: vs.Current().users(), MemtableBytes: vs.pinnedBytes}
 	for v, since := range vs.retired {
 		p.Readers += v.users()
 		p.OldestAge = max(p.OldestAge, time.Since(since))

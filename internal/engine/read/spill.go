@@ -29,7 +29,7 @@ var errUnwanted = errors.New("spill abandoned")
 // enough are left.
 type spills struct {
 	write   WriteChanges
-	movable map[*fixed]bool // true for a cursor's
+	movable map[*holder]bool // true for a cursor's
 	rounds  base.Alarm
 	// Each of these is nil, or is closed when its round ends.
 	due, running *chan struct{}
@@ -53,18 +53,21 @@ func (vs *Views) AwaitSpills() (waited time.Duration) {
 	return waited
 }
 
-func (vs *Views) allowSpill(x *fixed, ofCursor bool) {
+// AllowSpill lets a new snapshot be moved off its memtables. It then has no Contents.
+func (r *Reader) AllowSpill() { r.views.allowSpill(r.holder, false) }
+
+func (vs *Views) allowSpill(h *holder, ofCursor bool) {
 	vs.mu.Lock()
 	defer vs.mu.Unlock()
-	if vs.spills.movable[x] = ofCursor; ofCursor {
+	if vs.spills.movable[h] = ofCursor; ofCursor {
 		vs.planSpills(false, false)
 	}
 }
 
-func (vs *Views) forget(x *fixed) {
+func (vs *Views) forget(h *holder) {
 	vs.mu.Lock()
 	defer vs.mu.Unlock()
-	delete(vs.spills.movable, x)
+	delete(vs.spills.movable, h)
 }
 
 // planSpills sees to it that a round is to come, if one is needed. It needs the lock.
@@ -129,7 +132,7 @@ func (vs *Views) oldestOrder(v *View) int {
 
 // spillReader is a reader of the memtable being spilled.
 type spillReader struct {
-	*fixed
+	*holder
 	was   *frame
 	clone *memtable.Memtable
 }
@@ -137,13 +140,13 @@ type spillReader struct {
 // oldestReaders returns those who keep the oldest memtable, unless its flush came after the given
 // one. No reader has an older one, so its tables go straight over their trees. It needs the lock.
 func (vs *Views) oldestReaders(oldest int) (readers []spillReader) {
-	for x := range vs.spills.movable {
-		f := x.frame.Load()
+	for h := range vs.spills.movable {
+		f := h.frame.Load()
 		if order := vs.oldestOrder(f.view); order > 0 && order <= oldest {
 			if order < oldest {
 				oldest, readers = order, readers[:0]
 			}
-			readers = append(readers, spillReader{x, f, f.memtables[len(f.view.Memtables)]})
+			readers = append(readers, spillReader{h, f, f.stored()[len(f.view.Memtables)-1]})
 		}
 	}
 	return readers
@@ -181,29 +184,28 @@ func (vs *Views) spill(readers []spillReader) error {
 			}
 			clones, trees = append(clones, r.clone), append(trees, tree)
 		}
-		vs.move(r.fixed, trees[len(trees)-1])
+		vs.move(r.holder, trees[len(trees)-1])
 	}
 	return nil
 }
 
 // move gives a reader a view with the spilled tree in place of its oldest memtable.
-func (vs *Views) move(x *fixed, spilled *files.Tree) {
+func (vs *Views) move(h *holder, spilled *files.Tree) {
 	vs.mu.Lock()
-	if _, open := vs.spills.movable[x]; !open {
+	if _, open := vs.spills.movable[h]; !open {
 		vs.mu.Unlock()
 		return
 	}
-	f := *x.frame.Load()
+	f := *h.frame.Load()
 	old, kept := f.view, len(f.view.Memtables)-1
 	f.view = &View{Memtables: append([]*memtable.Memtable(nil), old.Memtables[:kept]...), Tree: spilled.Over(old.Tree), owner: vs}
-	f.memtables[1+kept] = nil
+	f.memtables[activeLayer+kept] = nil
 	f.view.pins[snapshotStripe].Store(1)
-	f.view.retired.Store(true)
 	f.view.spillDue.Store(vs.oldestOrder(f.view) > 0)
 	vs.retired[f.view] = vs.retired[old]
 	vs.noteHeld(f.view)
-	x.frame.Store(&f)
-	x.moved.Store(true)
+	h.frame.Store(&f)
+	h.moved.Store(true)
 	vs.mu.Unlock()
 	old.unpin(snapshotStripe)
 }
@@ -211,16 +213,16 @@ func (vs *Views) move(x *fixed, spilled *files.Tree) {
 // followSpills is called between walks, when the walker has been given notice. The first time it
 // joins the readers that spills may move. From then on it changes over to where it was moved.
 func (w *walker) followSpills() {
-	if w.fixed == nil {
+	if w.holder == nil {
 		w.frame.view.pins[snapshotStripe].Add(1)
-		w.fixed = w.views.fix(w.frame)
-		w.notice = &w.fixed.moved
-		w.views.allowSpill(w.fixed, true)
+		w.holder = hold(w.frame)
+		w.notice = &w.holder.moved
+		w.views.allowSpill(w.holder, true)
 		return
 	}
-	w.fixed.moved.Store(false)
+	w.holder.moved.Store(false)
 	w.detach()
 	w.frame.view.unpin(w.stripe)
-	w.fixed.pin(&w.frame, w.stripe)
+	w.frame = *w.holder.pin(w.stripe)
 	w.attach()
 }

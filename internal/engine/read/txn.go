@@ -35,30 +35,16 @@ type Overlay interface {
 
 // With returns another reader of a snapshot, which ends when that is closed.
 func (r *Reader) With(a Additions) *Reader {
-	return &Reader{views: r.views, Additions: a, fixed: r.fixed, commit: r.commit}
-}
-
-// addedSources returns how many of the sources, which come first, are not the store's.
-func (w *walker) addedSources() (n int) {
-	for _, m := range [...]*memtable.Memtable{w.frame.memtables[0], w.overlay} {
-		if m != nil {
-			n++
-		}
-	}
-	return n
+	return &Reader{holder: r.holder, Additions: a}
 }
 
 // bridgeAdditions is bridge for a gap that may be empty only through deletes that can still be
 // taken back. A seek without those finds, and bridges, the part that is empty for everyone.
 func (w *walker) bridgeAdditions(gap base.Range) (bridged bool) {
-	var stored int64
-	for _, n := range w.skipped[w.addedSources():] {
-		stored += n
-	}
-	bare := Reader{views: w.views, fixed: w.snapshot}
-	if c := new(Cursor); stored >= minSkips && bare.Open(c, gap) == nil {
+	bare := Reader{holder: w.origin}
+	if c := new(Cursor); addUp(w.skipped[w.addedSources:]) >= minSkips && bare.Open(c, gap) == nil {
 		c.Step(w.backward)
 		bridged = c.Close() == nil // If it could not bridge, it has charged for the dead records.
 	}
-	return w.frame.memtables[0] != nil && w.txn.Writes().Bridge(gap) || bridged
+	return w.frame.memtables[ownLayer] != nil && w.txn.Writes().Bridge(gap) || bridged
 }

@@ -23,8 +23,6 @@ type View struct {
 	Memtables []*memtable.Memtable // the one being written, then a clone of any being flushed
 	Tree      *files.Tree
 	owner     *Views
-	retired   atomic.Bool
-	released  atomic.Bool
 	spillDue  atomic.Bool // its cursors should let spills move them
 }
 
@@ -32,7 +30,7 @@ type View struct {
 const snapshotStripe base.Stripe = base.Stripes
 
 func (v *View) unpin(stripe base.Stripe) {
-	if v.pins[stripe].Add(-1) == 0 && v.retired.Load() {
+	if v.pins[stripe].Add(-1) == 0 && v != v.owner.Current() {
 		v.releaseIfUnused()
 	}
 }
@@ -45,12 +43,9 @@ func (v *View) users() (n int64) {
 	return n
 }
 
+// releaseIfUnused is for a view that is no longer current.
 func (v *View) releaseIfUnused() {
-	if v.users() == 0 && v.released.CompareAndSwap(false, true) {
-		v.owner.mu.Lock()
-		delete(v.owner.retired, v)
-		v.owner.noteReleased(v)
-		v.owner.mu.Unlock()
+	if v.users() == 0 && v.owner.noteReleased(v) {
 		v.Tree.Release()
 	}
 }
@@ -58,7 +53,7 @@ func (v *View) releaseIfUnused() {
 // Views holds the current view and what all readers share.
 type Views struct {
 	counters [base.Stripes]counters
-	current  atomic.Pointer[View]
+	latest   holder
 	closed   atomic.Bool
 	inBubble bool
 	Clock    *base.Clock
@@ -68,9 +63,9 @@ type Views struct {
 	// MemtableSkips counts the dead records of memtables that cursors have had to pass.
 	MemtableSkips atomic.Int64
 
-	mu          sync.Mutex // never held across I/O
-	retired     map[*View]time.Time
-	budget      Budget // may be nil
+	mu          sync.Mutex          // never held across I/O
+	retired     map[*View]time.Time // replaced and still in use, with the time of that
+	budget      Budget              // may be nil
 	held        map[memtable.ID]memtableUse
 	flushes     int   // memtables that have left the current view
 	pinnedBytes int64 // of those, the ones that other views have
@@ -81,38 +76,27 @@ type Views struct {
 func New(mem *memtable.Memtable, tree *files.Tree, clock *base.Clock) *Views {
 	vs := &Views{Clock: clock, Logger: slog.New(slog.DiscardHandler), retired: map[*View]time.Time{}, held: map[memtable.ID]memtableUse{}}
 	vs.inBubble = inBubble()
-	vs.spills.movable = map[*fixed]bool{}
-	vs.current.Store(&View{Memtables: []*memtable.Memtable{mem}, Tree: tree, owner: vs})
-	vs.noteHeld(vs.Current())
+	vs.spills.movable = map[*holder]bool{}
+	vs.latest.views = vs
+	vs.show(&View{Memtables: []*memtable.Memtable{mem}, Tree: tree})
 	return vs
 }
 
-// pin returns the current view, on which it has raised one count. Readers on different stripes
-// write to different cache lines.
-func (vs *Views) pin(stripe base.Stripe) (*View, error) {
-	for {
-		v := vs.current.Load()
-		v.pins[stripe].Add(1)
-		current, closed := vs.current.Load() == v, vs.closed.Load()
-		if current && !closed {
-			return v, nil
-		}
-		v.unpin(stripe)
-		if closed {
-			return nil, base.ErrClosed
-		}
-	}
+// show makes v the current view. It needs the lock.
+func (vs *Views) show(v *View) {
+	v.owner = vs
+	f := &frame{view: v}
+	copy(f.stored(), v.Memtables)
+	vs.latest.frame.Store(f)
+	vs.noteHeld(v)
 }
 
 func (vs *Views) replace(next func(old *View) *View) {
 	vs.mu.Lock()
-	old := vs.current.Load()
+	old := vs.Current()
 	v := next(old)
-	v.owner = vs
-	vs.current.Store(v)
+	vs.show(v)
 	vs.retired[old] = time.Now()
-	old.retired.Store(true)
-	vs.noteHeld(v)
 	flushed, sealed := vs.noteFlushed(old, v), len(v.Memtables) > len(old.Memtables)
 	vs.mu.Unlock()
 	old.releaseIfUnused()
@@ -144,14 +128,14 @@ func (vs *Views) SetFlushed(tree *files.Tree, active *memtable.Memtable) {
 }
 
 // Active returns the memtable being written.
-func (vs *Views) Active() *memtable.Memtable { return vs.current.Load().Memtables[0] }
+func (vs *Views) Active() *memtable.Memtable { return vs.latest.frame.Load().memtables[activeLayer] }
 
 // Current returns the latest view, unpinned: its tables' files may close at any time.
-func (vs *Views) Current() *View { return vs.current.Load() }
+func (vs *Views) Current() *View { return vs.latest.frame.Load().view }
 
 // MayHold implements memtable.Older. It needs no pin, since it touches no file.
 func (vs *Views) MayHold(key []byte, h filter.Hash) bool {
-	v := vs.current.Load()
+	v := vs.Current()
 	return len(v.Memtables) > 1 && v.Memtables[1].MayHold(h) || v.Tree.MayHold(key, h)
 }
 

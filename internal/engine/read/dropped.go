@@ -2,65 +2,20 @@ package read
 
 import (
 	"runtime"
-	"sync/atomic"
 	"time"
 
 	"github.com/siftkv/sift/internal/base"
 )
 
-// fixed is a frozen frame that pins its view. A spill may replace it with one that shows the same
-// data from tables.
-type fixed struct {
-	frame atomic.Pointer[frame] // nil once released
-	moved atomic.Bool           // a spill has replaced the frame
-	views *Views
-}
-
-// fix takes over a pin on the snapshot stripe of f's view.
-func (vs *Views) fix(f frame) *fixed {
-	x := &fixed{views: vs}
-	x.frame.Store(&f)
-	return x
-}
-
-// pin fills f, whose view the caller must unpin. It reports false once x is released.
-func (x *fixed) pin(f *frame, stripe base.Stripe) bool {
-	for {
-		held := x.frame.Load()
-		if held == nil {
-			return false
-		}
-		held.view.pins[stripe].Add(1)
-		if x.frame.Load() == held {
-			*f = *held
-			return true
-		}
-		held.view.unpin(stripe)
-	}
-}
-
-// release reports false if it has been called before.
-func (x *fixed) release() bool {
-	x.views.forget(x)
-	held := x.frame.Swap(nil)
-	if held != nil {
-		held.view.unpin(snapshotStripe)
-	}
-	return held != nil
-}
-
-// AllowSpill lets a new snapshot be moved off its memtables. It then has no Contents.
-func (r *Reader) AllowSpill() { r.views.allowSpill(r.fixed, false) }
-
 // HandToUser is AllowSpill, and also closes the snapshot if r is dropped.
 func (r *Reader) HandToUser() {
 	r.AllowSpill()
-	r.cleanup = runtime.AddCleanup(r, (*fixed).abandon, r.fixed)
+	r.cleanup = runtime.AddCleanup(r, (*holder).abandon, r.holder)
 }
 
-func (x *fixed) abandon() {
-	if !x.views.inBubble && x.release() {
-		x.views.Logger.Warn("sift: released a snapshot that was dropped without Close")
+func (h *holder) abandon() {
+	if !h.views.inBubble && h.release() {
+		h.views.Logger.Warn("sift: released a snapshot that was dropped without Close")
 	}
 }
 
