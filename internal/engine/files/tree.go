@@ -23,6 +23,7 @@ type Tree struct {
 	held              []*openFile // to release
 	parts             []*Tree     // in place of Tables and Files, in a tree that Over made
 	bytes, valueBytes int64
+	historyBytes      int64 // of the state that it was opened for
 	refs              atomic.Int64
 }
 
@@ -44,8 +45,9 @@ func (s *Tables) NewTree(tables []*compaction.Table) (*Tree, error) {
 func (s *Tables) OpenState(state *manifest.State) (*Tree, error) {
 	tables := state.Tables
 	tree := &Tree{Tables: tables, Files: make([]*Table, len(tables)), ValueFiles: state.Values, Values: Values{}, tables: s}
+	tree.historyBytes = state.History.Bytes()
 	tree.refs.Store(1)
-	if err := tree.open(state.Logs); err != nil {
+	if err := tree.open(state); err != nil {
 		for _, f := range tree.held {
 			f.release(closeOnly)
 		}
@@ -65,33 +67,22 @@ func (s *Tables) OpenState(state *manifest.State) (*Tree, error) {
 	return tree, nil
 }
 
-func (t *Tree) open(logs []manifest.Log) (err error) {
-	counted := make(compaction.FileSet, len(t.Tables))
-	for i, table := range t.Tables {
-		t.Files[i], err = acquire(t, fileID{base.TableFile, table.File, false}, table.FileBytes, func(f openFile) *Table {
-			reader := sstable.NewReader(f.handle, f.path(), table.Identity, t.tables.keys, t.tables.cache)
-			f.closer = reader
-			return &Table{Reader: reader, openFile: f}
-		})
+func (t *Tree) open(state *manifest.State) error {
+	tables := make(map[base.FileNum]*Table, len(t.Tables))
+	for _, file := range DataFiles(*state) {
+		f, err := t.tables.acquire(file)
 		if err != nil {
 			return err
 		}
-		if !counted[table.File] {
-			counted[table.File], t.bytes = true, t.bytes+table.FileBytes
+		t.held = append(t.held, f)
+		if f.table != nil {
+			tables[f.Num], t.bytes = f.table, t.bytes+f.Bytes
+		} else if t.Values[f.Num] == nil {
+			t.Values[f.Num], t.valueBytes = f.value, t.valueBytes+f.Bytes
 		}
 	}
-	addValues := func(id fileID, identity base.Identity, bytes int64) (err error) {
-		t.valueBytes += bytes
-		t.Values[id.num], err = acquire(t, id, bytes, func(f openFile) *ValueFile { return &ValueFile{openFile: f, identity: identity} })
-		return err
-	}
-	for _, log := range logs {
-		_ = addValues(fileID{base.LogFile, log.File, true}, log.Identity, 0) // It opens nothing.
-	}
-	for _, f := range t.ValueFiles {
-		if err := addValues(fileID{f.Kind(), f.File, false}, f.Identity, f.FileBytes); err != nil {
-			return err
-		}
+	for i, table := range t.Tables {
+		t.Files[i] = tables[table.File]
 	}
 	return nil
 }
@@ -127,12 +118,6 @@ func (t *Tree) Retain() *Tree {
 	return t
 }
 
-// tryRetain adds a reference, unless the last is gone.
-func (t *Tree) tryRetain() bool {
-	refs := t.refs.Load()
-	return refs > 0 && t.refs.CompareAndSwap(refs, refs+1)
-}
-
 // Release drops a reference. A writer then discards the files that no tree holds, and a
 // reader closes them.
 func (t *Tree) Release() {
@@ -155,7 +140,7 @@ func (t *Tree) ValueBytes() int64 { return t.valueBytes }
 
 // Has reports whether a file is one of the tree's.
 func (t *Tree) Has(num base.FileNum) bool {
-	return t.Values[num] != nil || slices.ContainsFunc(t.Files, func(f *Table) bool { return f.num == num })
+	return slices.ContainsFunc(t.held, func(f *openFile) bool { return f.Num == num })
 }
 
 // DeadBytes estimates how much of the tree's files merges could free.
