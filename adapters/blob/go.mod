@@ -5,7 +5,7 @@ go 1.26.0
 require (
 	github.com/aws/aws-sdk-go-v2/service/s3 v1.114.3
 	github.com/johannesboyne/gofakes3 v1.2.0
-	github.com/siftkv/sift v0.0.0-20270105074700-b816c81a1c41
+	github.com/siftkv/sift v0.0.0-20270105093703-cca933512605
 	gocloud.dev v0.49.0
 )
 

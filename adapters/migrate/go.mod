@@ -8,7 +8,7 @@ require (
 	github.com/dgraph-io/badger/v4 v4.9.6
 	github.com/dgraph-io/ristretto/v2 v2.2.0
 	github.com/dustin/go-humanize v1.1.0
-	github.com/siftkv/sift v0.0.0-20270105074700-b816c81a1c41
+	github.com/siftkv/sift v0.0.0-20270105093703-cca933512605
 	github.com/spf13/pflag v1.1.0
 	github.com/syndtr/goleveldb v1.0.0
 	github.com/vbauerster/mpb/v8 v8.17.1

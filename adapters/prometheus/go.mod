@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/prometheus/client_golang v1.25.0
-	github.com/siftkv/sift v0.0.0-20270105074700-b816c81a1c41
+	github.com/siftkv/sift v0.0.0-20270105093703-cca933512605
 )
 
 require (

@@ -5,7 +5,7 @@ go 1.26.0
 require (
 	github.com/hashicorp/raft v1.8.0
 	github.com/hashicorp/raft-boltdb/v2 v2.3.1
-	github.com/siftkv/sift v0.0.0-20270105074700-b816c81a1c41
+	github.com/siftkv/sift v0.0.0-20270105093703-cca933512605
 	github.com/siftkv/sift/adapters/raft v0.0.0
 	go.etcd.io/bbolt v1.5.0
 )
